@@ -1,0 +1,63 @@
+"""A memory that makes a frozen language model better with use."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from armrag.errors import ArmragError, InputError, ModelError
+    from armrag.evaluation import evaluate
+    from armrag.exchange import export_entries, import_entries
+    from armrag.memory import Memory
+    from armrag.models import open_model
+    from armrag.readers.problems import ProblemFile
+    from armrag.records import Answer, Entry, Hit, Problem, Reply, Request, Verdict
+    from armrag.solver import Solver
+    from armrag.verification import grade, verify
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Answer",
+    "ArmragError",
+    "Entry",
+    "Hit",
+    "InputError",
+    "Memory",
+    "ModelError",
+    "Problem",
+    "ProblemFile",
+    "Reply",
+    "Request",
+    "Solver",
+    "Verdict",
+    "evaluate",
+    "export_entries",
+    "grade",
+    "import_entries",
+    "open_model",
+    "verify",
+]
+
+# Each name is imported on first use, so that the command starts quickly.
+_HOMES = {
+    "errors": ("ArmragError", "InputError", "ModelError"),
+    "evaluation": ("evaluate",),
+    "exchange": ("export_entries", "import_entries"),
+    "memory": ("Memory",),
+    "models": ("open_model",),
+    "readers.problems": ("ProblemFile",),
+    "records": ("Answer", "Entry", "Hit", "Problem", "Reply", "Request", "Verdict"),
+    "solver": ("Solver",),
+    "verification": ("grade", "verify"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"armrag.{module}"), name)
+    raise AttributeError(f"module 'armrag' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

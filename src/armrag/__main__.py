@@ -1,0 +1,5 @@
+"""`python -m armrag`."""
+
+from armrag.cli import run
+
+run()

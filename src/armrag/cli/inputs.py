@@ -1,0 +1,67 @@
+"""From parsed arguments to the objects that they name."""
+
+from argparse import Namespace
+from collections import defaultdict
+from pathlib import Path
+
+from armrag.errors import InputError
+from armrag.memory import DEFAULT_COLLECTION, Memory
+from armrag.readers.problems import ProblemFile
+from armrag.readers.text import decode, read_bytes
+
+
+def memory(args: Namespace, *, check_encoder: bool = True) -> Memory:
+    """The memory. Its file is made at the first write."""
+    collection = DEFAULT_COLLECTION if args.collection is None else args.collection
+    encoder = args.encoder if check_encoder else None
+    return Memory(args.memory, collection, encoder=encoder, base_url=args.base_url)
+
+
+def problem_file(args: Namespace) -> ProblemFile:
+    """The file argument, and how to read it."""
+    roles = ("question", "answer", "rationale", "output")
+    return ProblemFile(
+        args.file,
+        fields={role: name for role in roles if (name := getattr(args, f"{role}_field"))},
+        sheet=args.sheet,
+        encoding=args.encoding,
+        limit=args.limit,
+        sample=args.sample,
+        seed=args.seed,
+    )
+
+
+def questions(args: Namespace) -> list[str]:
+    """The text argument, or the questions of --from."""
+    if (args.text is None) == (args.file is None):
+        raise InputError("Give either one text, in quotation marks, or --from FILE.")
+    if args.text is not None:
+        return [args.text]
+    return [problem.question for problem in problem_file(args).read(["question"])]
+
+
+def instructions(args: Namespace) -> str | None:
+    """The text of --instructions."""
+    if args.instructions is None:
+        return None
+    return decode(read_bytes(Path(args.instructions)), args.instructions).strip()
+
+
+def where(args: Namespace) -> dict[str, list[str]]:
+    """The filters. Values given for one key are alternatives."""
+    wanted = defaultdict(list)
+    for key, value in args.where:
+        wanted[key].append(value)
+    return dict(wanted)
+
+
+def destination(path: str | None, args: Namespace) -> Path | None:
+    """A file to write at the end of a long run, vetted at its start."""
+    if path is None:
+        return None
+    file = Path(path).expanduser().resolve()
+    if file in {Path(args.file).resolve(), Path(args.memory).resolve()}:
+        raise InputError(f"Writing {path} would replace an input. Choose another name.")
+    if file.is_dir() or not file.parent.is_dir():
+        raise InputError(f"Cannot write {path}. Name a file in a folder that exists.")
+    return file

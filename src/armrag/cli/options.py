@@ -1,0 +1,153 @@
+"""Groups of options that several commands share."""
+
+import math
+import os
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
+from typing import TypeVar
+
+N = TypeVar("N", int, float)
+
+_MOST = 10**9
+
+
+def number(kind: type[N], least: float, most: float = _MOST) -> Callable[[str], N]:
+    """An option's type: a number within bounds."""
+
+    def parse(text: str) -> N:
+        try:
+            if least <= (value := kind(text)) <= most:
+                return value
+        except ValueError:
+            pass
+        what = "a whole number" if kind is int else "a number"
+        bounds = f"of {least:g} or more" if most >= _MOST else f"from {least:g} to {most:g}"
+        raise ArgumentTypeError(f"give {what} {bounds}, not {text!r}")
+
+    return parse
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise ArgumentTypeError(f"write {text!r} as KEY=VALUE")
+    return key, value
+
+
+def memory(parser: ArgumentParser) -> None:
+    """Which memory."""
+    add = parser.add_argument_group("memory").add_argument
+    path = os.environ.get("ARMRAG_MEMORY") or "armrag.db"
+    add("--memory", default=path, metavar="PATH", help="its file (ARMRAG_MEMORY, or armrag.db)")
+    add("--collection", metavar="NAME", help="one task's part of the memory (default: default)")
+    add("--encoder", metavar="ID", help="hub name, folder or openai:NAME, for a new collection")
+    add(
+        "--base-url",
+        metavar="URL",
+        help="server for openai: models and encoders (ARMRAG_BASE_URL, then OPENAI_BASE_URL)",
+    )
+
+
+def retrieval(parser: ArgumentParser) -> None:
+    """How entries are found."""
+    add = parser.add_argument_group("retrieval").add_argument
+    add("-k", type=number(int, 0), metavar="N", help="how many entries (default: 3)")
+    add("--retriever", metavar="NAME", help="dense (the default), bm25 or hybrid")
+    add(
+        "--where",
+        type=_pair,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="only entries with this metadata; may be repeated",
+    )
+    add("--floor", type=number(float, -1, 1), metavar="COSINE", help="least similarity of a hint")
+
+
+def model(parser: ArgumentParser) -> None:
+    """Which model, and how it is called."""
+    add = parser.add_argument_group("model").add_argument
+    add(
+        "--model",
+        default=os.environ.get("ARMRAG_MODEL"),
+        help="local:ID_OR_FOLDER or openai:NAME; local alone is SmolLM2-1.7B (ARMRAG_MODEL)",
+    )
+    count = number(int, 1)
+    add("--max-tokens", type=count, metavar="N", help="longest reply (local: 512, openai: 1024)")
+    add("--window", type=count, metavar="N", help="context size, if a server's is not 4096")
+    add(
+        "--concurrency",
+        type=number(int, 1, 1024),
+        metavar="N",
+        help="calls at once (local: 32, openai: 8)",
+    )
+    add("--rpm", type=number(float, 0.01), metavar="N", help="most requests a minute to a server")
+
+
+def verifier(parser: ArgumentParser) -> None:
+    """How replies are checked."""
+    parser.add_argument(
+        "--verifier",
+        metavar="NAME",
+        help="numeric, exact, choice, math, tests, sql:FILE, sql:postgresql://... or "
+        "python:module:function; the collection remembers it",
+    )
+
+
+def task(parser: ArgumentParser) -> None:
+    """What the work is."""
+    verifier(parser)
+    parser.add_argument(
+        "--instructions", metavar="FILE", help="the system prompt; the collection remembers it"
+    )
+
+
+def rows(parser: ArgumentParser) -> None:
+    """How a file is read."""
+    add = parser.add_argument_group("reading the file").add_argument
+    add("--limit", type=number(int, 1), metavar="N", help="only the first N rows")
+    add("--sample", type=number(int, 1), metavar="N", help="only N rows, drawn at random")
+    add("--seed", type=number(int, 0, math.inf), default=0, metavar="N", help="default: 0")
+    for role in ("question", "answer", "rationale", "output"):
+        add(f"--{role}-field", metavar="NAME", help=f"the field that holds the {role}")
+    add("--sheet", metavar="NAME", help="which sheet of a workbook")
+    add("--encoding", metavar="NAME", help="a text file's encoding, if it is guessed wrongly")
+
+
+def learning(parser: ArgumentParser) -> None:
+    """How hard to try."""
+    add = parser.add_argument_group("learning").add_argument
+    add(
+        "--attempts",
+        type=number(int, 0),
+        default=3,
+        metavar="N",
+        help="most tries at a problem in each round (default: 3)",
+    )
+    add(
+        "--rounds",
+        type=number(int, 1),
+        default=1,
+        metavar="N",
+        help="passes over the unsolved problems, each with the new hints (default: 1)",
+    )
+    add(
+        "--keep",
+        type=number(int, 1),
+        default=1,
+        metavar="N",
+        help="go on until a problem has N different right replies (default: 1)",
+    )
+    add(
+        "--temperature",
+        type=number(float, 0, 2),
+        default=1.0,
+        metavar="T",
+        help="for retries; the first try at a prompt is greedy (default: 1)",
+    )
+    add("--rationalize", action="store_true", help="retry each failure with its answer as a hint")
+    add(
+        "--keep-reference",
+        action="store_true",
+        help="store the file's own solution for what stays unsolved",
+    )

@@ -1,0 +1,69 @@
+"""Write results to standard output, and everything else to standard error."""
+
+import io
+import json
+import logging
+import re
+import sys
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from armrag.records import Hit
+
+# Stored text must not be able to move the cursor or retitle the terminal.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: str = "", end: str = "\n") -> None:
+    """A result."""
+    print(_CONTROL.sub("", text), end=end, flush=True)
+
+
+def note(text: str) -> None:
+    """A message that is not a result."""
+    print(_CONTROL.sub("", text), file=sys.stderr, flush=True)
+
+
+def say_json(value: object) -> None:
+    """One line of JSON."""
+    print(json.dumps(value), flush=True)
+
+
+def say_table(rows: Sequence[Sequence[str]]) -> None:
+    """Rows in columns, the first on the left and the rest on the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        say("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]))
+
+
+def say_hits(hits: Sequence[Hit]) -> None:
+    """Numbered entries, each with its text."""
+    for number, hit in enumerate(hits, 1):
+        entry = hit.entry
+        say(f"[{number}] {entry.question or entry.title}")
+        say(textwrap.indent(entry.rationale or entry.text, "    "))
+        facts = (f"score {hit.score:.3g}", entry.origin, Path(entry.source).name, f"id {entry.id}")
+        say(f"    ({', '.join(filter(None, facts))})")
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+@contextmanager
+def logging_to_stderr() -> Iterator[None]:
+    """Show armrag's log, and survive a terminal that lacks some characters."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    logging.getLogger("sqlglot").setLevel(logging.ERROR)  # it remarks on models' odd SQL
+    logger, handler = logging.getLogger("armrag"), _Notes()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,164 @@
+"""The commands that call a model."""
+
+import json
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from functools import partial
+
+from armrag.cli import inputs
+from armrag.cli.output import note, say, say_hits, say_json, say_table
+from armrag.cli.progress import progress
+from armrag.errors import InputError
+from armrag.evaluation import experiment, report
+from armrag.evaluation.arms import arrange
+from armrag.evaluation.tables import accuracy_table, comparison_table
+from armrag.learning import LearnReport
+from armrag.models import open_model
+from armrag.parallel import in_order
+from armrag.problems import Problems
+from armrag.records import Answer
+from armrag.solver import Solver
+
+
+def learn(args: Namespace) -> None:
+    """`armrag learn`."""
+    with _solver(args) as solver:
+        learnt = _learn(solver, inputs.problem_file(args), args)
+    if args.json:
+        say_json(asdict(learnt))
+    else:
+        say(_summary(learnt))
+
+
+def ask(args: Namespace) -> None:
+    """`armrag ask`."""
+    questions = inputs.questions(args)
+    streamed = args.text is not None and not args.json
+    with _solver(args) as solver:
+        on_text = partial(say, end="") if streamed else None
+        answer_one = partial(
+            solver.ask, decode=args.decode, samples=args.samples, seed=args.seed, on_text=on_text
+        )
+        for answer in in_order(answer_one, questions, solver.model.concurrency):
+            if args.json:
+                say_json(answer.to_json(with_prompt=args.show_prompt))
+            else:
+                say("" if streamed else f"Question: {answer.question}\n{answer.text}")
+                _say_evidence(answer, args.show_prompt)
+                if not streamed:
+                    say()
+
+
+def evaluate(args: Namespace) -> None:
+    """`armrag eval`."""
+    arms = arrange([name.strip() for name in args.compare.split(",")])
+    page, records = inputs.destination(args.report, args), inputs.destination(args.records, args)
+    with _solver(args, needs_model=arms != ["copy"] or args.split is not None) as solver:
+        problems: Problems = inputs.problem_file(args)
+        if args.split is not None:
+            problems, taught = experiment.hold_out(solver, problems, args.split, args.seed)
+            note(_summary(_learn(solver, taught, args)))
+        with progress("right") as show:
+            found = experiment.evaluate(
+                solver,
+                problems,
+                arms,
+                samples=args.samples,
+                seed=args.seed,
+                fresh=args.fresh,
+                on_progress=show,
+            )
+    if page:
+        page.write_text(report.render(found), encoding="utf-8", errors="replace")
+    if records:
+        records.write_text("".join(f"{json.dumps(r)}\n" for r in found.records()), encoding="utf-8")
+    if args.json:
+        say_json(found.to_json())
+    else:
+        say_table(accuracy_table(found))
+        if found.comparisons:
+            say()
+            say_table(comparison_table(found))
+    for warning in found.warnings:
+        (note if args.json else say)(f"Warning: {warning}")
+
+
+@contextmanager
+def _solver(args: Namespace, *, needs_model: bool = True) -> Iterator[Solver]:
+    if needs_model and not args.model:
+        raise InputError(
+            "Name a model with --model or ARMRAG_MODEL: openai:NAME for a hosted one, "
+            "local:ID_OR_FOLDER, or just local for SmolLM2-1.7B on this machine."
+        )
+    model = open_model(
+        args.model if needs_model else lambda _messages: "",
+        base_url=args.base_url,
+        max_tokens=args.max_tokens,
+        window=args.window,
+        concurrency=args.concurrency,
+        requests_per_minute=args.rpm,
+    )
+    with inputs.memory(args) as memory, closing(model):
+        yield Solver(
+            model,
+            memory,
+            instructions=inputs.instructions(args),
+            verifier=args.verifier,
+            retriever=args.retriever,
+            k=args.k,
+            floor=args.floor,
+            where=inputs.where(args),
+        )
+
+
+def _learn(solver: Solver, problems: Problems, args: Namespace) -> LearnReport:
+    with progress("solved") as show:
+        return solver.learn(
+            problems,
+            attempts=args.attempts,
+            rounds=args.rounds,
+            keep=args.keep,
+            temperature=args.temperature,
+            rationalize=args.rationalize,
+            keep_reference=args.keep_reference,
+            seed=args.seed,
+            on_progress=show,
+        )
+
+
+def _summary(learnt: LearnReport) -> str:
+    others = {
+        "rationalized": learnt.rationalized,
+        "kept as references": learnt.references,
+        "already known": learnt.known,
+        "unsolved": learnt.unsolved,
+        "skipped": learnt.skipped,
+    }
+    troubles = {
+        "replies were cut off (see --max-tokens)": learnt.cut_off,
+        "replies could not be checked": learnt.unchecked,
+        "requests were refused": learnt.refused,
+    }
+    lines = [
+        f"Solved {learnt.solved} of {learnt.problems} problems"
+        + "".join(f"; {count} {what}" for what, count in others.items() if count),
+        f"Stored {learnt.stored} new rationales, from {learnt.calls} calls and "
+        f"{learnt.prompt_tokens + learnt.output_tokens:,} tokens in {learnt.seconds:.0f} s",
+        *(f"{count} {what}" for what, count in troubles.items() if count),
+    ]
+    if learnt.unsolved and not learnt.calls:
+        lines.append("Every attempt is used up. For more, raise --attempts or --rounds")
+    return "\n".join(f"{line}." for line in lines)
+
+
+def _say_evidence(answer: Answer, show_prompt: bool) -> None:
+    say("\nSources:" if answer.sources else "\nSources: none. The model answered without hints.")
+    say_hits(answer.sources)
+    for text in answer.notes:
+        say(f"Note: {text}")
+    if show_prompt:
+        say("\nPrompt:")
+        for message in answer.prompt:
+            say(f"--- {message['role']}\n{message['content']}")

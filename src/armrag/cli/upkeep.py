@@ -1,0 +1,132 @@
+"""The commands that need no model."""
+
+from argparse import Namespace
+from collections import Counter
+from dataclasses import asdict
+
+from armrag import exchange, verification
+from armrag.cli import inputs
+from armrag.cli.output import note, say, say_hits, say_json
+from armrag.cli.progress import progress
+from armrag.errors import InputError
+from armrag.verifiers import remembered_verifier
+
+_VERDICTS = {True: "right", False: "wrong", None: "could not check"}
+
+
+def search(args: Namespace) -> None:
+    """`armrag search`."""
+    with inputs.memory(args) as memory:
+        for query in inputs.questions(args):
+            hits = memory.search(
+                query,
+                args.k,
+                retriever=args.retriever,
+                kind=args.kind,
+                where=inputs.where(args),
+                floor=args.floor,
+            )
+            if args.json:
+                say_json({"query": query, "hits": [hit.to_json() for hit in hits]})
+                continue
+            if args.file:
+                say(f"\nQuery: {query}")
+            say_hits(hits)
+            if not hits:
+                note(f"Nothing found in collection {memory.collection!r} of {args.memory}.")
+
+
+def import_(args: Namespace) -> None:
+    """`armrag import`."""
+    with inputs.memory(args) as memory:
+        stored = exchange.import_entries(
+            memory,
+            inputs.problem_file(args),
+            verifier=args.verifier,
+            instructions=inputs.instructions(args),
+            all_collections=args.collection is None,
+        )
+    _summarise(args, {"stored": stored}, f"Stored {stored} new entries.")
+
+
+def export(args: Namespace) -> None:
+    """`armrag export`."""
+    with inputs.memory(args) as memory:
+        written = 0
+        for row in exchange.export_entries(memory, all_collections=args.collection is None):
+            say_json(row)
+            written += 1
+    if not written:
+        note(f"There is nothing to export. Is {args.memory} the right --memory?")
+
+
+def forget(args: Namespace) -> None:
+    """`armrag forget`."""
+    if not args.ids and args.source is None:
+        raise InputError("Say what to forget: ids, or --source PATH.")
+    with inputs.memory(args) as memory:
+        forgotten = memory.forget(*args.ids, source=args.source)
+    _summarise(args, {"forgotten": forgotten}, f"Forgot {forgotten} entries.")
+
+
+def stats(args: Namespace) -> None:
+    """`armrag stats`."""
+    with inputs.memory(args) as memory:
+        found = memory.stats()
+    shown = found | {
+        "origins": ", ".join(f"{count} {origin}" for origin, count in found["origins"].items()),
+        "instructions": found["instructions"] and f"{len(found['instructions'])} characters",
+        "collections": ", ".join(found["collections"]),
+    }
+    lines = (f"{name:13}{value}" for name, value in shown.items() if value not in (None, ""))
+    _summarise(args, found, "\n".join(lines))
+
+
+def grade(args: Namespace) -> None:
+    """`armrag grade`."""
+    with inputs.memory(args) as memory:
+        verifier = args.verifier or remembered_verifier(memory.stats()["verifier"])
+    totals: Counter[str] = Counter()
+    for row, verdict in verification.grade(inputs.problem_file(args), verifier):
+        word = _VERDICTS[verdict.correct]
+        totals[word] += 1
+        if args.json:
+            say_json({"line": row.line, **asdict(verdict)})
+        else:
+            read = " ".join((verdict.extracted or "").split())[:60]
+            reason = f"({verdict.reason})" if verdict.reason else ""
+            say(f"line {row.line}: {word}  {read}  {reason}".rstrip())
+    (note if args.json else say)(", ".join(f"{totals[word]} {word}" for word in _VERDICTS.values()))
+
+
+def verify(args: Namespace) -> None:
+    """`armrag verify`."""
+    with inputs.memory(args) as memory, progress() as show:
+        found = verification.verify(
+            memory, args.verifier, restore=args.restore, dry_run=args.dry_run, on_progress=show
+        )
+    groups = {"retired": found.retired, "restored": found.restored, "unchecked": found.unchecked}
+    counts = {name: len(group) for name, group in groups.items()}
+    lines = [
+        *(f"{name}: retired: {reason}" for name, reason in found.retired.items()),
+        *(f"{name}: could not check: {reason}" for name, reason in found.unchecked.items()),
+        f"Checked {found.checked}: {', '.join(f'{n} {name}' for name, n in counts.items())}."
+        + (" This was a dry run, so nothing changed." if args.dry_run else ""),
+    ]
+    _summarise(args, {"checked": found.checked, **counts, "entries": groups}, "\n".join(lines))
+
+
+def reencode(args: Namespace) -> None:
+    """`armrag reencode`."""
+    if not args.encoder:
+        raise InputError("Name the new encoder with --encoder.")
+    with inputs.memory(args, check_encoder=False) as memory:
+        count = memory.reencode(args.encoder)
+    _summarise(args, {"reencoded": count}, f"Re-encoded {count} entries with {args.encoder}.")
+
+
+def _summarise(args: Namespace, values: object, text: str) -> None:
+    if args.json:
+        say_json(values)
+    else:
+        say(text)

@@ -1,0 +1,26 @@
+"""Encoders turn text into vectors."""
+
+from armrag.encoders.base import Encoder, encode, fingerprint, normalised
+from armrag.errors import InputError
+
+__all__ = ["DEFAULT_ENCODER", "Encoder", "encode", "fingerprint", "normalised", "open_encoder"]
+
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def open_encoder(encoder: str | Encoder, base_url: str | None = None) -> Encoder:
+    """A hub model, a folder, `openai:NAME`, or the user's own object."""
+    if not isinstance(encoder, str):
+        return encoder
+    if encoder.startswith("python:"):
+        raise InputError(
+            f"The encoder {encoder} is a Python object. Pass it to Memory(encoder=…), or change "
+            f"to a named one with: armrag reencode --encoder {DEFAULT_ENCODER}"
+        )
+    if encoder.startswith("openai:"):
+        from armrag.encoders.openai import OpenAIEncoder
+
+        return OpenAIEncoder(encoder.removeprefix("openai:"), base_url)
+    from armrag.encoders.pretrained import PretrainedEncoder
+
+    return PretrainedEncoder(encoder)

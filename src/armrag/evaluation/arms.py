@@ -1,0 +1,114 @@
+"""The ways of answering that an evaluation compares."""
+
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from armrag.answering import DEFAULT_SAMPLES, Answerer, derive_seed, vote_settings
+from armrag.errors import InputError, RequestRefusedError
+from armrag.evaluation.results import Outcome
+from armrag.prompts import Prompt
+from armrag.records import Call, Hit, Problem, Verdict, digest, problem_key
+from armrag.retrieval import RETRIEVERS
+from armrag.store import Scope
+from armrag.verifiers import Verifier
+
+CONTROLS = ("none", "self-consistency", "copy", "random")
+_MOST_SAMPLES = 64
+
+
+def arrange(names: Sequence[str]) -> list[str]:
+    """The named arms, once each, with the controls first."""
+    known = [*CONTROLS, *RETRIEVERS]
+    if unknown := [name for name in names or [""] if name not in known]:
+        raise InputError(f"There is no arm {unknown[0]!r}. Compare any of: {', '.join(known)}.")
+    return sorted(dict.fromkeys(names), key=lambda name: (*CONTROLS, *names).index(name))
+
+
+class Arms:
+    """Answers questions in any arm. Each reply is saved, so that a rerun need not repeat it."""
+
+    def __init__(
+        self, answerer: Answerer, verifier: Verifier, seed: int, samples: int | None, fresh: bool
+    ) -> None:
+        self._answerer, self._verifier = answerer, verifier
+        self._store = answerer.memory.store
+        self._seed, self._samples, self._fresh = seed, samples, fresh
+        self._made: set[str] = set()
+        self._clock = time.monotonic()
+        self._lock = threading.Lock()
+
+    def start_clock(self) -> None:
+        """Mark the start of an arm."""
+        self._clock = time.monotonic()
+
+    def run(self, arm: str, problem: Problem, budget: int) -> Outcome:
+        """One question's outcome. `budget` is the tokens that self-consistency is to match."""
+        try:
+            if arm == "copy":
+                return self._copy(problem)
+            prompt = self._answerer.prompt(problem, self._hints(arm, problem))
+            calls = [self._call(prompt, problem, 0)]
+            while arm == "self-consistency" and self._wants_more(calls, budget):
+                calls.append(self._call(prompt, problem, len(calls)))
+        except RequestRefusedError as error:
+            return Outcome(correct=None, reason=str(error))
+        replies = [call.reply for call in calls]
+        reply = self._answerer.vote(replies)[0] if len(replies) > 1 else replies[0]
+        verdict = Verdict(False, reason="the reply was cut off")
+        if not reply.cut_off:
+            verdict = self._verifier.check(reply.text, problem)
+        return Outcome(
+            **vars(verdict),
+            text=reply.text,
+            hints=calls[0].hints,
+            cut_off=reply.cut_off,
+            samples=len(calls),
+            prompt_tokens=sum(each.prompt_tokens for each in replies),
+            output_tokens=sum(each.output_tokens for each in replies),
+            seconds=sum(call.seconds for call in calls),
+        )
+
+    def _hints(self, arm: str, problem: Problem) -> list[Hit]:
+        answerer = self._answerer
+        if arm == "random":
+            seed = derive_seed(self._seed, problem.question)
+            return self._store.sample(seed, answerer.k, Scope("rationale", answerer.where))
+        return replace(answerer, retriever=arm).hints(problem.question) if arm in RETRIEVERS else []
+
+    def _copy(self, problem: Problem) -> Outcome:
+        memory, where = self._answerer.memory, self._answerer.where
+        hits = memory.search(problem.question, 1, retriever="dense", kind="rationale", where=where)
+        if not hits:
+            return Outcome(correct=False, reason="the memory is empty")
+        entry = hits[0].entry
+        text = self._verifier.bare_reply(Problem(entry.question, entry.answer, entry.rationale))
+        text = text or entry.rationale
+        verdict = self._verifier.check(text, problem)
+        return Outcome(**vars(verdict), text=text, hints=(entry.id,), seconds=self._lap())
+
+    def _wants_more(self, calls: Sequence[Call], budget: int) -> bool:
+        if self._samples or not budget:
+            return len(calls) < (self._samples or DEFAULT_SAMPLES)
+        spent = sum(call.reply.prompt_tokens + call.reply.output_tokens for call in calls)
+        return spent < budget and len(calls) < _MOST_SAMPLES
+
+    def _call(self, prompt: Prompt, problem: Problem, index: int) -> Call:
+        model, seen = self._answerer.model, digest(prompt.messages)
+        draw = vote_settings(self._seed, problem.question, index)
+        key = digest("eval", model.name, model.max_tokens, seen, draw)
+        call = None if self._fresh and key not in self._made else self._store.call(key)
+        if call is None:
+            reply, prompt = self._answerer.write(prompt, *draw)
+            hints = tuple(hit.entry.id for hit in prompt.hints)
+            call = Call(key, problem_key(problem.question), seen, hints, reply, self._lap())
+            self._store.save_call(call)
+            self._made.add(key)
+        return call
+
+    def _lap(self) -> float:
+        """The time since the last reply. Calls overlap, but their laps add up to the arm's time."""
+        with self._lock:
+            last, self._clock = self._clock, time.monotonic()
+            return self._clock - last

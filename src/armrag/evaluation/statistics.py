@@ -1,0 +1,28 @@
+"""Intervals and tests for right-or-wrong outcomes. All intervals are 95%."""
+
+from fractions import Fraction
+from math import comb, sqrt
+
+_Z = 1.959964
+
+
+def wilson_interval(right: int, n: int) -> tuple[float, float]:
+    """Wilson's score interval for an accuracy."""
+    centre = (right + _Z**2 / 2) / (n + _Z**2)
+    half = _Z * sqrt(right * (n - right) / n + _Z**2 / 4) / (n + _Z**2)
+    return (centre - half if right else 0.0), (centre + half if right < n else 1.0)
+
+
+def paired_interval(fixed: int, broken: int, n: int) -> tuple[float, float]:
+    """Agresti and Min's interval for the difference of two accuracies on the same questions."""
+    gained, lost, total = fixed + 0.5, broken + 0.5, n + 2
+    centre = (gained - lost) / total
+    half = _Z * sqrt(gained + lost - (gained - lost) ** 2 / total) / total
+    return max(-1.0, centre - half), min(1.0, centre + half)
+
+
+def mcnemar_p(fixed: int, broken: int) -> float:
+    """McNemar's exact test, two-sided: how often chance would split the changes this unevenly."""
+    changed = fixed + broken
+    tail = sum(comb(changed, count) for count in range(min(fixed, broken) + 1))
+    return min(1.0, float(Fraction(2 * tail, 2**changed)))

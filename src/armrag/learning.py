@@ -1,0 +1,277 @@
+"""Attempt problems, verify the replies, and store those that are right."""
+
+import logging
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+from armrag import rationalizing
+from armrag.answering import Answerer, derive_seed
+from armrag.errors import InputError, RequestRefusedError
+from armrag.parallel import as_finished
+from armrag.problems import checkable, distinct
+from armrag.prompts import Prompt
+from armrag.records import Call, Entry, Origin, Problem, Progress, Reference, digest, problem_key
+from armrag.verifiers import Verifier
+from armrag.verifiers.spans import visible
+
+_log = logging.getLogger(__name__)
+
+_FIRST_AT_ONCE = 4
+"""Few problems start together at first, so that later ones can use what those teach."""
+_MOST_WARNINGS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """How hard to try."""
+
+    attempts: int
+    rounds: int
+    keep: int
+    temperature: float
+    rationalize: bool
+    keep_reference: bool
+    seed: int
+
+    def __post_init__(self) -> None:
+        if self.attempts < 0 or min(self.rounds, self.keep) < 1 or self.temperature < 0:
+            raise InputError("Give rounds and keep 1 or more; attempts and temperature, 0 or more.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnReport:
+    """`problems` is the sum of the six figures after it, whichever run settled each."""
+
+    problems: int
+    solved: int
+    rationalized: int
+    references: int
+    known: int
+    """Already in the memory from an import or from feedback."""
+    unsolved: int
+    skipped: int
+    """Repeated rows, and rows whose reference can prove nothing."""
+    stored: int
+    """This and the figures below are for this run alone."""
+    calls: int
+    cut_off: int
+    unchecked: int
+    refused: int
+    prompt_tokens: int
+    output_tokens: int
+    seconds: float
+    solved_by_round: tuple[int, ...]
+
+
+class Learner:
+    """One run of `learn`.
+
+    Each attempt has a fixed key, and its reply is saved before it is judged. A rerun walks the
+    same keys and calls the model only for those that are missing.
+    """
+
+    def __init__(
+        self,
+        answerer: Answerer,
+        verifier: Verifier,
+        plan: Plan,
+        on_progress: Callable[[Progress], None] | None,
+    ) -> None:
+        self._answerer, self._verifier, self._plan = answerer, verifier, plan
+        self._memory, self._store = answerer.memory, answerer.memory.store
+        self._on_progress = on_progress or (lambda _: None)
+        self._tally: Counter[str] = Counter()
+        self._held: dict[tuple[str, Reference], list[Origin]] = {}
+        self._prompts_tried: defaultdict[str, set[str]] = defaultdict(set)
+        self._lock = threading.Lock()
+        self._stopping = threading.Event()
+
+    def run(self, given: Sequence[Problem]) -> LearnReport:
+        """Work through the problems."""
+        began, plan = time.monotonic(), self._plan
+        problems = checkable(distinct(given), self._verifier)
+        self._memory.check_encoder()
+        self._store.update_settings(
+            {"verifier": self._verifier.name, "instructions": self._answerer.instructions}
+        )
+        self._take_stock(problems)
+        self._count(solved=self._outcomes()["attempt"])
+        by_round = []
+        try:
+            for number in range(1, plan.rounds + 1):
+                left = [problem for problem in problems if self._wants_more(problem)]
+                self._stage(f"Round {number}", partial(self._attempt, round_number=number), left)
+                by_round.append(self._tally["solved"])
+            if plan.rationalize:
+                self._stage("Rationalizing", self._rationalize, self._unsolved(problems))
+            if plan.keep_reference:
+                self._stage("References", self._keep_reference, self._unsolved(problems))
+        finally:
+            self._stopping.set()
+        outcomes = self._outcomes()
+        counted = ("stored", "calls", "cut_off", "unchecked", "refused")
+        return LearnReport(
+            problems=len(given),
+            solved=outcomes["attempt"],
+            rationalized=outcomes["rationalized"],
+            references=outcomes["reference"],
+            known=outcomes["imported"] + outcomes["feedback"],
+            unsolved=outcomes["unsolved"],
+            skipped=len(given) - len(problems),
+            seconds=round(time.monotonic() - began, 1),
+            solved_by_round=tuple(by_round),
+            **{name: self._tally[name] for name in (*counted, "prompt_tokens", "output_tokens")},
+        )
+
+    def _take_stock(self, problems: Sequence[Problem]) -> None:
+        """Note what the memory holds, and retire what a corrected answer now proves wrong."""
+        answers = {_name(problem) for problem in problems}
+        for problem in problems:
+            held = self._held[_name(problem)] = []
+            for entry in self._store.entries(problem=problem_key(problem.question)):
+                if entry.status != "active":
+                    continue
+                if entry.answer == problem.answer:
+                    held.append(entry.origin)
+                elif (entry.problem, entry.answer) not in answers:
+                    correct = self._verifier.check(entry.rationale, problem).correct
+                    if correct:
+                        held.append(entry.origin)
+                    elif correct is False:
+                        self._store.set_status([entry.id], "retired")
+                        _log.warning("%s has a new answer; retired %s.", problem.place, entry.id)
+
+    def _stage(self, name: str, work: Callable[[Problem], None], left: list[Problem]) -> None:
+        def guarded(problem: Problem) -> None:
+            try:
+                work(problem)
+            except RequestRefusedError as error:
+                self._warn("refused", f"{problem.place}: {error}")
+            except BaseException:
+                self._stopping.set()
+                raise
+
+        def report(done: int) -> None:
+            tokens = self._tally["prompt_tokens"] + self._tally["output_tokens"]
+            self._on_progress(Progress(name, done, len(left), self._tally["solved"], tokens))
+
+        if left:
+            report(0)
+            workers = self._answerer.model.concurrency
+            for done, _ in enumerate(as_finished(guarded, left, workers, start=_FIRST_AT_ONCE), 1):
+                report(done)
+
+    def _attempt(self, problem: Problem, round_number: int) -> None:
+        prompt = cache(lambda: self._prompt(problem))
+        for number in range(self._plan.attempts):
+            if self._stopping.is_set() or not self._wants_more(problem):
+                return
+            call = self._call(problem, (round_number, number), prompt)
+            self._settle(call, problem, "attempt", visible(call.reply.text))
+
+    def _rationalize(self, problem: Problem) -> None:
+        if problem.answer:
+            hint = rationalizing.hint(problem)
+            call = self._call(problem, "rationalize", lambda: self._prompt(problem, hint))
+            text = rationalizing.reasoning(visible(call.reply.text), problem)
+            self._settle(call, problem, "rationalized", text or "")
+
+    def _keep_reference(self, problem: Problem) -> None:
+        # A worked solution may stop short of stating its answer.
+        bare = self._verifier.bare_reply(problem)
+        for text in (problem.rationale or bare, f"{problem.rationale}\n{bare}".strip()):
+            if text and self._verifier.check(text, problem).correct:
+                self._remember(problem, text, "reference")
+                return
+        self._warn("no reference", f"{problem.place}: it has no solution that passes the verifier.")
+
+    def _prompt(self, problem: Problem, addition: str = "") -> Prompt:
+        hints = self._answerer.hints(problem.question, others_only=True)
+        return self._answerer.prompt(problem, hints, addition)
+
+    def _call(self, problem: Problem, slot: object, build: Callable[[], Prompt]) -> Call:
+        answerer = self._answerer
+        task = (answerer.model.name, answerer.instructions, self._verifier.name)
+        key = digest("learn", task, _name(problem), slot)
+        tried = self._prompts_tried[digest(_name(problem))]
+        if (call := self._store.call(key)) is None:
+            prompt, began = build(), time.monotonic()
+            # The likeliest reply to a prompt comes first, and need not be asked for twice.
+            seen = digest(prompt.messages)
+            temperature = self._plan.temperature if seen in tried else 0.0
+            seed = derive_seed(self._plan.seed, _name(problem), slot)
+            reply, prompt = answerer.write(prompt, temperature, seed)
+            hints = tuple(hit.entry.id for hit in prompt.hints)
+            call = Call(key, _name(problem)[0], seen, hints, reply, time.monotonic() - began)
+            self._store.save_call(call)
+            self._count(
+                calls=1,
+                cut_off=reply.cut_off,
+                prompt_tokens=reply.prompt_tokens,
+                output_tokens=reply.output_tokens,
+            )
+        tried.add(call.prompt)
+        return call
+
+    def _settle(self, call: Call, problem: Problem, origin: Origin, text: str) -> None:
+        if call.settled:
+            return
+        if text and not call.reply.cut_off:
+            verdict = self._verifier.check(text, problem)
+            if verdict.correct is None:  # the reply stays saved, and a rerun checks it again
+                self._warn("unchecked", f"{problem.place}: could not check: {verdict.reason}.")
+                return
+            if verdict.correct:
+                self._remember(problem, text, origin)
+        blank = replace(call.reply, text="")
+        self._store.save_call(replace(call, reply=blank, hints=(), settled=True))
+
+    def _remember(self, problem: Problem, text: str, origin: Origin) -> None:
+        entry = Entry(
+            question=problem.question,
+            rationale=text,
+            answer=problem.answer,
+            source=problem.source,
+            metadata=problem.metadata,
+            origin=origin,
+            model="" if origin == "reference" else self._answerer.model.name,
+            verifier=self._verifier.name,
+        )
+        held = self._held[_name(problem)]
+        if self._memory.remember([entry]):
+            self._count(stored=1)
+        elif any(same.status != "active" for same in self._store.get([entry.id])):
+            self._store.set_status([entry.id], "active")  # it has just earned its place again
+        elif held:
+            return
+        self._count(solved=origin == "attempt" and origin not in held)
+        held.append(origin)
+
+    def _wants_more(self, problem: Problem) -> bool:
+        return len(self._held[_name(problem)]) < self._plan.keep
+
+    def _unsolved(self, problems: Sequence[Problem]) -> list[Problem]:
+        return [problem for problem in problems if not self._held[_name(problem)]]
+
+    def _outcomes(self) -> Counter[str]:
+        return Counter(
+            "attempt" if "attempt" in held else next(iter(held), "unsolved")
+            for held in self._held.values()
+        )
+
+    def _count(self, **amounts: int) -> None:
+        with self._lock:
+            self._tally.update(amounts)
+
+    def _warn(self, kind: str, message: str) -> None:
+        self._count(**{kind: 1})
+        if self._tally[kind] <= _MOST_WARNINGS:
+            _log.warning("%s", message)
+
+
+def _name(problem: Problem) -> tuple[str, Reference]:
+    return problem_key(problem.question), problem.answer

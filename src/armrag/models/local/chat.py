@@ -1,0 +1,79 @@
+"""Turn messages into token ids, and ids back into text."""
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+from typing import Any, NoReturn
+
+from jinja2 import TemplateError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from tokenizers import Tokenizer
+
+from armrag.errors import InputError
+from armrag.records import Message
+
+_SEAM = "\ud800"
+"""A lone surrogate, which no valid text holds. The text on each side is tokenised apart."""
+
+_PLAIN_STOP = "\nQuestion:"
+_PLAIN_TEMPLATE = (
+    "{{ bos_token }}{% for m in messages %}"
+    "{{ {'user': 'Question: ', 'assistant': 'Answer: '}.get(m.role, '') }}{{ m.content }}\n\n"
+    "{% endfor %}Answer:"
+)
+
+
+def _refuse(message: str) -> NoReturn:
+    raise TemplateError(message)
+
+
+class ChatFormat:
+    """A model's tokenizer and chat template. A model with no template gets plain text."""
+
+    def __init__(self, folder: Path) -> None:
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        config = json.loads((folder / "tokenizer_config.json").read_text(encoding="utf-8"))
+        self._names = {name: config.get(name) or "" for name in ("bos_token", "eos_token")}
+        file = folder / "chat_template.jinja"
+        self.stop_text = None if file.exists() else _PLAIN_STOP
+        environment = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        )
+        environment.globals.update(raise_exception=_refuse, strftime_now=date.today().strftime)
+        source = file.read_text(encoding="utf-8") if file.exists() else _PLAIN_TEMPLATE
+        self._template = environment.from_string(source)
+        added = self._tokenizer.get_added_tokens_decoder().values()
+        special = [f"(?<={re.escape(t.content[0])})(?={re.escape(t.content[1:])})"
+                   for t in added if t.special]  # fmt: skip
+        self._inside_special = re.compile("|".join(special) or "(?!)")
+
+    def encode(self, messages: Sequence[Message]) -> list[int]:
+        """The prompt's ids. A control token spelled out inside a message stays ordinary text."""
+        turns: list[dict[str, Any]] = [
+            {"role": m["role"], "content": self._inside_special.sub(_SEAM, m["content"])}
+            for m in messages
+        ]
+        try:
+            text = self._render(turns)
+        except TemplateError as error:
+            if len(turns) < 2 or turns[0]["role"] != "system":
+                raise InputError(f"The model's chat template refuses this: {error}") from error
+            # Some templates have no system role.
+            merged = f"{messages[0]['content']}\n\n{messages[1]['content']}"
+            return self.encode([{"role": "user", "content": merged}, *messages[2:]])
+        return [
+            token
+            for piece in text.split(_SEAM)
+            for token in self._tokenizer.encode(piece, add_special_tokens=False).ids
+        ]
+
+    def decode(self, ids: list[int]) -> str:
+        """The text of a reply's ids."""
+        return str(self._tokenizer.decode(ids))
+
+    def _render(self, turns: list[dict[str, Any]]) -> str:
+        return self._template.render(messages=turns, add_generation_prompt=True, **self._names)

@@ -1,0 +1,97 @@
+"""What passes between callers and an engine, and the thread that batches it."""
+
+import atexit
+import queue
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+TOP_K = 40
+"""Samples are drawn from this many of the likeliest tokens."""
+
+
+@dataclass(eq=False)
+class Job:
+    """One reply to write. The engine puts token ids on `out`, then whether it was cut off."""
+
+    prompt: list[int]
+    shared: int
+    """How many leading tokens (the instructions) other prompts are likely to share."""
+    max_tokens: int
+    temperature: float
+    seed: int
+    out: "queue.SimpleQueue[int | Finished | Exception]" = field(default_factory=queue.SimpleQueue)
+    cancelled: bool = False
+
+
+@dataclass(frozen=True)
+class Finished:
+    """The last item of a job's output."""
+
+    cut_off: bool
+
+
+class Engine(Protocol):
+    """Runs a converted model. Only one thread calls it."""
+
+    def advance(self, jobs: list[Job]) -> list[Job]:
+        """Work a while on `jobs`, oldest first, and return those that are not finished."""
+
+    def loss(self, ids: list[int], count: int) -> float:
+        """Summed negative log-likelihood of the last `count` tokens."""
+
+
+class Batcher:
+    """Gathers jobs from any number of threads and runs them together.
+
+    Its one thread also loads the engine. Each thread that uses OpenMP keeps a pool of its own,
+    and once the pools outnumber the cores, they all sleep between operations, at half the speed.
+    """
+
+    _GATHER_SECONDS = 0.03
+
+    def __init__(self, start: Callable[[], Engine]) -> None:
+        self._start = start
+        self._inbox: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._jobs: list[Job] = []
+        self._thread = threading.Thread(target=self._run, name="armrag-engine", daemon=True)
+        self._thread.start()
+        atexit.register(self.close)  # native code must not be running when Python shuts down
+
+    def submit(self, job: Job) -> None:
+        """Start a job."""
+        self._inbox.put(job)
+
+    def close(self) -> None:
+        """Stop the engine. Unfinished jobs get an error."""
+        atexit.unregister(self.close)
+        for job in self._jobs:
+            job.cancelled = True
+        self._inbox.put(None)
+        self._thread.join()
+
+    def _run(self) -> None:
+        engine = None
+        while self._gather():
+            try:
+                engine = engine or self._start()
+                self._jobs = engine.advance(self._jobs)
+            except Exception as error:
+                self._fail(error)
+        self._fail(RuntimeError("the model was closed"))
+
+    def _gather(self) -> bool:
+        wait = 0.0 if self._jobs else None
+        try:
+            while (job := self._inbox.get(timeout=wait)) is not None:
+                self._jobs.append(job)
+                wait = self._GATHER_SECONDS if wait is None else wait
+        except queue.Empty:
+            return True
+        return False
+
+    def _fail(self, error: Exception) -> None:
+        for job in self._jobs:
+            job.out.put(error)
+        self._jobs = []

@@ -1,0 +1,168 @@
+"""Schedule jobs on the packed network, wasting as few token passes as possible.
+
+Jobs join and leave the batch at every step. The instructions' keys and values are held once for
+all, and a new prompt copies those of whatever else a recent sequence shares with it. Where a
+reply is repeating earlier text, as it does when it follows a hint, that text's next tokens are
+checked in the same pass; each is kept only if it is the very token that the model chooses.
+"""
+
+from dataclasses import dataclass
+from os.path import commonprefix
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from armrag.models.local.jobs import TOP_K, Finished, Job
+from armrag.models.local.packed_network import Network, Span
+
+_STEP_TOKENS = 384
+_CACHE_BYTES = 4 << 30
+_SPARE_TOKENS = 96
+_RECENT_SEQUENCES = 32
+_KEPT_PREFIXES = 2
+_WORTH_SHARING = 24
+_GUESSES = ((8, 7), (5, 4), (3, 2), (2, 1))
+"""After a repeat of so many tokens, guess so many more."""
+
+
+@dataclass(eq=False)
+class _Sequence:
+    tokens: str
+    """One character for each token id, so that str's fast searches apply."""
+    prefix: Tensor
+    cache: Tensor
+    cached: int
+    """How many tokens are in the prefix and the cache together."""
+    random: torch.Generator
+
+    def shared_with(self, tokens: str) -> int:
+        return len(commonprefix([self.tokens, tokens]))  # noqa: RUF071
+
+    def guess(self) -> str:
+        for repeated, more in _GUESSES:
+            at = self.tokens.rfind(self.tokens[-repeated:], 0, len(self.tokens) - 1)
+            if at >= 0:
+                return self.tokens[at + repeated : at + repeated + more]
+        return ""
+
+
+class PackedEngine:
+    """The engine for Llama-style models on x86 CPUs with VNNI."""
+
+    def __init__(self, folder: Path, stop_ids: frozenset[int]) -> None:
+        self._network = Network(folder)
+        self._stop_ids = stop_ids
+        self._token_bytes = self._network.new_cache(1).nbytes
+        self._live: dict[Job, _Sequence] = {}
+        self._recent: list[_Sequence] = []
+        self._prefixes: dict[str, Tensor] = {}
+        self._no_prefix = self._network.new_cache(0)
+
+    @torch.inference_mode()
+    def loss(self, ids: list[int], count: int) -> float:
+        """Summed negative log-likelihood of the last `count` tokens."""
+        span = Span(ids[:-1], self._no_prefix, 0, self._network.new_cache(len(ids)), count)
+        (logits,) = self._network.forward([span])
+        wanted = torch.tensor(ids[-count:])
+        return torch.nn.functional.cross_entropy(logits, wanted, reduction="sum").item()
+
+    @torch.inference_mode()
+    def advance(self, jobs: list[Job]) -> list[Job]:
+        """Run one pass of the network."""
+        jobs = [job for job in jobs if not job.cancelled]
+        self._live = {job: self._live[job] for job in jobs if job in self._live}
+        spans = {job: self._next_span(job) for job in self._live}
+        for job in jobs:
+            if sum(len(span.ids) for span in spans.values()) >= _STEP_TOKENS:
+                break
+            if job not in self._live and self._admit(job):
+                spans[job] = self._next_span(job)
+        if not spans:
+            return jobs
+        all_logits = self._network.forward(list(spans.values()))
+        for (job, span), logits in zip(spans.items(), all_logits, strict=True):
+            if finished := self._take(job, span, logits):
+                self._recent.append(self._live.pop(job))
+                jobs.remove(job)
+                job.out.put(finished)
+        return jobs
+
+    def _admit(self, job: Job) -> bool:
+        tokens = "".join(map(chr, job.prompt))
+        start = job.shared if job.shared > _WORTH_SHARING else 0
+        room = len(tokens) - start + _SPARE_TOKENS
+        free = _CACHE_BYTES - room * self._token_bytes
+        free -= sum(live.cache.nbytes for live in self._live.values())
+        if free < 0 and self._live:
+            return False
+        prefix = self._prefix(tokens[:start]) if start else self._no_prefix
+        # The last token is always run, since its logits choose the reply's first.
+        others = [
+            other for other in (*self._live.values(), *self._recent) if other.prefix is prefix
+        ]
+        shared = {other: other.shared_with(tokens[:-1]) for other in others}
+        ready = {other: min(count, other.cached) for other, count in shared.items()}
+        reused = max(ready.values(), default=start)
+        if max(shared.values(), default=0) - reused > _WORTH_SHARING:
+            return False  # the next step can copy what another job is about to read
+        cache = self._network.new_cache(room)
+        if reused > start:
+            donor = max(ready, key=ready.__getitem__)
+            cache[:, :, : reused - start] = donor.cache[:, :, : reused - start]
+        del self._recent[:-_RECENT_SEQUENCES]
+        while self._recent and sum(old.cache.nbytes for old in self._recent) > free:
+            del self._recent[0]
+        random = torch.Generator().manual_seed(job.seed)
+        self._live[job] = _Sequence(tokens, prefix, cache, reused, random)
+        return True
+
+    def _prefix(self, tokens: str) -> Tensor:
+        prefix = self._prefixes.pop(tokens, None)
+        if prefix is None:
+            prefix = self._network.new_cache(len(tokens))
+            for start in range(0, len(tokens), _STEP_TOKENS):
+                ids = list(map(ord, tokens[start : start + _STEP_TOKENS]))
+                self._network.forward([Span(ids, self._no_prefix, start, prefix, 0)])
+        self._prefixes = dict([*self._prefixes.items(), (tokens, prefix)][-_KEPT_PREFIXES:])
+        return prefix
+
+    def _next_span(self, job: Job) -> Span:
+        sequence = self._live[job]
+        unread = sequence.tokens[sequence.cached :]
+        if len(unread) > _STEP_TOKENS:
+            unread, wanted = unread[:_STEP_TOKENS], 0
+        else:
+            guess = sequence.guess() if len(sequence.tokens) > len(job.prompt) else ""
+            unread, wanted = unread + guess, len(guess) + 1
+        start = sequence.cached - sequence.prefix.shape[2]
+        if start + len(unread) > sequence.cache.shape[2]:
+            larger = self._network.new_cache(start + len(unread) + _SPARE_TOKENS)
+            larger[:, :, :start] = sequence.cache[:, :, :start]
+            sequence.cache = larger
+        return Span(list(map(ord, unread)), sequence.prefix, start, sequence.cache, wanted)
+
+    def _take(self, job: Job, span: Span, logits: Tensor) -> Finished | None:
+        """Choose tokens for as long as they bear out the span's guesses."""
+        sequence = self._live[job]
+        first = len(span.ids) - span.wanted
+        sequence.cached += first
+        for place, row in enumerate(logits, first + 1):
+            sequence.cached += 1
+            token = _choose(row, job.temperature, sequence.random)
+            if token in self._stop_ids:
+                return Finished(cut_off=False)
+            sequence.tokens += chr(token)
+            job.out.put(token)
+            if len(sequence.tokens) - len(job.prompt) >= job.max_tokens:
+                return Finished(cut_off=True)
+            if span.ids[place : place + 1] != [token]:
+                break
+        return None
+
+
+def _choose(logits: Tensor, temperature: float, random: torch.Generator) -> int:
+    if temperature <= 0:
+        return int(logits.argmax())
+    best, ids = logits.topk(min(TOP_K, len(logits)))
+    return int(ids[torch.multinomial((best / temperature).softmax(0), 1, generator=random)])

@@ -1,0 +1,230 @@
+"""A Llama-style network in int8, with weights packed once for x86's VNNI instructions.
+
+It takes weights that `precondition` has prepared, so its RMSNorms have no weights.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+from torch.nn import functional
+
+_WEIGHTS = "packed.safetensors"
+_SHAPE = "shape.json"
+
+
+def fits(config: Any) -> bool:
+    """Whether a transformers configuration describes the network written here."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    return (
+        config.model_type in {"llama", "mistral", "qwen2", "qwen3"}
+        and config.hidden_act == "silu"
+        and not getattr(config, "sliding_window", None)
+        and rope.get("rope_type", "default") in {"default", "llama3"}
+    )
+
+
+def runs_here() -> bool:
+    """Whether this CPU and this torch multiply int8 exactly. Without VNNI, the sums saturate."""
+    try:
+        if torch.backends.cpu.get_cpu_capability() not in {"AVX2", "AVX512"}:
+            return False
+        _attend(torch.ones(1, 2, 2, 8), torch.ones(2, 2, 8))
+        layer = _Linear(torch.full((64, 64), 127, dtype=torch.int8), torch.ones(64), None)
+        return torch.allclose(layer(torch.ones(16, 64)), torch.tensor(127.0 * 64))
+    except (AttributeError, RuntimeError):
+        return False
+
+
+def save(model: Any, folder: Path) -> None:
+    """Quantise a preconditioned transformers model into `folder`."""
+    body = model.model
+    tensors = {
+        "embedding": body.embed_tokens.weight.bfloat16(),
+        "frequencies": body.rotary_emb.inv_freq.float(),
+    }
+
+    def quantise(name: str, *layers: Any) -> None:
+        weight = torch.cat([layer.weight for layer in layers])
+        scale = weight.abs().amax(1).clamp(min=1e-12) / 127
+        tensors[name] = (weight / scale[:, None]).round().to(torch.int8)
+        tensors[f"{name}.scale"] = scale
+        if layers[0].bias is not None:
+            tensors[f"{name}.bias"] = torch.cat([layer.bias for layer in layers])
+
+    with torch.no_grad():
+        quantise("head", model.lm_head)
+        for i, layer in enumerate(body.layers):
+            attention, mlp = layer.self_attn, layer.mlp
+            quantise(f"{i}.qkv", attention.q_proj, attention.k_proj, attention.v_proj)
+            quantise(f"{i}.out", attention.o_proj)
+            quantise(f"{i}.gate_up", mlp.gate_proj, mlp.up_proj)
+            quantise(f"{i}.down", mlp.down_proj)
+            if hasattr(attention, "q_norm"):
+                tensors[f"{i}.qk_norm"] = torch.cat([
+                    attention.q_norm.weight.repeat(model.config.num_attention_heads, 1),
+                    attention.k_norm.weight.repeat(model.config.num_key_value_heads, 1),
+                ])  # fmt: skip
+    save_file(tensors, folder / _WEIGHTS)
+    shape = {
+        "layers": len(body.layers),
+        "heads": model.config.num_attention_heads,
+        "kv_heads": model.config.num_key_value_heads,
+        "head_width": body.layers[0].self_attn.head_dim,
+        "epsilon": model.config.rms_norm_eps,
+    }
+    (folder / _SHAPE).write_text(json.dumps(shape), encoding="utf-8")
+
+
+class _Linear:
+    """Quantises each input row by its own peak, so a row's result ignores its batch."""
+
+    def __init__(self, weight: Tensor, scale: Tensor, bias: Tensor | None) -> None:
+        self._packed = torch.ops.onednn.qlinear_prepack(weight, [64, weight.shape[1]])
+        self._scale = scale
+        self._bias = bias
+        self._zeros = torch.zeros(len(scale), dtype=torch.long)
+        # VNNI takes unsigned inputs, so 128 is added to them and taken out of the product.
+        self._offset = -128 * weight.sum(1, dtype=torch.int32) * scale
+
+    def __call__(self, x: Tensor) -> Tensor:
+        step = x.abs().amax(1, keepdim=True).clamp_(min=1e-12).div_(127)
+        unsigned = (x / step).add_(128.5).to(torch.uint8)
+        y: Tensor = torch.ops.onednn.qlinear_pointwise(
+            unsigned, 1.0, 0, self._packed, self._scale, self._zeros, self._offset,
+            1.0, 0, torch.float32, "none", [], "",
+        ).mul_(step)  # fmt: skip
+        return y if self._bias is None else y.add_(self._bias)
+
+
+@dataclass(frozen=True)
+class _Layer:
+    qkv: _Linear
+    out: _Linear
+    gate_up: _Linear
+    down: _Linear
+    qk_norm: Tensor | None
+
+
+@dataclass(frozen=True)
+class Span:
+    """New tokens of one sequence, after a shared `prefix` and `start` tokens in its own `cache`."""
+
+    ids: list[int]
+    prefix: Tensor
+    start: int
+    cache: Tensor
+    wanted: int
+    """How many of the last tokens need logits."""
+
+
+class Network:
+    """Runs spans of many sequences, of any lengths, through each layer at once."""
+
+    def __init__(self, folder: Path) -> None:
+        shape = json.loads((folder / _SHAPE).read_text(encoding="utf-8"))
+        self._heads, self._kv_heads = shape["heads"], shape["kv_heads"]
+        self._head_width, self._epsilon = shape["head_width"], shape["epsilon"]
+        fast_bfloat16 = torch.cpu.get_capabilities().get("avx512_bf16", False)
+        self._cache_type = torch.bfloat16 if fast_bfloat16 else torch.float32
+        with safe_open(folder / _WEIGHTS, framework="pt") as file:
+            names = set(file.keys())
+
+            def read(name: str) -> Any:
+                return file.get_tensor(name).clone() if name in names else None
+
+            def linear(name: str) -> _Linear:
+                return _Linear(file.get_tensor(name), read(f"{name}.scale"), read(f"{name}.bias"))
+
+            self._embedding: Tensor = read("embedding")
+            self._frequencies: Tensor = read("frequencies")
+            self._head = linear("head")
+            self._layers = [
+                _Layer(
+                    linear(f"{i}.qkv"),
+                    linear(f"{i}.out"),
+                    linear(f"{i}.gate_up"),
+                    linear(f"{i}.down"),
+                    read(f"{i}.qk_norm"),
+                )
+                for i in range(shape["layers"])
+            ]
+
+    def new_cache(self, tokens: int) -> Tensor:
+        """Room for keys and values: (layers, 2 * kv_heads, tokens, head_width), keys first."""
+        shape = (len(self._layers), 2 * self._kv_heads, tokens, self._head_width)
+        return torch.empty(shape, dtype=self._cache_type)
+
+    def forward(self, spans: Sequence[Span]) -> tuple[Tensor, ...]:
+        """Extend each span's cache, and return its logits: (wanted, vocabulary)."""
+        sizes = [len(span.ids) for span in spans]
+        own = [torch.arange(span.start, span.start + len(span.ids)) for span in spans]
+        masks = [self._mask(places) for places in own]
+        positions = [places + span.prefix.shape[2] for places, span in zip(own, spans, strict=True)]
+        prefixes = {id(span.prefix): span.prefix for span in spans if span.prefix.shape[2]}
+        owners = torch.tensor([id(span.prefix) for span in spans for _ in span.ids])
+        shared = [(prefix, torch.where(owners == key)[0]) for key, prefix in prefixes.items()]
+        angles = torch.cat(positions)[:, None, None] * self._frequencies
+        cos, sin = angles.cos().repeat(1, 1, 2), torch.cat([-angles.sin(), angles.sin()], -1)
+
+        x = self._embedding[[i for span in spans for i in span.ids]].float()
+        for depth, layer in enumerate(self._layers):
+            qkv = layer.qkv(self._norm(x)).view(len(x), -1, self._head_width)
+            qk = qkv[:, : self._heads + self._kv_heads]
+            if layer.qk_norm is not None:
+                qk.copy_(self._norm(qk) * layer.qk_norm)
+            turned = qk.roll(self._head_width // 2, -1)
+            qk.mul_(cos).addcmul_(turned, sin)
+            by_head = qkv.to(self._cache_type).transpose(0, 1)
+            queries = by_head[None, : self._heads]
+            parts = []
+            for span, mask, query, new in zip(
+                spans,
+                masks,
+                queries.split_with_sizes(sizes, 2),
+                by_head[self._heads :].split_with_sizes(sizes, 1),
+                strict=True,
+            ):
+                cache = span.cache[depth, :, : span.start + len(span.ids)]
+                cache[:, span.start :] = new
+                parts.append(_attend(query, cache, mask))
+            attended, log_total = (torch.cat(part, 2).float() for part in zip(*parts, strict=True))
+            # All that share a prefix read it together (Hydragen, Juravsky et al. 2024).
+            for prefix, rows in shared:
+                of_prefix, its_total = _attend(queries[:, :, rows], prefix[depth])
+                share = torch.sigmoid(its_total - log_total[:, :, rows])[..., None]
+                attended[:, :, rows] = attended[:, :, rows].lerp_(of_prefix.float(), share)
+            x += layer.out(attended[0].transpose(0, 1).flatten(1))
+            gate, up = layer.gate_up(self._norm(x)).chunk(2, 1)
+            x += layer.down(functional.silu(gate).mul_(up))
+
+        last = [rows[len(rows) - s.wanted :] for rows, s in zip(x.split(sizes), spans, strict=True)]
+        rows = torch.cat(last)
+        logits = self._head(self._norm(rows)) if len(rows) else rows
+        return logits.split_with_sizes([span.wanted for span in spans])
+
+    def _norm(self, x: Tensor) -> Tensor:
+        return functional.rms_norm(x, x.shape[-1:], eps=self._epsilon)
+
+    def _mask(self, positions: Tensor) -> Tensor | None:
+        if len(positions) == 1:
+            return None
+        future = torch.arange(int(positions[-1]) + 1) > positions[:, None]
+        return torch.zeros(future.shape, dtype=self._cache_type).masked_fill_(future, -torch.inf)
+
+
+def _attend(query: Tensor, cache: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """Attention (1, heads, queries, head_width), and the log of its softmax's denominator."""
+    keys, values = cache[None].chunk(2, 1)
+    count = query.shape[2]
+    if count == 1:  # the kernel takes longer over one query than over two
+        query = query.expand(-1, -1, 2, -1)
+    kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+    result, log_total = kernel(query, keys, values, attn_mask=mask)
+    return result[:, :, :count], log_total[:, :, :count]

@@ -1,0 +1,155 @@
+"""`openai:` models, on any server that offers chat completions."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import httpx
+
+from armrag.endpoint import BadRequestError, Endpoint, PassingFaultError
+from armrag.errors import ModelError
+from armrag.models.base import Model, estimate_tokens, reply_cap
+from armrag.records import Reply, Request
+
+_log = logging.getLogger(__name__)
+
+_OPTIONAL = ("max_tokens", "temperature", "seed", "stream_options")
+_REASONING_TOKENS = 16_384
+_UNFINISHED = frozenset({"length", "max_tokens", "content_filter", "error", "abort", "tool_calls"})
+_MAX_STREAM_BYTES = 64 << 20
+
+
+class OpenAIModel(Model):
+    """Sends what most servers accept, and stops sending whatever this one rejects."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        base_url: str | None = None,
+        max_tokens: int | None = None,
+        window: int | None = None,
+        concurrency: int | None = None,
+        requests_per_minute: float | None = None,
+    ) -> None:
+        self.name = f"openai:{name}"
+        self.max_tokens = reply_cap(max_tokens, window, 1024)
+        self.concurrency = concurrency or 8
+        self._model = name
+        self._endpoint = Endpoint(base_url, requests_per_minute)
+        self._window = window
+        # A reasoning model's cap also pays for its hidden reasoning.
+        self._reasoning_cap = max_tokens or _REASONING_TOKENS
+        self._rejected: set[str] = set()
+
+    @property
+    def window(self) -> int:
+        """Servers do not say. Ollama's default is assumed, since it drops the excess silently."""
+        return self._window or (128_000 if self._endpoint.is_openai else 4096)
+
+    def generate(self, request: Request) -> Reply:
+        """Write one reply."""
+        while True:
+            body = self._body(request)
+            try:
+                return self._endpoint.post(
+                    "chat/completions", body, lambda response: self._read(response, request)
+                )
+            except BadRequestError as error:
+                named = {name for name in _OPTIONAL if name in body and name in str(error)}
+                if "max_completion_tokens" not in str(error):
+                    named.discard("max_tokens")
+                if not named:
+                    raise
+                _log.debug("%s rejects %s", self.name, named)
+                self._rejected |= named
+
+    def close(self) -> None:
+        """Close the connections."""
+        self._endpoint.close()
+
+    def _body(self, request: Request) -> dict[str, Any]:
+        # `n` is never sent: servers variously ignore it, reject it or cap it.
+        body: dict[str, Any] = {
+            "model": self._model,
+            "messages": list(request.messages),
+            "max_tokens": self.max_tokens,
+            "temperature": request.temperature,
+            "seed": request.seed % 2**31,
+        }
+        if request.on_text:
+            body |= {"stream": True, "stream_options": {"include_usage": True}}
+        rejected = self._rejected.copy()
+        if "max_tokens" in rejected:
+            body["max_completion_tokens"] = self._reasoning_cap
+        return {name: value for name, value in body.items() if name not in rejected}
+
+    def _read(self, response: httpx.Response, request: Request) -> Reply:
+        if request.on_text and "json" not in response.headers.get("content-type", ""):
+            text, finish, usage = self._read_stream(response, request.on_text)
+        else:
+            whole = self._endpoint.read_json(response)
+            choice = whole["choices"][0]
+            text, finish = _text(choice["message"]), choice.get("finish_reason")
+            usage = whole.get("usage") or {}
+            if refusal := choice["message"].get("refusal"):
+                _log.warning("%s declined: %.200s", self.name, refusal)
+            if request.on_text:
+                request.on_text(text)
+        return Reply(
+            text,
+            cut_off=str(finish).lower() in _UNFINISHED,
+            prompt_tokens=int(usage.get("prompt_tokens") or self.count_tokens(request.messages)),
+            output_tokens=int(usage.get("completion_tokens") or estimate_tokens(text)),
+        )
+
+    def _read_stream(
+        self, response: httpx.Response, on_text: Callable[[str], None]
+    ) -> tuple[str, str | None, dict[str, Any]]:
+        pieces: list[str] = []
+        finish, usage = None, {}
+        try:
+            for event in _events(response):
+                if event == "[DONE]":
+                    finish = finish or "stop"
+                    break
+                chunk = self._endpoint.parse(event)
+                usage = chunk.get("usage") or usage
+                for choice in (chunk.get("choices") or [])[:1]:
+                    finish = choice.get("finish_reason") or finish
+                    if piece := _text(choice.get("delta") or {}):
+                        pieces.append(piece)
+                        on_text(piece)
+            if finish is None:
+                raise PassingFaultError("The stream ended before the reply did.")
+        except (PassingFaultError, httpx.RequestError) as error:
+            if pieces:  # the caller has seen some, so a retry would repeat it
+                raise ModelError(f"The reply broke off midway. {error} Ask again.") from None
+            raise
+        return "".join(pieces), finish, usage
+
+
+def _text(message: dict[str, Any]) -> str:
+    """A message's text. Reasoning sent in other fields or parts is left out."""
+    content = message.get("content") or ""
+    if isinstance(content, list):
+        content = "".join(part["text"] for part in content if part.get("type") == "text")
+    return str(content.encode(errors="replace").decode())
+
+
+def _events(response: httpx.Response) -> Iterator[str]:
+    """The data of each server-sent event. Splitting bytes spares U+2028 and its kin."""
+    pending, size = b"", 0
+    for chunk in response.iter_bytes():
+        size += len(chunk)
+        if size > _MAX_STREAM_BYTES:
+            raise ModelError(f"The server's stream is over {_MAX_STREAM_BYTES >> 20} MB.")
+        *events, pending = re.split(rb"\r?\n\r?\n", pending + chunk)
+        yield from filter(None, map(_data, events))
+    yield from filter(None, [_data(pending)])
+
+
+def _data(event: bytes) -> str:
+    lines = (line[5:].strip() for line in event.splitlines() if line.startswith(b"data:"))
+    return b"\n".join(lines).decode(errors="replace")

@@ -1,0 +1,48 @@
+"""Run calls side by side."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from itertools import islice
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def as_finished(
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int, *, start: int | None = None
+) -> Iterator[Result]:
+    """Each item's result, as soon as it is ready.
+
+    With `start`, only that many run at first, and one more for each that finishes. After an
+    error no item starts, but those under way are awaited, so that their calls are not wasted.
+    """
+    waiting, allowed = iter(items), min(start or workers, workers)
+    running: set[Future[Result]] = set()
+    pool = ThreadPoolExecutor(workers)
+    try:
+        while True:
+            running |= {pool.submit(work, item) for item in islice(waiting, allowed - len(running))}
+            if not running:
+                return
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            if any(future.exception() for future in done):
+                wait(running)
+            for future in done:
+                allowed = min(workers, allowed + 1)
+                yield future.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def in_order(
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int
+) -> Iterator[Result]:
+    """Each item's result, in the items' order."""
+    ready: dict[int, Result] = {}
+    due = 0
+    for at, result in as_finished(lambda pair: (pair[0], work(pair[1])), enumerate(items), workers):
+        ready[at] = result
+        while due in ready:
+            yield ready.pop(due)
+            due += 1

@@ -1,0 +1,1 @@
+"""Readers for files as people save them."""

@@ -1,0 +1,111 @@
+"""Rows from JSON Lines, a JSON array, or an object that wraps one."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from armrag.errors import InputError
+
+_MAX_DEPTH = 50
+_BLANK = re.compile(r"[\s\ufeff\x1e]*")
+_BETWEEN = re.compile(r"[\s\ufeff\x1e,]*")
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+Row = tuple[int, Any]
+"""A line number, and the value that starts there."""
+
+
+def json_rows(text: str, name: str, is_row: Callable[[Iterable[str]], bool]) -> list[Row]:
+    """Each row with its line. `is_row` tells a row's field names from a wrapper's."""
+    scanner = _Scanner(text, name)
+    start = _skip(_BLANK, text, 0)
+    if text.startswith("[", start):
+        rows, end = scanner.array(start)
+        if text[end:].strip():
+            raise InputError(f"{name}, line {scanner.line(end)}: each row must be a JSON object.")
+        return rows
+    rows, _ = scanner.values(start, closer="")
+    if len(rows) == 1 and isinstance(whole := rows[0][1], dict):
+        if is_row(whole):
+            return _from_columns(whole, rows[0][0])
+        lists = [
+            key
+            for key, value in whole.items()
+            if isinstance(value, list) and value and isinstance(value[0], dict)
+        ]
+        if len(lists) > 1:
+            raise InputError(f"{name} holds several lists ({', '.join(lists)}). Save one alone.")
+        if lists:
+            return _wrapped(text, name, lists[0], whole[lists[0]])
+    return rows
+
+
+def _wrapped(text: str, name: str, key: str, items: list[Any]) -> list[Row]:
+    for opening in re.finditer(rf'"{re.escape(key)}"\s*:\s*(?=\[)', text):
+        rows, _ = _Scanner(text, name).array(opening.end())
+        if len(rows) == len(items):
+            return rows
+    return [(1, item) for item in items]
+
+
+def _from_columns(whole: dict[str, Any], line: int) -> list[Row]:
+    """One row, unless it is a table saved by column, as pandas does."""
+    columns = [list(v.values()) if isinstance(v, dict) else v for v in whole.values()]
+    if all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
+        return [(line, dict(zip(whole, row, strict=True))) for row in zip(*columns, strict=True)]
+    return [(line, whole)]
+
+
+class _Scanner:
+    def __init__(self, text: str, name: str) -> None:
+        self._text, self._name = text, name
+        self._decoder = json.JSONDecoder(strict=False)
+        self._line, self._counted = 1, 0
+
+    def line(self, position: int) -> int:
+        self._line += self._text.count("\n", self._counted, position)
+        self._counted = position
+        return self._line
+
+    def array(self, start: int) -> tuple[list[Row], int]:
+        return self.values(start + 1, closer="]")
+
+    def values(self, position: int, closer: str) -> tuple[list[Row], int]:
+        rows = []
+        while True:
+            position = _skip(_BETWEEN, self._text, position)
+            if self._text[position : position + 1] == closer:
+                return rows, position + 1
+            line = self.line(position)
+            try:
+                value, position = self._decoder.raw_decode(self._text, position)
+                rows.append((line, _clean(value, _MAX_DEPTH)))
+            except RecursionError:
+                fault = f"it nests over {_MAX_DEPTH} levels deep"
+                raise InputError(f"{self._name}, line {line}: {fault}. Flatten it.") from None
+            except ValueError as error:
+                fault = getattr(error, "msg", str(error)[:60])
+                raise InputError(
+                    f"{self._name}, line {line}: the row that starts here is not valid JSON "
+                    f"({fault}). Mend or remove it."
+                ) from None
+
+
+def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
+    match = pattern.match(text, position)
+    return match.end() if match else position
+
+
+def _clean(value: Any, depth: int) -> Any:
+    """Replace what JSON parsers let through but databases do not: NaN and half characters."""
+    if depth < 0:
+        raise RecursionError
+    if isinstance(value, dict):
+        return {_clean(key, 0): _clean(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_clean(item, depth - 1) for item in value]
+    if isinstance(value, str):
+        return _LONE_SURROGATE.sub("\ufffd", value)
+    return None if isinstance(value, float) and not math.isfinite(value) else value

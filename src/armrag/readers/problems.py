@@ -1,0 +1,192 @@
+"""Problem files: JSON Lines, JSON, CSV, TSV and xlsx."""
+
+import json
+import random
+import re
+import string
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from armrag.errors import InputError, refuse_rows
+from armrag.readers.fields import assign, plain
+from armrag.readers.json_rows import Row, json_rows
+from armrag.readers.tables import NoHeaderError, delimited_rows, workbook_rows
+from armrag.readers.text import decode, read_bytes
+from armrag.records import Problem, Reference
+
+MAX_TEXT_CHARACTERS = 1_000_000
+_GSM8K_ENDING = re.compile(r"(?:^|\s)####[ \t]*([^\n#]+)\Z")
+_DECIMAL_COMMA = re.compile(r"-?\d[\d.]*,(?:\d{1,2}|\d{4,})")
+_EITHER_WAY = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+
+
+@dataclass(frozen=True)
+class ProblemFile:
+    """A file of problems, and how to read it where that cannot be told from the file."""
+
+    path: str | PathLike[str]
+    _: KW_ONLY
+    fields: Mapping[str, str] = field(default_factory=dict)
+    """The field for any of: question, answer, rationale, output."""
+    sheet: str | None = None
+    encoding: str | None = None
+    limit: int | None = None
+    """Only the first so many rows."""
+    sample: int | None = None
+    """Only so many rows, drawn with `seed`, in the order drawn."""
+    seed: int = 0
+
+    @property
+    def source(self) -> str:
+        """The file's name, whatever the working directory."""
+        return "stdin" if str(self.path) == "-" else str(Path(self.path).expanduser().resolve())
+
+    def read(
+        self, needs: Sequence[str] = ("question", "answer"), likely: Sequence[str] = ()
+    ) -> list[Problem]:
+        """Every problem. Raises, naming the lines, unless each row has all that `needs` names."""
+        return self.problems(self.rows(needs), needs, likely)
+
+    def rows(self, needs: Sequence[str]) -> list[Row]:
+        """The chosen rows, before their fields are given roles."""
+        rows = self._all_rows(needs)[: self.limit]
+        if self.sample is None:
+            return rows
+        return random.Random(self.seed).sample(rows, min(self.sample, len(rows)))
+
+    def _all_rows(self, needs: Sequence[str]) -> list[Row]:
+        def is_header(names: Iterable[str]) -> bool:
+            try:
+                return set(needs) <= set(self._roles(names, needs, ()))
+            except InputError:
+                return True  # the ambiguity is reported once the rows are read
+
+        path, name = Path(self.path).expanduser(), str(self.path)
+        data = read_bytes(path)
+        if data.startswith(b"\xd0\xcf\x11\xe0"):
+            raise InputError(f"{name} is an old or locked workbook. Save it as plain .xlsx or CSV.")
+        try:
+            if data.startswith(b"PK\x03\x04"):
+                return workbook_rows(data, name, is_header, self.sheet)
+            text = decode(data, name, self.encoding)
+            is_table = path.suffix.lower() in {".csv", ".tsv"} and not re.match(r'\s*{\s*"', text)
+            is_json = path.suffix.lower() in {".json", ".jsonl"} or re.match(r"\s*[\[{]", text)
+            if not text.strip() or (is_json and not is_table):
+                return json_rows(text, name, is_header)
+            return delimited_rows(text, name, is_header)
+        except NoHeaderError as error:
+            found = self._roles(error.found, needs, ())
+            missing = next((role for role in needs if role not in found), needs[0])
+            raise InputError(f"{name}: {self._no_field(missing, error.found)}.") from None
+
+    def problems(
+        self, rows: Sequence[Row], needs: Sequence[str], likely: Sequence[str] = ()
+    ) -> list[Problem]:
+        """The problems in some rows. A reply to grade is kept as the metadata `output`."""
+        problems, faults, source = [], [], self.source
+        # Roles are given once, so that a row which lacks a field is not read by another.
+        names = {plain(key): key for _, row in rows if isinstance(row, dict) for key in row}
+        try:
+            roles = self._roles(names.values(), needs, likely)
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}") from None
+        for role in (*needs, *self.fields):
+            if names and role not in roles:
+                fault = self._no_field(role, names.values())
+                raise InputError(f"{self.path}, line {rows[0][0]}: {fault}.")
+        for line, row in rows:
+            try:
+                problems.append(_problem(row, roles, needs, source, line))
+            except ValueError as error:
+                faults.append(f"{self.path}, line {line}: {error}")
+        refuse_rows(faults or self._ambiguous_numbers(problems))
+        if not problems:
+            raise InputError(f"{self.path} has no rows. Give it one row for each problem.")
+        return problems
+
+    def _roles(
+        self, names: Iterable[str], needs: Sequence[str], likely: Sequence[str]
+    ) -> dict[str, str]:
+        # A row to grade needs no question, so there `query` or `text` is not taken for one first.
+        order = ["output", "answer", "question"] if "output" in needs else ["question", "answer"]
+        return assign(names, [*order, "rationale"], self.fields, likely)
+
+    def _no_field(self, role: str, names: Iterable[str]) -> str:
+        seen = ", ".join(repr(name[:30]) for name in list(names)[:12] if name)
+        return (
+            f"no field is called {self.fields.get(role, role)!r} (found {seen or 'none'}). "
+            f"Add a header row, or name the field with --{role}-field"
+        )
+
+    def _ambiguous_numbers(self, problems: Sequence[Problem]) -> list[str]:
+        answers = {problem.line: str(problem.answer) for problem in problems}
+        if not any(map(_DECIMAL_COMMA.fullmatch, answers.values())):
+            return []
+        return [
+            f"{self.path}, line {line}: other answers use a decimal comma, so {answer} could be "
+            "either thousands or a decimal; drop the separator, or add a final 0 to the decimal"
+            for line, answer in answers.items()
+            if _EITHER_WAY.fullmatch(answer)
+        ]
+
+
+def _problem(
+    row: object, roles: Mapping[str, str], needs: Sequence[str], source: str, line: int
+) -> Problem:
+    if not isinstance(row, dict):
+        raise ValueError("the row is not an object with named fields")
+    keys = {plain(key): key for key in row}
+    rest = dict(row)
+    values = {
+        role: rest.pop(name if name in row else keys.get(plain(name)), None)
+        for role, name in roles.items()
+    }
+    choices = rest.pop(keys.get("choices") or keys.get("options"), None)
+    question = _question(values.get("question"), choices)
+    answer, rationale = _answer(values.get("answer")), _text(values.get("rationale"))
+    if isinstance(answer, str) and (ending := _GSM8K_ENDING.search(answer)):
+        answer, rationale = ending[1].strip(), rationale or (answer[: ending.start()] and answer)
+    if answer and isinstance(imports := rest.pop(keys.get("testimports"), None), list):
+        answer = (*map(_text, imports), *([answer] if isinstance(answer, str) else answer))
+    for role, value in (("question", question), ("answer", answer)):
+        if role in needs and not value:
+            raise ValueError(f"the {role} is empty")
+    metadata = rest.pop("metadata") if isinstance(rest.get("metadata"), dict) else {}
+    metadata |= {key: value for key, value in rest.items() if value not in (None, "")}
+    if "output" in needs:
+        if not any(plain(key) == plain(roles["output"]) for key in row):
+            raise ValueError("the output is missing")
+        metadata["output"] = _text(values["output"])
+    return Problem(question, answer, rationale, metadata, source, line)
+
+
+def _text(value: object) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise ValueError(f"a field is over {MAX_TEXT_CHARACTERS:,} characters")
+    return "" if value is None else text.strip()
+
+
+def _answer(value: object) -> Reference:
+    if isinstance(value, list):
+        return tuple(filter(None, map(_text, value)))
+    return _text(value)
+
+
+def _question(value: Any, choices: Any) -> str:
+    """The question, followed by its options if they stand in a field of their own."""
+    if isinstance(value, dict) and "stem" in value:
+        value, choices = value["stem"], value.get("choices")
+    if isinstance(value, dict | list):
+        raise ValueError("the question is not text")
+    if isinstance(choices, dict):
+        by_column = isinstance(choices.get("text"), list)
+        choices = choices["text"] if by_column else list(choices.values())
+    if isinstance(choices, list):
+        texts = (item.get("text") if isinstance(item, dict) else item for item in choices)
+        pairs = zip(string.ascii_uppercase, texts, strict=False)
+        choices = "\n".join(f"({letter}) {_text(text)}" for letter, text in pairs)
+    return f"{_text(value)}\n{_text(choices)}".strip() if _text(value) else ""

@@ -1,0 +1,221 @@
+"""The values that pass between layers."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Vectors: TypeAlias = "NDArray[np.float32]"
+Kind = Literal["rationale", "passage"]
+Status = Literal["pending", "active", "retired"]
+Origin = Literal["attempt", "rationalized", "reference", "imported", "feedback"]
+Reference = str | tuple[str, ...]
+"""A problem's right answer: one text, or several (alternatives, or a program's tests)."""
+
+
+class Message(TypedDict):
+    """One turn of a chat."""
+
+    role: str
+    content: str
+
+
+def digest(*parts: object) -> str:
+    """A stable name for some JSON values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def problem_key(question: str, context: Sequence[Message] = ()) -> str:
+    """What two statements of one problem share, whatever their case and spacing."""
+    return digest(" ".join(question.casefold().split()), list(context))
+
+
+def alternatives(reference: Reference) -> tuple[str, ...]:
+    """A reference as a tuple, whether it holds one text or several."""
+    return (reference,) if isinstance(reference, str) else tuple(reference)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A question, with its right answer and perhaps a worked solution."""
+
+    question: str
+    answer: Reference = ""
+    rationale: str = ""
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    source: str = ""
+    line: int | None = None
+
+    @property
+    def place(self) -> str:
+        """Where to find this problem, for messages."""
+        return (
+            f"{self.source}, line {self.line}"
+            if self.source and self.line
+            else repr(self.question[:60])
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """One thing remembered: a solved problem (a rationale) or part of a document (a passage)."""
+
+    id: str = ""
+    kind: Kind = "rationale"
+    text: str = ""
+    source: str = ""
+    question: str = ""
+    rationale: str = ""
+    answer: Reference = ""
+    context: tuple[Message, ...] = ()
+    title: str = ""
+    page: int | None = None
+    heading: str = ""
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    origin: Origin = "imported"
+    model: str = ""
+    verifier: str = ""
+    created: str = ""
+    status: Status = "active"
+    helped: int = 0
+    hurt: int = 0
+
+    def __post_init__(self) -> None:
+        # The id comes from the content, which is why adding twice stores once.
+        if self.kind == "rationale":
+            object.__setattr__(self, "text", f"{self.question}\n\n{self.rationale}")
+            name = digest(self.problem, self.rationale.strip(), self.answer)
+        else:
+            name = digest(self.source, self.title, self.page, self.heading, self.text)
+        object.__setattr__(self, "id", name)
+
+    @property
+    def problem(self) -> str:
+        """Shared by all rationales for one problem. A passage stands alone."""
+        return problem_key(self.question, self.context) if self.kind == "rationale" else self.id
+
+    @property
+    def searched(self) -> str:
+        """The text that a query is compared with."""
+        if self.kind == "rationale":
+            return self.question
+        return "\n".join(filter(None, (self.title, self.heading, self.text)))
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields that apply to this kind of entry."""
+        unused = {
+            "rationale": ("title", "page", "heading"),
+            "passage": ("question", "rationale", "answer", "context"),
+        }[self.kind]
+        return {name: value for name, value in asdict(self).items() if name not in unused}
+
+
+@dataclass(frozen=True)
+class Hit:
+    """An entry that a retriever found. Scores compare only within one retriever."""
+
+    entry: Entry
+    score: float
+
+    def to_json(self) -> dict[str, Any]:
+        """The entry, with its score."""
+        return {**self.entry.to_json(), "score": self.score}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a model is asked. `on_text`, if given, receives the reply piece by piece."""
+
+    messages: Sequence[Message]
+    temperature: float = 0.0
+    seed: int = 0
+    on_text: Callable[[str], None] | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a model wrote. `cut_off` means that it was stopped before it had finished."""
+
+    text: str
+    cut_off: bool = False
+    prompt_tokens: int = 0
+    output_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Call:
+    """A finished model call, kept so that an interrupted run need not repeat it."""
+
+    key: str
+    problem: str
+    prompt: str
+    """A digest of the prompt."""
+    hints: tuple[str, ...]
+    reply: Reply
+    seconds: float
+    settled: bool = False
+    """The reply has been judged and its text dropped."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fingerprint:
+    """An encoder, known by the vectors that it gives one fixed text as a query and a passage."""
+
+    name: str
+    floor: float
+    """The cosine below which this encoder's texts are unrelated."""
+    query_probe: Vectors
+    passage_probe: Vectors
+
+    def matches(self, other: "Fingerprint") -> bool:
+        """True for one model under two names or runtimes. Hosted models must share a name too."""
+        hosted = self.name.startswith("openai:") and other.name.startswith("openai:")
+        pairs = ((self.query_probe, other.query_probe), (self.passage_probe, other.passage_probe))
+        return not (hosted and self.name != other.name) and all(
+            a.shape == b.shape and (a - b) @ (a - b) <= 1e-3 * (a @ a) for a, b in pairs
+        )
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Right (True), wrong (False) or could not check (None), with the answer that was read."""
+
+    correct: bool | None
+    extracted: str | None = None
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A reply, its short answer, and what it drew on."""
+
+    question: str
+    text: str
+    answer: str | None
+    sources: tuple[Hit, ...]
+    prompt: tuple[Message, ...]
+    notes: tuple[str, ...] = ()
+    cut_off: bool = False
+    prompt_tokens: int = 0
+    output_tokens: int = 0
+
+    def to_json(self, *, with_prompt: bool = False) -> dict[str, Any]:
+        """The answer as JSON values."""
+        values = vars(self) | {"sources": [hit.to_json() for hit in self.sources]}
+        return {name: value for name, value in values.items() if with_prompt or name != "prompt"}
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a long job has come."""
+
+    stage: str
+    done: int
+    total: int
+    solved: int = 0
+    tokens: int = 0

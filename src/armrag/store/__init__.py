@@ -1,0 +1,19 @@
+"""Where entries are kept."""
+
+from os import PathLike, fspath
+from pathlib import Path
+
+from armrag.errors import InputError
+from armrag.store.base import Scope, Store
+from armrag.store.sqlite import SqliteStore
+
+__all__ = ["Scope", "Store", "open_store"]
+
+
+def open_store(place: str | PathLike[str], collection: str) -> Store:
+    """One collection of the memory at `place`."""
+    if "://" in fspath(place) or not fspath(place):
+        raise InputError("A memory is a SQLite file. Give --memory a path, such as armrag.db.")
+    if not collection.strip() or not collection.isprintable() or len(collection) > 200:
+        raise InputError("Give --collection a name of 1 to 200 printable characters.")
+    return SqliteStore(Path(place).expanduser().resolve(), collection)

@@ -1,0 +1,78 @@
+"""What a database must do to hold a memory."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from armrag.records import Call, Entry, Fingerprint, Hit, Kind, Status, Vectors
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which of a collection's active entries a search may return."""
+
+    kind: Kind | None = None
+    where: Mapping[str, object] = field(default_factory=dict)
+
+
+class Store(Protocol):
+    """One collection of a database. Every method is safe from any thread or process.
+
+    Searches return at most one entry for each problem.
+    """
+
+    collection: str
+
+    def collections(self) -> list[str]:
+        """The names of all collections in the same database."""
+
+    def settings(self) -> dict[str, Any]:
+        """What the collection remembers about its task."""
+
+    def update_settings(self, changes: Mapping[str, Any]) -> None:
+        """Change some settings, and keep the rest."""
+
+    def fingerprint(self) -> Fingerprint | None:
+        """The encoder that made the stored vectors."""
+
+    def add(self, entries: Sequence[Entry], vectors: Vectors, encoder: Fingerprint) -> int:
+        """Store those entries that are new, all or none, and return their number."""
+
+    def replace_vectors(self, vectors: Mapping[str, Vectors], encoder: Fingerprint) -> bool:
+        """Swap in another encoder's vectors, by id. Changes nothing unless all are given."""
+
+    def get(self, ids: Sequence[str]) -> list[Entry]:
+        """Those of the entries that exist."""
+
+    def vectors(self, ids: Sequence[str]) -> dict[str, Vectors]:
+        """The vectors of those of the entries that exist."""
+
+    def entries(self, *, problem: str | None = None, source: str | None = None) -> Iterator[Entry]:
+        """Entries of any status, oldest first."""
+
+    def counts(self) -> list[tuple[Kind, Status, str, int]]:
+        """How many entries there are of each kind, status and origin."""
+
+    def set_status(self, ids: Sequence[str], status: Status) -> None:
+        """Retire or restore entries."""
+
+    def forget(self, ids: Sequence[str]) -> int:
+        """Erase entries, and every reply that may quote them, from the files."""
+
+    def nearest(self, vector: Vectors, k: int, scope: Scope) -> list[Hit]:
+        """The best entries by exact inner product."""
+
+    def matching(self, text: str, k: int, scope: Scope) -> list[Hit]:
+        """The best entries by BM25, among those that share a word with `text`."""
+
+    def sample(self, seed: int, k: int, scope: Scope) -> list[Hit]:
+        """Entries drawn at random."""
+
+    def call(self, key: str) -> Call | None:
+        """A finished model call."""
+
+    def save_call(self, call: Call) -> None:
+        """Record a finished model call."""
+
+    def close(self) -> None:
+        """Release the connection."""

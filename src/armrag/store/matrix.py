@@ -1,0 +1,59 @@
+"""A collection's active vectors, held in memory for exact search."""
+
+import sqlite3
+
+import numpy as np
+from numpy.typing import NDArray
+
+from armrag.records import Vectors
+from armrag.store.rows import from_blob
+
+
+class Matrix:
+    """A cache. The collection's counters say when any process has made it stale."""
+
+    def __init__(self, collection: str) -> None:
+        self._collection = collection
+        self._counters = (-1, -1)
+        self._clear()
+
+    def _clear(self) -> None:
+        self.positions: NDArray[np.int64] = np.empty(0, np.int64)
+        self.kinds: NDArray[np.str_] = np.empty(0, np.str_)
+        self.problems: list[str] = []
+        self._room: Vectors = np.empty((0, 0), np.float32)
+
+    @property
+    def vectors(self) -> Vectors:
+        """One row for each of `positions`."""
+        return self._room[: len(self.positions)]
+
+    def refresh(self, db: sqlite3.Connection) -> None:
+        """Read what was added, or everything if anything else changed."""
+        query = "SELECT changes, rewrites FROM collections WHERE name = ?"
+        changes, rewrites = db.execute(query, [self._collection]).fetchone() or (0, 0)
+        if (changes, rewrites) == self._counters:
+            return
+        if rewrites != self._counters[1]:
+            self._clear()
+        rows = db.execute(
+            "SELECT position, kind, problem, vector FROM entries "
+            "WHERE +collection = ? AND status = 'active' AND position > ? ORDER BY position",
+            [self._collection, int(self.positions[-1]) if len(self.positions) else 0],
+        ).fetchall()
+        if rows:
+            positions, kinds, problems, blobs = zip(*rows, strict=True)
+            self._append(from_blob(b"".join(blobs)).reshape(len(rows), -1))
+            self.positions = np.concatenate([self.positions, positions])
+            self.kinds = np.concatenate([self.kinds, kinds])
+            self.problems += problems
+        self._counters = (changes, rewrites)
+
+    def _append(self, new: Vectors) -> None:
+        used = len(self.positions)
+        if used + len(new) > len(self._room):
+            room = np.empty((2 * used + len(new), new.shape[1]), np.float32)
+            if used:
+                room[:used] = self.vectors
+            self._room = room
+        self._room[used : used + len(new)] = new

@@ -1,0 +1,75 @@
+"""The schema, as numbered steps. Append a step to change it; never edit a released one."""
+
+APPLICATION_ID = int.from_bytes(b"ARMR")
+
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        """CREATE TABLE collections (
+            name TEXT PRIMARY KEY,
+            settings TEXT NOT NULL DEFAULT '{}',  -- instructions, verifier, retriever, k, floor
+            encoder TEXT,
+            encoder_floor REAL,
+            query_probe BLOB,  -- each encoder's vector for one fixed text: its fingerprint
+            passage_probe BLOB,
+            changes INTEGER NOT NULL DEFAULT 0,  -- rises with every write to the entries
+            rewrites INTEGER NOT NULL DEFAULT 0  -- rises with those that are not mere additions
+        )""",
+        """CREATE TABLE entries (
+            position INTEGER PRIMARY KEY AUTOINCREMENT,
+            collection TEXT NOT NULL REFERENCES collections,
+            id TEXT NOT NULL,
+            kind TEXT NOT NULL,
+            problem TEXT NOT NULL,
+            status TEXT NOT NULL,
+            source TEXT NOT NULL,
+            origin TEXT NOT NULL,
+            model TEXT NOT NULL,
+            verifier TEXT NOT NULL,
+            created TEXT NOT NULL,
+            helped INTEGER NOT NULL,
+            hurt INTEGER NOT NULL,
+            metadata TEXT NOT NULL,
+            question TEXT NOT NULL,
+            answer TEXT NOT NULL,
+            context TEXT NOT NULL,
+            title TEXT NOT NULL,
+            page INTEGER,
+            heading TEXT NOT NULL,
+            body TEXT NOT NULL,  -- a rationale's reasoning, or a passage's text
+            vector BLOB NOT NULL,  -- little-endian float32
+            UNIQUE (collection, id)
+        )""",
+        "CREATE INDEX entries_by_problem ON entries (collection, problem)",
+        "CREATE INDEX entries_by_source ON entries (collection, source)",
+        """CREATE VIRTUAL TABLE keywords USING fts5(
+            terms, tokenize = "porter unicode61 remove_diacritics 2 categories 'L* N* M* Co'"
+        )""",
+        """CREATE TABLE documents (
+            collection TEXT NOT NULL REFERENCES collections,
+            source TEXT NOT NULL,
+            content_hash TEXT NOT NULL,
+            PRIMARY KEY (collection, source)
+        )""",
+        """CREATE TABLE fitted (
+            collection TEXT NOT NULL REFERENCES collections,
+            retriever TEXT NOT NULL,
+            changes INTEGER NOT NULL,  -- the collection's counter when it was fitted
+            parameters BLOB NOT NULL,
+            PRIMARY KEY (collection, retriever)
+        )""",
+        """CREATE TABLE calls (
+            collection TEXT NOT NULL REFERENCES collections,
+            key TEXT NOT NULL,
+            problem TEXT NOT NULL,
+            prompt TEXT NOT NULL,  -- a digest
+            hints TEXT NOT NULL,  -- the ids of the entries that the reply may quote
+            text TEXT NOT NULL,
+            cut_off INTEGER NOT NULL,
+            prompt_tokens INTEGER NOT NULL,
+            output_tokens INTEGER NOT NULL,
+            seconds REAL NOT NULL,
+            settled INTEGER NOT NULL,
+            PRIMARY KEY (collection, key)
+        )""",
+    ),
+)

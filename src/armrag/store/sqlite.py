@@ -1,0 +1,260 @@
+"""A collection in a SQLite file."""
+
+import json
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from armrag.errors import InputError
+from armrag.records import Call, Entry, Fingerprint, Hit, Kind, Reply, Status, Vectors
+from armrag.store.base import Scope
+from armrag.store.connection import Connection
+from armrag.store.matrix import Matrix
+from armrag.store.rows import condition, from_blob, from_row, to_blob, to_json, to_row
+from armrag.store.terms import terms
+
+_GIVEN = "collection = ? AND id IN (SELECT value FROM json_each(?))"
+_PAGE = 500
+_MOST_QUERY_TERMS = 512
+
+
+class SqliteStore:
+    """The `Store` that lives in one file."""
+
+    def __init__(self, path: Path, collection: str) -> None:
+        self.collection = collection
+        self._connection = Connection(path)
+        self._matrix = Matrix(collection)
+
+    def collections(self) -> list[str]:
+        return [name for (name,) in self._read("SELECT name FROM collections ORDER BY name")]
+
+    def settings(self) -> dict[str, Any]:
+        rows = self._read("SELECT settings FROM collections WHERE name = ?", self.collection)
+        return dict(json.loads(rows[0][0])) if rows else {}
+
+    def update_settings(self, changes: Mapping[str, Any]) -> None:
+        with self._connection.writing() as db:
+            self._create(db)
+            db.execute(
+                "UPDATE collections SET settings = json_patch(settings, ?) WHERE name = ?",
+                [to_json(dict(changes)), self.collection],
+            )
+
+    def fingerprint(self) -> Fingerprint | None:
+        with self._connection.reading() as db:
+            return self._fingerprint(db)
+
+    def add(self, entries: Sequence[Entry], vectors: Vectors, encoder: Fingerprint) -> int:
+        with self._connection.writing() as db:
+            self._create(db)
+            if (stored := self._fingerprint(db)) is None:
+                self._set_fingerprint(db, encoder)
+            elif not stored.matches(encoder):
+                raise InputError(
+                    f"Another process has just encoded this collection with {stored.name}, and "
+                    f"this one uses {encoder.name}. Start it again."
+                )
+            added = 0
+            for entry, vector in zip(entries, vectors, strict=True):
+                row = to_row(entry) | {"collection": self.collection, "vector": to_blob(vector)}
+                inserted = db.execute(
+                    f"INSERT INTO entries ({', '.join(row)}) VALUES ({', '.join('?' * len(row))}) "
+                    "ON CONFLICT DO NOTHING",
+                    list(row.values()),
+                )
+                if inserted.rowcount:
+                    added += 1
+                    db.execute(
+                        "INSERT INTO keywords (rowid, terms) VALUES (?, ?)",
+                        [inserted.lastrowid, " ".join(terms(entry.searched))],
+                    )
+            self._count_change(db, rewrite=False)
+        return added
+
+    def replace_vectors(self, vectors: Mapping[str, Vectors], encoder: Fingerprint) -> bool:
+        with self._connection.writing() as db:
+            self._create(db)
+            ids = db.execute("SELECT id FROM entries WHERE collection = ?", [self.collection])
+            if any(name not in vectors for (name,) in ids.fetchall()):
+                return False
+            db.executemany(
+                "UPDATE entries SET vector = ? WHERE collection = ? AND id = ?",
+                ((to_blob(vector), self.collection, name) for name, vector in vectors.items()),
+            )
+            self._set_fingerprint(db, encoder)
+            self._count_change(db, rewrite=True)
+        return True
+
+    def get(self, ids: Sequence[str]) -> list[Entry]:
+        rows = self._read(f"SELECT * FROM entries WHERE {_GIVEN}", *self._given(ids))
+        return list(map(from_row, rows))
+
+    def vectors(self, ids: Sequence[str]) -> dict[str, Vectors]:
+        rows = self._read(f"SELECT id, vector FROM entries WHERE {_GIVEN}", *self._given(ids))
+        return {name: from_blob(blob) for name, blob in rows}
+
+    def entries(self, *, problem: str | None = None, source: str | None = None) -> Iterator[Entry]:
+        narrowed = {k: v for k, v in (("problem", problem), ("source", source)) if v is not None}
+        # A plus sign keeps SQLite from using an index that would need sorting for each page.
+        wanted = "".join(f"{column} = ? AND " for column in narrowed) or "+"
+        query = (
+            f"SELECT * FROM entries WHERE {wanted}collection = ? AND position > ? "
+            f"ORDER BY position LIMIT {_PAGE}"
+        )
+        after = 0
+        while rows := self._read(query, *narrowed.values(), self.collection, after):
+            yield from map(from_row, rows)
+            after = rows[-1]["position"]
+
+    def counts(self) -> list[tuple[Kind, Status, str, int]]:
+        rows = self._read(
+            "SELECT kind, status, origin, count(*) FROM entries WHERE collection = ? "
+            "GROUP BY 1, 2, 3",
+            self.collection,
+        )
+        return list(map(tuple, rows))
+
+    def set_status(self, ids: Sequence[str], status: Status) -> None:
+        with self._connection.writing() as db:
+            db.execute(f"UPDATE entries SET status = ? WHERE {_GIVEN}", [status, *self._given(ids)])
+            self._count_change(db, rewrite=True)
+
+    def forget(self, ids: Sequence[str]) -> int:
+        given = self._given(ids)
+        with self._connection.writing() as db:
+            db.execute(
+                f"""DELETE FROM calls WHERE collection = ? AND (
+                    problem IN (SELECT problem FROM entries WHERE {_GIVEN})
+                    OR EXISTS (SELECT 1 FROM json_each(hints)
+                               WHERE value IN (SELECT value FROM json_each(?))))""",
+                [self.collection, *given, given[1]],
+            )
+            db.execute(
+                f"DELETE FROM keywords WHERE rowid IN (SELECT position FROM entries WHERE {_GIVEN})",
+                given,
+            )
+            forgotten = db.execute(f"DELETE FROM entries WHERE {_GIVEN}", given).rowcount
+            # A deletion only adds tombstones to the keyword index, and they spell out the words.
+            db.execute("INSERT INTO keywords (keywords) VALUES ('rebuild')")
+            self._count_change(db, rewrite=True)
+        self._connection.scrub()
+        return forgotten
+
+    def nearest(self, vector: Vectors, k: int, scope: Scope) -> list[Hit]:
+        return self._best(lambda matrix: matrix @ vector, k, scope)
+
+    def sample(self, seed: int, k: int, scope: Scope) -> list[Hit]:
+        return self._best(
+            lambda m: np.random.default_rng(seed).random(len(m), np.float32), k, scope
+        )
+
+    def matching(self, text: str, k: int, scope: Scope) -> list[Hit]:
+        words = list(dict.fromkeys(terms(text)))[:_MOST_QUERY_TERMS]
+        if not words:
+            return []
+        clause, values = condition(self.collection, scope)
+        with self._connection.reading() as db:
+            ranked = db.execute(
+                "SELECT position, problem, -bm25(keywords) AS score "
+                "FROM keywords JOIN entries ON position = keywords.rowid "
+                f"WHERE keywords MATCH ? AND {clause} ORDER BY score DESC, position",
+                [" OR ".join(f'"{word}"' for word in words), *values],
+            )
+            try:
+                return _first_of_each_problem(db, ranked, k)
+            finally:
+                ranked.close()
+
+    def call(self, key: str) -> Call | None:
+        query = "SELECT * FROM calls WHERE collection = ? AND key = ?"
+        for row in self._read(query, self.collection, key):
+            cut_off, settled = bool(row["cut_off"]), bool(row["settled"])
+            reply = Reply(row["text"], cut_off, row["prompt_tokens"], row["output_tokens"])
+            hints = tuple(json.loads(row["hints"]))
+            return Call(key, row["problem"], row["prompt"], hints, reply, row["seconds"], settled)
+        return None
+
+    def save_call(self, call: Call) -> None:
+        reply = call.reply
+        with self._connection.writing() as db:
+            self._create(db)
+            query = f"SELECT count(*) FROM entries WHERE {_GIVEN}"
+            if db.execute(query, self._given(call.hints)).fetchone()[0] < len(call.hints):
+                return  # a hint was forgotten while the model wrote
+            db.execute(
+                "INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                [
+                    self.collection, call.key, call.problem, call.prompt, to_json(call.hints),
+                    reply.text, reply.cut_off, reply.prompt_tokens, reply.output_tokens,
+                    call.seconds, call.settled,
+                ],
+            )  # fmt: skip
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _read(self, query: str, *values: object) -> list[sqlite3.Row]:
+        with self._connection.reading() as db:
+            return db.execute(query, values).fetchall()
+
+    def _given(self, ids: Sequence[str]) -> list[str]:
+        return [self.collection, to_json(list(ids))]
+
+    def _best(self, score: Callable[[Vectors], Vectors], k: int, scope: Scope) -> list[Hit]:
+        matrix = self._matrix
+        with self._connection.reading() as db:
+            matrix.refresh(db)
+            if not len(matrix.positions):
+                return []
+            scores = score(matrix.vectors)
+            allowed = matrix.kinds == scope.kind if scope.kind else np.ones(len(scores), bool)
+            if scope.where:
+                clause, values = condition(self.collection, scope)
+                rows = db.execute(f"SELECT position FROM entries WHERE {clause}", values)
+                allowed &= np.isin(matrix.positions, [position for (position,) in rows])
+            candidates = np.flatnonzero(allowed)
+            order = candidates[np.argsort(-scores[candidates], kind="stable")]
+            ranked = ((int(matrix.positions[i]), matrix.problems[i], scores[i]) for i in order)
+            return _first_of_each_problem(db, ranked, k)
+
+    def _create(self, db: sqlite3.Connection) -> None:
+        db.execute("INSERT OR IGNORE INTO collections (name) VALUES (?)", [self.collection])
+
+    def _count_change(self, db: sqlite3.Connection, *, rewrite: bool) -> None:
+        db.execute(
+            "UPDATE collections SET changes = changes + 1, rewrites = rewrites + ? WHERE name = ?",
+            [rewrite, self.collection],
+        )
+
+    def _fingerprint(self, db: sqlite3.Connection) -> Fingerprint | None:
+        row = db.execute(
+            "SELECT encoder, encoder_floor, query_probe, passage_probe FROM collections "
+            "WHERE name = ? AND encoder IS NOT NULL",
+            [self.collection],
+        ).fetchone()
+        return Fingerprint(row[0], row[1], from_blob(row[2]), from_blob(row[3])) if row else None
+
+    def _set_fingerprint(self, db: sqlite3.Connection, encoder: Fingerprint) -> None:
+        probes = map(to_blob, (encoder.query_probe, encoder.passage_probe))
+        db.execute(
+            "UPDATE collections SET encoder = ?, encoder_floor = ?, query_probe = ?, "
+            "passage_probe = ? WHERE name = ?",
+            [encoder.name, encoder.floor, *probes, self.collection],
+        )
+
+
+def _first_of_each_problem(
+    db: sqlite3.Connection, ranked: Iterable[tuple[int, str, float]], k: int
+) -> list[Hit]:
+    hits: dict[str, Hit] = {}
+    for position, problem, score in ranked:
+        if len(hits) >= k:
+            break
+        if problem not in hits:
+            row = db.execute("SELECT * FROM entries WHERE position = ?", [position]).fetchone()
+            hits[problem] = Hit(from_row(row), float(score))
+    return list(hits.values())

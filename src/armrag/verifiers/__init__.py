@@ -1,0 +1,55 @@
+"""Verifiers decide what is worth remembering."""
+
+from collections.abc import Callable
+from typing import Any
+
+from armrag.errors import InputError
+from armrag.verifiers.base import Verifier
+from armrag.verifiers.choice import ChoiceVerifier
+from armrag.verifiers.code import CodeVerifier
+from armrag.verifiers.custom import FunctionVerifier, load_function
+from armrag.verifiers.exact import ExactVerifier
+from armrag.verifiers.numeric import NumericVerifier
+from armrag.verifiers.symbolic import MathVerifier
+
+__all__ = ["Verifier", "VerifierLike", "open_verifier", "remembered_verifier"]
+
+VerifierLike = str | Verifier | Callable[..., Any]
+
+_PLAIN: dict[str, Callable[[], Verifier]] = {
+    "numeric": NumericVerifier,
+    "exact": ExactVerifier,
+    "choice": ChoiceVerifier,
+    "math": MathVerifier,
+    "tests": CodeVerifier,
+}
+_CHOICES = f"{', '.join(_PLAIN)}, sql:FILE, sql:postgresql://… or python:module:function"
+
+
+def open_verifier(verifier: VerifierLike) -> Verifier:
+    """The verifier that the user names or passes."""
+    if isinstance(verifier, Verifier):
+        return verifier
+    if not isinstance(verifier, str):
+        return FunctionVerifier(verifier)
+    if verifier in _PLAIN:
+        return _PLAIN[verifier]()
+    if verifier.startswith("python:"):
+        return load_function(verifier)
+    if verifier.startswith("sql:"):
+        from armrag.verifiers.sql.verifier import SqlVerifier
+
+        return SqlVerifier(verifier.removeprefix("sql:"))
+    # Whatever follows a colon may be an address with a password in it.
+    raise InputError(f"There is no verifier {verifier.partition(':')[0]!r}. Use {_CHOICES}.")
+
+
+def remembered_verifier(name: str | None) -> Verifier:
+    """The verifier that a collection recorded. A memory cannot make armrag run code."""
+    if not name:
+        raise InputError(f"Say how to check answers with --verifier: {_CHOICES}.")
+    if name == "tests" or name.startswith("python:"):
+        raise InputError(
+            f"This collection's verifier runs code, so name it each time: --verifier {name}"
+        )
+    return open_verifier(name)

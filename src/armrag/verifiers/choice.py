@@ -1,0 +1,74 @@
+"""`choice`: the reply picks the right option of a multiple-choice question."""
+
+import re
+
+from armrag.records import Problem, Verdict, alternatives
+from armrag.verifiers.base import Verifier
+from armrag.verifiers.exact import normalise
+from armrag.verifiers.spans import marked_answers
+
+_OPTION = re.compile(r"(?:^[ \t]*\(?|(?<=\s)\(?)([A-Z]|(?<=\()[a-z]|^[a-z])[).:][ \t]+", re.M)
+_DECORATION = re.compile(r"\\text\w*|[*_`$\"{}]")
+_LEADING = re.compile(
+    r"(?i:(?:option|choice|letter) )?"
+    r"(?:[(\[]([A-Za-z])[)\]]|([A-Za-z])(?=[.):,](?!\w)|$)|([B-HJ-Z]|A(?= (?:[-(]|because|is|or)))\b)"
+)
+_MENTIONED = re.compile(r"\(([A-Za-z])\)|(?i:option|choice) ([A-Z])\b|(?<![\w(])([A-Z])\)")
+_ANOTHER = re.compile(r"[.)]? ?(?:,|/|&|\bor\b|\band\b) ?(?:option )?\(?[A-HJ-Z]\b")
+
+
+class ChoiceVerifier(Verifier):
+    """Reads an option's letter or its text. A reply that picks two is wrong."""
+
+    name = "choice"
+    guidance = 'Think briefly. End with "The answer is" and the letter of the right option.'
+
+    def bare_reply(self, problem: Problem) -> str:
+        """The answer, in the form that the guidance asks for."""
+        return f"The answer is {super().bare_reply(problem)}."
+
+    def _extract(self, text: str) -> str | None:
+        marked = marked_answers(text)
+        span = _DECORATION.sub("", marked[0] if marked else text).strip()
+        mentioned = {"".join(groups).upper() for groups in _MENTIONED.findall(span)}
+        last_line = span.rpartition("\n")[2].strip()
+        if alone := re.fullmatch(r"\(?([A-Z])[).]?", last_line):
+            return alone[1]
+        if leading := _LEADING.match(span):
+            listed = not marked and len(_options(span)) > 1
+            if listed or _ANOTHER.match(span, leading.end()):
+                return span
+            return "".join(filter(None, leading.groups())).upper()
+        return mentioned.pop() if len(mentioned) == 1 else span
+
+    def _judge(self, extracted: str, problem: Problem) -> Verdict:
+        if not (wanted := self._references(problem)):
+            return Verdict(None, extracted, self._audit(problem).reason)
+        letter = _letter(extracted, problem.question)
+        return Verdict(letter in wanted, letter or extracted)
+
+    def _audit(self, problem: Problem) -> Verdict:
+        if self._references(problem):
+            return Verdict(True)
+        reason = f"the answer {problem.answer!r:.60} is neither an option's letter nor its text"
+        return Verdict(False, reason=reason)
+
+    def _references(self, problem: Problem) -> set[str]:
+        letters = (
+            _letter(text, problem.question) or _letter(self._extract(text) or "", problem.question)
+            for text in alternatives(problem.answer)
+        )
+        return set(filter(None, letters))
+
+
+def _letter(answer: str, question: str) -> str | None:
+    if re.fullmatch("[A-Za-z]", answer):
+        return answer.upper()
+    return _options(question).get(normalise(answer))
+
+
+def _options(question: str) -> dict[str, str]:
+    """Each option's normalised text, and its letter."""
+    _, *parts = _OPTION.split(question)
+    pairs = zip(parts[::2], parts[1::2], strict=True)
+    return {normalise(text.partition("\n")[0]): letter.upper() for letter, text in pairs}

@@ -1,0 +1,77 @@
+"""`tests`: the reply's Python passes the reference's tests."""
+
+import ast
+import re
+from collections.abc import Hashable
+
+from armrag.records import Problem, Verdict, alternatives
+from armrag.verifiers.base import Verifier
+from armrag.verifiers.sandbox import run_tests
+from armrag.verifiers.spans import fenced_blocks
+
+_DEFINITION = re.compile(r"^(?:def|class|async def|import|from) |^\w+ *=", re.MULTILINE)
+_UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
+
+
+class CodeVerifier(Verifier):
+    """The reference is Python too: assertions, `test_…` functions or a `check(candidate)`."""
+
+    name = "tests"
+    answer_fields = ("testlist", "tests", "test")
+    guidance = "Reply with the complete Python code in one fenced block, without tests."
+
+    def __init__(self, seconds: float = 10) -> None:
+        self._seconds = seconds
+
+    def ballot(self, extracted: str) -> Hashable | None:
+        """The program, without its layout and comments."""
+        try:
+            return ast.dump(ast.parse(extracted))
+        except _UNPARSABLE:
+            return None
+
+    def pose(self, problem: Problem) -> str:
+        """The question, with the first assertion if that shows a name which the question lacks."""
+        for line in _tests(problem).splitlines():
+            if line.startswith("assert"):
+                called = set(re.findall(r"(?<![\w.])(\w+)\(", line))
+                if all(f"{name}(" in problem.question for name in called):
+                    break
+                return f"{problem.question}\nIt should pass this test:\n{line}"
+        return problem.question
+
+    def bare_reply(self, problem: Problem) -> str:
+        """The solution, since tests are no answer."""
+        return problem.rationale
+
+    def _extract(self, text: str) -> str | None:
+        languages = {"", "py", "python", "python3"}
+        blocks = [code for language, code in fenced_blocks(text) if language in languages]
+        # Blocks that only show the code in use are left out; a later definition wins.
+        defining = [code for code in blocks if re.search(r"\b(?:def|class|lambda|import)\b", code)]
+        if blocks:
+            return "\n".join(defining or blocks[-1:]).strip("\n")
+        start = _DEFINITION.search(text)
+        return text[start.start() :] if start else None
+
+    def _judge(self, extracted: str, problem: Problem) -> Verdict:
+        if not (audit := self._audit(problem)).correct:
+            return Verdict(None, extracted, audit.reason)
+        entry_point = str(problem.metadata.get("entry_point", ""))
+        correct, reason = run_tests(extracted, _tests(problem), entry_point, self._seconds)
+        return Verdict(correct, extracted, reason)
+
+    def _audit(self, problem: Problem) -> Verdict:
+        try:
+            tree = ast.parse(_tests(problem))
+        except _UNPARSABLE as error:
+            return Verdict(False, reason=f"its tests are not valid Python ({error})")
+        for node in ast.walk(tree):
+            method = node.attr if isinstance(node, ast.Attribute) else ""
+            if isinstance(node, ast.Assert | ast.Raise) or method.startswith("assert"):
+                return Verdict(True)
+        return Verdict(False, reason="its tests assert nothing")
+
+
+def _tests(problem: Problem) -> str:
+    return "\n".join(alternatives(problem.answer))

@@ -1,0 +1,46 @@
+"""`exact`: the reply's answer is the reference, or one of them, in any case and spacing."""
+
+import re
+import unicodedata
+from collections.abc import Hashable
+
+from armrag.records import Problem, Verdict, alternatives
+from armrag.verifiers.base import Verifier
+from armrag.verifiers.spans import marked_answers
+
+# Punctuation is dropped, except where it changes the meaning: -5, 3.14, 1/2, C#, 5%.
+_MEANINGFUL = re.compile(r"(?<!\w)[-.](?=\d)|(?<=\d)[-./:](?=\d)|(?<=\w)[#%]")
+_DROPPED = re.compile(r"['\u2019`]|(?<=\d),(?=\d{3})|(?<=\b[^\W\d])\.(?=[^\W\d]\b)")
+_ARTICLES = frozenset({"a", "an", "the"})
+
+
+def normalise(text: str) -> str:
+    """Lower case, without punctuation or articles."""
+    text = unicodedata.normalize("NFKC", text).casefold().strip()
+    kept = _DROPPED.sub("", text)
+    words = "".join(
+        " " if unicodedata.category(c)[0] == "P" and not _MEANINGFUL.match(kept, i) else c
+        for i, c in enumerate(kept)
+    ).split()
+    # In "vitamin A", the last word is no article.
+    return " ".join([word for word in words[:-1] if word not in _ARTICLES] + words[-1:]) or text
+
+
+class ExactVerifier(Verifier):
+    """Compares normalised text."""
+
+    name = "exact"
+    guidance = "Reply with the answer alone, and no explanation."
+
+    def ballot(self, extracted: str) -> Hashable | None:
+        """The normalised answer."""
+        return normalise(extracted)
+
+    def _extract(self, text: str) -> str | None:
+        return next(iter(marked_answers(text)), text)
+
+    def _judge(self, extracted: str, problem: Problem) -> Verdict:
+        # A reference is read both as it stands and as a reply, so that it always equals itself.
+        given = alternatives(problem.answer)
+        wanted = {normalise(text) for text in (*given, *filter(None, map(self._extract, given)))}
+        return Verdict(normalise(extracted) in wanted, extracted)

@@ -1,0 +1,1 @@
+"""The SQL verifier and its databases."""
