@@ -21,7 +21,7 @@ class Prompt:
 
     @property
     def messages(self) -> tuple[Message, ...]:
-        """The shared instructions come first, to be cached; the best hint is next to the question."""
+        """The instructions come first, to be cached; the best hint is next to the question."""
         turns = [("system", self.system)] if self.system else []
         for hit in reversed(self.hints):
             solved = Problem(hit.entry.question, hit.entry.answer)

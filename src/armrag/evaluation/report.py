@@ -30,7 +30,7 @@ def render(evaluation: Evaluation) -> str:
     if evaluation.comparisons:
         parts += [
             "<h2>Differences</h2><p><em>Fixed</em> questions are right only in the first arm, and "
-            "<em>broken</em> ones only in the second. p is McNemar's exact test, for each pair alone.",
+            "<em>broken</em> ones only in the second. p is McNemar's exact test of that pair.",
             _table(comparison_table(evaluation)),
         ]
     settings = [[name, str(value)] for name, value in evaluation.settings.items() if value != ""]

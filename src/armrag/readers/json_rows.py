@@ -9,8 +9,8 @@ from typing import Any
 from armrag.errors import InputError
 
 _MAX_DEPTH = 50
-_BLANK = re.compile(r"[\s\ufeff\x1e]*")
-_BETWEEN = re.compile(r"[\s\ufeff\x1e,]*")
+_BLANK = re.compile(r"(?:[\s\ufeff\x1e]|(?://|#).*)*+")
+_BETWEEN = re.compile(r"(?:[\s\ufeff\x1e,]|(?://|#).*)*+")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 Row = tuple[int, Any]

@@ -13,14 +13,14 @@ from typing import Any
 from armrag.errors import InputError, refuse_rows
 from armrag.readers.fields import assign, plain
 from armrag.readers.json_rows import Row, json_rows
+from armrag.readers.numbers import settle_numbers
 from armrag.readers.tables import NoHeaderError, delimited_rows, workbook_rows
 from armrag.readers.text import decode, read_bytes
 from armrag.records import Problem, Reference
 
 MAX_TEXT_CHARACTERS = 1_000_000
 _GSM8K_ENDING = re.compile(r"(?:^|\s)####[ \t]*([^\n#]+)\Z")
-_DECIMAL_COMMA = re.compile(r"-?\d[\d.]*,(?:\d{1,2}|\d{4,})")
-_EITHER_WAY = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_WHOLLY_FENCED = re.compile(r"\A\s*```\w*(\n.*\n)```\s*\Z", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class ProblemFile:
         try:
             if data.startswith(b"PK\x03\x04"):
                 return workbook_rows(data, name, is_header, self.sheet)
-            text = decode(data, name, self.encoding)
+            text = _WHOLLY_FENCED.sub(r"\1", decode(data, name, self.encoding))
             is_table = path.suffix.lower() in {".csv", ".tsv"} and not re.match(r'\s*{\s*"', text)
             is_json = path.suffix.lower() in {".json", ".jsonl"} or re.match(r"\s*[\[{]", text)
             if not text.strip() or (is_json and not is_table):
@@ -102,7 +102,8 @@ class ProblemFile:
                 problems.append(_problem(row, roles, needs, source, line))
             except ValueError as error:
                 faults.append(f"{self.path}, line {line}: {error}")
-        refuse_rows(faults or self._ambiguous_numbers(problems))
+        refuse_rows(faults)
+        problems = settle_numbers(problems, str(self.path))
         if not problems:
             raise InputError(f"{self.path} has no rows. Give it one row for each problem.")
         return problems
@@ -121,17 +122,6 @@ class ProblemFile:
             f"Add a header row, or name the field with --{role}-field"
         )
 
-    def _ambiguous_numbers(self, problems: Sequence[Problem]) -> list[str]:
-        answers = {problem.line: str(problem.answer) for problem in problems}
-        if not any(map(_DECIMAL_COMMA.fullmatch, answers.values())):
-            return []
-        return [
-            f"{self.path}, line {line}: other answers use a decimal comma, so {answer} could be "
-            "either thousands or a decimal; drop the separator, or add a final 0 to the decimal"
-            for line, answer in answers.items()
-            if _EITHER_WAY.fullmatch(answer)
-        ]
-
 
 def _problem(
     row: object, roles: Mapping[str, str], needs: Sequence[str], source: str, line: int
@@ -148,7 +138,8 @@ def _problem(
     question = _question(values.get("question"), choices)
     answer, rationale = _answer(values.get("answer")), _text(values.get("rationale"))
     if isinstance(answer, str) and (ending := _GSM8K_ENDING.search(answer)):
-        answer, rationale = ending[1].strip(), rationale or (answer[: ending.start()] and answer)
+        worked = answer if ending.start() else ""
+        answer, rationale = ending[1].strip(), rationale or worked
     if answer and isinstance(imports := rest.pop(keys.get("testimports"), None), list):
         answer = (*map(_text, imports), *([answer] if isinstance(answer, str) else answer))
     for role, value in (("question", question), ("answer", answer)):
@@ -167,7 +158,7 @@ def _text(value: object) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     if len(text) > MAX_TEXT_CHARACTERS:
         raise ValueError(f"a field is over {MAX_TEXT_CHARACTERS:,} characters")
-    return "" if value is None else text.strip()
+    return "" if value is None else text.replace("\0", "").strip()
 
 
 def _answer(value: object) -> Reference:
@@ -189,4 +180,5 @@ def _question(value: Any, choices: Any) -> str:
         texts = (item.get("text") if isinstance(item, dict) else item for item in choices)
         pairs = zip(string.ascii_uppercase, texts, strict=False)
         choices = "\n".join(f"({letter}) {_text(text)}" for letter, text in pairs)
-    return f"{_text(value)}\n{_text(choices)}".strip() if _text(value) else ""
+    question = f"{_text(value)}\n{_text(choices)}".strip() if _text(value) else ""
+    return question.replace("\xa0", " ")

@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import logging
 import re
 import warnings
 import zipfile
@@ -13,6 +14,10 @@ from typing import Any
 from armrag.errors import InputError
 from armrag.readers.json_rows import Row
 
+_log = logging.getLogger(__name__)
+
+_SPREADSHEET_ERRORS = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
+_TOTAL = re.compile(r"(?:grand )?totals?:?", re.IGNORECASE)
 _HEADER_WITHIN = 100
 _MAX_UNZIPPED_BYTES = 1 << 30
 _MAX_CELL_CHARACTERS = 10_000_000
@@ -123,7 +128,7 @@ def _sheets(data: bytes, name: str) -> dict[str, _Lines]:
 def _shown(cell: Any) -> str:
     """A cell's value as its author meant it."""
     value = cell.value
-    if value is None or cell.data_type == "e":
+    if value is None:
         return ""
     if isinstance(value, bool):
         return str(value).lower()
@@ -156,6 +161,9 @@ def _under_header(lines: _Lines, name: str, *, margin_notes: bool = False) -> li
                 f"{name}, line {line}: this row has {len(cells)} cells, and the header has "
                 f"{width}. Put quotation marks around any cell that holds the separator."
             )
+        cells = ["" if cell in _SPREADSHEET_ERRORS else cell for cell in cells]
         cells += [""] * (width - len(cells))
         rows.append((line, {key: cell for key, cell in zip(header, cells, strict=False) if key}))
+    if rows and _TOTAL.fullmatch(next(filter(None, rows[-1][1].values()), "")):
+        _log.warning("%s, line %d: leaving out the row of totals.", name, rows.pop()[0])
     return rows

@@ -11,6 +11,7 @@ from armrag.errors import InputError
 _log = logging.getLogger(__name__)
 
 MAX_FILE_BYTES = 1 << 30
+_BINARY = re.compile("[\x01-\x08\x0e-\x19]")
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -38,7 +39,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:
-    """Text with \\n line ends. An encoding that had to be guessed is reported."""
+    """Text with plain line ends. An encoding that had to be guessed is reported."""
     encoding = encoding or _encoding(data, name)
     try:
         text = data.decode(encoding)
@@ -50,9 +51,9 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
             f"{name}, line {line}: this is not {encoding} text. Save the file as UTF-8, or name "
             "its encoding with --encoding."
         ) from error
-    if "\0" in text.rstrip("\0"):
+    if "\0" in text and len(_BINARY.findall(text[:10_000])) > 2:
         raise InputError(f"{name} is not a text file. Save it as CSV, JSON Lines or xlsx.")
-    return re.sub("\r+\n|\r", "\n", text).lstrip("\ufeff").rstrip("\0\x1a")
+    return re.sub("\r+\n|\r", "\n", text.replace("\0", "")).lstrip("\ufeff").rstrip("\x1a")
 
 
 def _encoding(data: bytes, name: str) -> str:

@@ -32,7 +32,7 @@ class Connection:
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
-        """All or nothing. It locks at once, since in WAL a reader cannot wait to become a writer."""
+        """All or nothing. It locks at once: in WAL, a reader cannot wait to become a writer."""
         with self._turn(create=True) as db, _transaction(db, "BEGIN IMMEDIATE"):
             yield db
 

@@ -134,7 +134,8 @@ class SqliteStore:
                 [self.collection, *given, given[1]],
             )
             db.execute(
-                f"DELETE FROM keywords WHERE rowid IN (SELECT position FROM entries WHERE {_GIVEN})",
+                "DELETE FROM keywords WHERE rowid IN "
+                f"(SELECT position FROM entries WHERE {_GIVEN})",
                 given,
             )
             forgotten = db.execute(f"DELETE FROM entries WHERE {_GIVEN}", given).rowcount

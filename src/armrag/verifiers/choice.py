@@ -11,7 +11,8 @@ _OPTION = re.compile(r"(?:^[ \t]*\(?|(?<=\s)\(?)([A-Z]|(?<=\()[a-z]|^[a-z])[).:]
 _DECORATION = re.compile(r"\\text\w*|[*_`$\"{}]")
 _LEADING = re.compile(
     r"(?i:(?:option|choice|letter) )?"
-    r"(?:[(\[]([A-Za-z])[)\]]|([A-Za-z])(?=[.):,](?!\w)|$)|([B-HJ-Z]|A(?= (?:[-(]|because|is|or)))\b)"
+    r"(?:[(\[]([A-Za-z])[)\]]|([A-Za-z])(?=[.):,](?!\w)|$)"
+    r"|([B-HJ-Z]|A(?= (?:[-(]|because|is|or)))\b)"
 )
 _MENTIONED = re.compile(r"\(([A-Za-z])\)|(?i:option|choice) ([A-Z])\b|(?<![\w(])([A-Z])\)")
 _ANOTHER = re.compile(r"[.)]? ?(?:,|/|&|\bor\b|\band\b) ?(?:option )?\(?[A-HJ-Z]\b")

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+MODEL ?= local:HuggingFaceTB/SmolLM2-1.7B-Instruct
+
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+TOOLS := $(CURDIR)/.tools
+DEMO := --memory build/demo/memory.db --model $(MODEL) --max-tokens 96
+
+export PATH := $(PATH):$(TOOLS)/bin
+
+.PHONY: demo test lint tools bench-setup
+
+demo: .venv/local
+	@rm -rf build/demo && mkdir -p build/demo
+	@$(BIN)/python -c "import sqlite3, sys; sqlite3.connect('build/demo/shop.db').executescript(sys.stdin.read())" < examples/shop/shop.sql
+	$(BIN)/armrag learn examples/shop/learn.csv $(DEMO) --verifier sql:build/demo/shop.db --attempts 2 --rounds 2
+	$(BIN)/armrag eval examples/shop/test.csv $(DEMO) --compare none,random,dense --report build/demo/report.html
+	$(BIN)/armrag ask "What was the revenue in Tucson in 2025?" $(DEMO)
+	@echo "Every reply is in build/demo/report.html"
+
+test: lint
+	$(BIN)/pytest
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# PostgreSQL, Ollama and bubblewrap, from conda-forge. Without them, their tests are skipped.
+tools:
+	test -d "$(TOOLS)" || micromamba create --yes --quiet --prefix "$(TOOLS)" --channel conda-forge \
+		postgresql "ollama=*=cpu*" $(if $(filter Linux,$(shell uname)),bubblewrap)
+
+bench-setup: .venv/local
+
+.venv/local .venv/dev: pyproject.toml constraints.txt
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(INSTALL) ".[$(@F)]"
+	@touch $@

@@ -1,0 +1,116 @@
+import json
+import os
+import shutil
+import socket
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from scripted import ScriptedServer
+
+from armrag import Memory
+from armrag.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+@pytest.fixture(autouse=True)
+def _own_folder_and_environment(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in list(os.environ):
+        if name.startswith(("ARMRAG_", "OPENAI_", "PG")) and name != "ARMRAG_CACHE":
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def program():
+    def find(name):
+        found = shutil.which(name, path=ROOT / ".tools/bin") or shutil.which(name)
+        if not found:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no {name}; run make tools")
+        return found
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def free_port():
+    def find():
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            return probe.getsockname()[1]
+
+    return find
+
+
+@pytest.fixture
+def memory():
+    with Memory("armrag.db") as opened:
+        yield opened
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with ScriptedServer() as running:
+        monkeypatch.setenv("ARMRAG_BASE_URL", running.url)
+        monkeypatch.setenv("ARMRAG_MODEL", "openai:scripted")
+        yield running
+
+
+@pytest.fixture
+def shop(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as db:
+        db.executescript((ROOT / "examples/shop/shop.sql").read_text())
+    return tmp_path / "shop.db"
+
+
+@pytest.fixture
+def jsonl():
+    def write(name, rows):
+        Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return name
+
+    return write
+
+
+@dataclass
+class Ran:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        assert self.status == 0, self.err
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    @property
+    def last(self):
+        return self.lines[-1]
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*words):
+        capsys.readouterr()
+        try:
+            status = main([str(word) for word in words])
+        except SystemExit as stop:
+            status = stop.code
+        return Ran(status, *capsys.readouterr())
+
+    return run

@@ -1,0 +1,122 @@
+"""Stand-ins for tests of plumbing. No accuracy figure comes from these."""
+
+import json
+import re
+import threading
+import time
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from armrag import Entry
+
+
+def solved(question, rationale="The answer is 1.", answer="1", **more):
+    return Entry(question=question, rationale=rationale, answer=answer, **more)
+
+
+def sums(count, start=0):
+    return [
+        {"question": f"What is {n} plus {n + 1}?", "answer": 2 * n + 1}
+        for n in range(start, start + count)
+    ]
+
+
+def add_up(messages):
+    a, b = map(int, re.findall(r"\d+", messages[-1]["content"])[:2])
+    return f"{a} + {b} = {a + b}. The answer is {a + b}."
+
+
+def hints_in(messages):
+    return [message["content"] for message in messages if message["role"] == "assistant"]
+
+
+class ScriptedModel:
+    name = "scripted"
+
+    def __init__(self, script, **attributes):
+        self.script, self.requests = script, []
+        vars(self).update(attributes)
+
+    def generate(self, request):
+        self.requests.append(request)
+        return self.script(request.messages)
+
+
+@dataclass
+class Raw:
+    body: object
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Stream:
+    events: list
+    reset: bool = False
+
+
+def completion(content, finish="stop", **message):
+    choice = {"message": {"content": content, **message}, "finish_reason": finish}
+    return Raw({"choices": [choice], "usage": {"prompt_tokens": 11, "completion_tokens": 7}})
+
+
+def delta(content=None, finish=None, **more):
+    return {"choices": [{"delta": {"content": content, **more}, "finish_reason": finish}]}
+
+
+def error(status, message, headers=None, **more):
+    return Raw({"error": {"message": message, **more}}, status, headers or {})
+
+
+class ScriptedServer(ThreadingHTTPServer):
+    """Gives the replies in `queue`, and after those whatever `script` makes of each body."""
+
+    request_queue_size = 128
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.queue, self.bodies, self.requests = [], [], []
+        self.script = lambda body: add_up(body["messages"])
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, *_):
+        pass  # clients are killed on purpose
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.bodies.append(body)
+        self.server.requests.append((time.monotonic(), self.path, self.headers))
+        reply = self.server.queue.pop(0) if self.server.queue else self.server.script(body)
+        if isinstance(reply, str):
+            events = [*map(delta, re.findall(r"\s*\S+", reply)), delta(finish="stop"), "[DONE]"]
+            reply = Stream(events) if body.get("stream") else completion(reply)
+        if isinstance(reply, Stream):
+            texts = (
+                e if isinstance(e, str) else json.dumps(e, ensure_ascii=False) for e in reply.events
+            )
+            data = "".join(f": keep-alive\r\ndata: {text}\r\n\r\n" for text in texts).encode()
+            self._send(200, {"Content-Type": "text/event-stream"}, data, missing=99 * reply.reset)
+        elif reply is not None:
+            text = reply.body if isinstance(reply.body, str) else json.dumps(reply.body)
+            headers = {"Content-Type": "application/json", **reply.headers}
+            self._send(reply.status, headers, text.encode())
+
+    def _send(self, status, headers, data, missing=0):
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(data) + missing}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass

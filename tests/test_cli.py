@@ -1,0 +1,90 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from scripted import sums
+
+import armrag
+
+HEAVY = {"torch", "onnxruntime", "ctranslate2", "transformers"}
+
+
+def loaded_by(code):
+    script = f"import sys\ntry:\n    {code}\nfinally:\n    print(*sys.modules, file=sys.stderr)"
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    return set(ran.stderr.split())
+
+
+def test_imports_are_light():
+    assert not loaded_by("from armrag import *") & HEAVY
+    assert not loaded_by("from armrag.cli import main; main(['--help'])") & {*HEAVY, "numpy"}
+    searching = (
+        "from armrag import *; m = Memory(); m.remember([Entry(question='a')]); m.search('a')"
+    )
+    assert loaded_by(searching) & HEAVY == {"onnxruntime"}
+
+
+def test_every_public_name_exists():
+    assert all(getattr(armrag, name).__doc__ for name in armrag.__all__)
+
+
+@pytest.mark.parametrize(
+    ("words", "remedy"),
+    [
+        ("learn absent.csv --verifier numeric", "Check the path"),
+        ("learn . --verifier numeric", "Check the path"),
+        ("learn p.jsonl", "--verifier"),
+        ("learn p.jsonl --verifier numerc", "numeric, exact"),
+        ("learn p.jsonl --verifier numeric --attempts -1", "0 or more"),
+        ("learn p.jsonl --verifier numeric --answer-field total", "'total'"),
+        ("learn p.jsonl --verifier numeric --instructions absent.txt", "absent.txt"),
+        ("learn p.jsonl --verifier numeric --encoder ./absent", "no folder"),
+        ("learn p.jsonl --verifier sql:p.jsonl", "no SQLite database"),
+        ("ask hello --model gpt-4o", "openai:NAME"),
+        ("ask hello --model local:./absent", "no folder"),
+        ("ask", "--from FILE"),
+        ("search hello --retriever best", "dense, bm25, hybrid"),
+        ("search hello --where level", "KEY=VALUE"),
+        ("eval p.jsonl --compare none,best", "self-consistency"),
+        ("eval p.jsonl --verifier numeric --split 1", "one side empty"),
+        ("forget", "--source"),
+        ("reencode", "--encoder"),
+        ("stats --memory .", "writable folder"),
+        ("grade p.jsonl --verifier numeric", "--output-field"),
+    ],
+)
+def test_bad_input_exits_with_2_and_names_the_remedy(cli, server, jsonl, words, remedy):
+    jsonl("p.jsonl", sums(2))
+    ran = cli(*words.split())
+    assert (ran.status, ran.out, server.bodies) == (2, "", [])
+    assert remedy in ran.err
+
+
+def test_a_missing_extra_gives_the_install_command(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ctranslate2", None)
+    assert 'pip install ".[local]"' in cli("ask", "hello", "--model", "local").err
+
+
+def test_grade_gives_one_line_for_each_row(cli):
+    Path("g.csv").write_text("output,answer\nIt is $5.,5\n15,5\n,5\n5,five or six\n")
+    lines = cli("grade", "g.csv", "--verifier", "numeric", "--json").lines
+    assert [(line["correct"], line["extracted"]) for line in lines] == [
+        (True, "$5"), (False, "15"), (False, None), (None, "5"),
+    ]  # fmt: skip
+
+
+def test_import_search_and_forget_by_source_from_another_folder(cli, jsonl, monkeypatch, tmp_path):
+    monkeypatch.setenv("ARMRAG_MEMORY", str(tmp_path / "deep/down/m.db"))
+    rows = [row | {"solution": "Add.", "set": n % 2} for n, row in enumerate(sums(6))]
+    assert cli("import", jsonl("p.jsonl", rows), "--json").last == {"stored": 6}
+    Path("q.txt").write_text("question\nWell, 2 plus 3?\n5 plus 6?\n")
+    lines = cli("search", "--from", "q.txt", "-k", 5, "--where", "set=1", "--json").lines
+    assert [(line["query"], len(line["hits"])) for line in lines] == [
+        ("Well, 2 plus 3?", 3), ("5 plus 6?", 3),
+    ]  # fmt: skip
+    best = lines[1]["hits"][0]
+    assert (best["kind"], best["rationale"], best["answer"]) == ("rationale", "Add.", "11")
+    monkeypatch.chdir("deep")
+    assert cli("forget", "--source", "../p.jsonl", "--json").last == {"forgotten": 6}
+    assert cli("stats", "--json").last["rationales"] == 0

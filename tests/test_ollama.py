@@ -1,0 +1,67 @@
+"""The `openai:` client against a real Ollama server."""
+
+import os
+import shutil
+import subprocess
+import time
+
+import httpx
+import pytest
+
+from armrag import hub
+
+pytestmark = pytest.mark.real_model
+
+MODELFILE = '''FROM ./weights
+TEMPLATE """{{ range .Messages }}<|im_start|>{{ .Role }}
+{{ .Content }}<|im_end|>
+{{ end }}<|im_start|>assistant
+"""
+PARAMETER stop <|im_end|>
+'''
+
+
+@pytest.fixture
+def ollama(program, free_port, tmp_path):
+    binary, address = program("ollama"), f"127.0.0.1:{free_port()}"
+    environment = os.environ | {
+        "HOME": str(tmp_path),
+        "OLLAMA_HOST": address,
+        "OLLAMA_NO_CLOUD": "1",
+    }
+    shutil.copytree(hub.locate("HuggingFaceTB/SmolLM2-135M-Instruct", ["*.safetensors"]), "weights")
+    (tmp_path / "Modelfile").write_text(MODELFILE)
+    with open("ollama.log", "w") as log:
+        server = subprocess.Popen([binary, "serve"], env=environment, stdout=log, stderr=log)
+    try:
+        for _ in range(300):
+            try:
+                httpx.get(f"http://{address}")
+                break
+            except httpx.TransportError:
+                time.sleep(0.2)
+        subprocess.run([binary, "create", "smol"], env=environment, check=True, capture_output=True)
+        yield ["--model", "openai:smol", "--base-url", f"http://{address}/v1"]
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def test_learn_then_ask(ollama, cli, jsonl):
+    rows = [
+        {
+            "question": f"What is the capital of {land}?",
+            "answer": [city, f"The capital of {land} is {city}."],
+        }
+        for land, city in [("France", "Paris"), ("Japan", "Tokyo"), ("Italy", "Rome")]
+    ]
+    words = [*ollama, "--max-tokens", 30]
+    report = cli("learn", jsonl("p.jsonl", rows), "--verifier", "exact", *words, "--json").last
+    assert report["stored"] >= 1
+    streamed = cli("ask", "What is the capital of Spain?", *words)
+    assert "Madrid" in streamed.out
+    assert "[1] What is the capital of" in streamed.out
+    short = cli("ask", "Tell a long story.", *ollama, "--max-tokens", 2, "--json").last
+    assert (short["cut_off"], short["output_tokens"], short["answer"]) == (True, 2, None)
+    missing = cli("ask", "Hello?", *ollama, "--model", "openai:absent")
+    assert (missing.status, "not found" in missing.err) == (1, True)
