@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Never
 
 from tqdm import tqdm
 
@@ -17,7 +18,7 @@ _BAR = "{desc}: {n_fmt}/{total_fmt} |{bar}| {elapsed}, {remaining} left{postfix}
 @contextmanager
 def progress(counted: str | None = None) -> Iterator[Callable[[Progress], None]]:
     """A callback that shows progress. `counted` is the word for what goes well."""
-    bar: tqdm[None] | None = None
+    bar: tqdm[Never] | None = None
     stage, began, shown = "", 0.0, 0.0
 
     def show(state: Progress) -> None:

@@ -102,7 +102,8 @@ def _question(evaluation: Evaluation, index: int) -> str:
         outcome = outcomes[index]
         word, sign = _MARKS[outcome.correct]
         marks.append(f'<span class="{word}" title="{escape(name)}: {word}">{sign}</span>')
-        notes = (word, outcome.reason, outcome.hints and f"hints {', '.join(outcome.hints)}")
+        hints = f"hints {', '.join(outcome.hints)}" if outcome.hints else ""
+        notes = (word, outcome.reason, hints)
         replies.append(
             f"<h3>{escape(name)} <small>{escape('; '.join(filter(None, notes)))}</small></h3>"
             f"<pre>{escape(outcome.text)}</pre>"

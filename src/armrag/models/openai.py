@@ -108,7 +108,8 @@ class OpenAIModel(Model):
         self, response: httpx.Response, on_text: Callable[[str], None]
     ) -> tuple[str, str | None, dict[str, Any]]:
         pieces: list[str] = []
-        finish, usage = None, {}
+        usage: dict[str, Any] = {}
+        finish = None
         try:
             for event in _events(response):
                 if event == "[DONE]":

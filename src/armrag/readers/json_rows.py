@@ -73,7 +73,7 @@ class _Scanner:
         return self.values(start + 1, closer="]")
 
     def values(self, position: int, closer: str) -> tuple[list[Row], int]:
-        rows = []
+        rows: list[Row] = []
         while True:
             position = _skip(_BETWEEN, self._text, position)
             if self._text[position : position + 1] == closer:

@@ -115,7 +115,7 @@ def _sheets(data: bytes, name: str) -> dict[str, _Lines]:
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
             found = {}
             for sheet in book.worksheets:
-                sheet.reset_dimensions()  # type: ignore[attr-defined]  # writers misstate them
+                sheet.reset_dimensions()  # writers misstate them
                 rows = enumerate(([_shown(cell) for cell in row] for row in sheet.iter_rows()), 1)
                 found[sheet.title] = [(number, cells) for number, cells in rows if any(cells)]
         return found
