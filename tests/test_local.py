@@ -63,7 +63,7 @@ def test_preconditioning_leaves_the_float_model_unchanged(kind):
 @pytest.mark.parametrize("kind", ["llama", "qwen2", "qwen3"])
 def test_the_packed_network_follows_transformers_across_prefixes_and_batches(kind, tmp_path):
     if not packed_network.runs_here():
-        pytest.skip("this CPU has no VNNI")
+        pytest.skip("the packed engine needs x86")
     model = tiny(kind)
     wanted, other = (model(torch.tensor([ids])).logits[0] for ids in (IDS, IDS[::-1]))
     precondition(model, IDS)
@@ -119,7 +119,7 @@ def test_guessing_ahead_changes_no_token(monkeypatch):
     from armrag.models.local import packed_engine
 
     if not packed_network.runs_here():
-        pytest.skip("this CPU has no VNNI")
+        pytest.skip("the packed engine needs x86")
     line = "The quick brown fox jumps over the lazy dog by the old river bank."
     request = Request([{"role": "user", "content": f"Repeat exactly: {line}"}])
     passes, forward = [], packed_network.Network.forward

@@ -21,7 +21,7 @@ _RECIPE = 1
 def prepare(name: str) -> Converted:
     """The converted form of a hub model or a folder."""
     source = hub.locate(name, ["*.safetensors"])
-    packed = _wants_packed()
+    packed = _packed_peak()
     files = [
         (file.name, file.stat().st_size, file.stat().st_mtime_ns)
         for file in sorted(source.iterdir())
@@ -33,7 +33,7 @@ def prepare(name: str) -> Converted:
         with FileLock(f"{folder}.lock"):
             if not folder.exists():
                 _log.info("Converting %s and checking it. This happens once.", name)
-                _convert(source, folder, packed)
+                _convert(source, folder, bool(packed))
     return Converted.read(folder)
 
 
@@ -57,14 +57,15 @@ def _home() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "armrag"
 
 
-def _wants_packed() -> bool:
+def _packed_peak() -> int:
+    """The packed engine's largest weight on this CPU, or 0 where CTranslate2 is to be used."""
     choice = os.environ.get("ARMRAG_ENGINE") or "auto"
     if choice not in {"auto", "ctranslate2"}:
         raise InputError(f"ARMRAG_ENGINE is {choice!r}. Set it to auto or ctranslate2.")
     from armrag.models.local.ctranslate2_engine import has_gpu
 
     if choice == "ctranslate2" or has_gpu():
-        return False
-    from armrag.models.local.packed_network import runs_here
+        return 0
+    from armrag.models.local import int8, packed_network
 
-    return runs_here()
+    return int8.weight_peak() if packed_network.runs_here() else 0

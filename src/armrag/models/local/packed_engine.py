@@ -13,6 +13,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from armrag.models.local import int8
 from armrag.models.local.jobs import TOP_K, Finished, Job
 from armrag.models.local.packed_network import Network, Span
 
@@ -24,6 +25,9 @@ _KEPT_PREFIXES = 2
 _WORTH_SHARING = 24
 _GUESSES = ((8, 7), (5, 4), (3, 2), (2, 1))
 """After a repeat of so many tokens, guess so many more."""
+_FEW_SEQUENCES = 4
+"""Without VNNI, a larger batch is bound by arithmetic, and wrong guesses cost more than right
+ones save."""
 
 
 @dataclass(eq=False)
@@ -48,7 +52,7 @@ class _Sequence:
 
 
 class PackedEngine:
-    """The engine for Llama-style models on x86 CPUs with VNNI."""
+    """The engine for Llama-style models on x86 CPUs."""
 
     def __init__(self, folder: Path, stop_ids: frozenset[int]) -> None:
         self._network = Network(folder)
@@ -133,7 +137,8 @@ class PackedEngine:
         if len(unread) > _STEP_TOKENS:
             unread, wanted = unread[:_STEP_TOKENS], 0
         else:
-            guess = sequence.guess() if len(sequence.tokens) > len(job.prompt) else ""
+            pays = int8.weight_peak() == int8.VNNI_PEAK or len(self._live) <= _FEW_SEQUENCES
+            guess = sequence.guess() if pays and len(sequence.tokens) > len(job.prompt) else ""
             unread, wanted = unread + guess, len(guess) + 1
         start = sequence.cached - sequence.prefix.shape[2]
         if start + len(unread) > sequence.cache.shape[2]:

@@ -1,4 +1,4 @@
-"""A Llama-style network in int8, with weights packed once for x86's VNNI instructions.
+"""A Llama-style network in int8, with weights packed once for an x86 CPU.
 
 It takes weights that `precondition` has prepared, so its RMSNorms have no weights.
 """
@@ -14,6 +14,8 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn import functional
+
+from armrag.models.local import int8
 
 _WEIGHTS = "packed.safetensors"
 _SHAPE = "shape.json"
@@ -31,15 +33,12 @@ def fits(config: Any) -> bool:
 
 
 def runs_here() -> bool:
-    """Whether this CPU and this torch multiply int8 exactly. Without VNNI, the sums saturate."""
+    """Whether this CPU and this torch have the kernels."""
     try:
-        if torch.backends.cpu.get_cpu_capability() not in {"AVX2", "AVX512"}:
-            return False
         _attend(torch.ones(1, 2, 2, 8), torch.ones(2, 2, 8))
-        layer = _Linear(torch.full((64, 64), 127, dtype=torch.int8), torch.ones(64), None)
-        return torch.allclose(layer(torch.ones(16, 64)), torch.tensor(127.0 * 64))
     except (AttributeError, RuntimeError):
         return False
+    return bool(int8.weight_peak())
 
 
 def save(model: Any, folder: Path) -> None:
@@ -52,9 +51,7 @@ def save(model: Any, folder: Path) -> None:
 
     def quantise(name: str, *layers: Any) -> None:
         weight = torch.cat([layer.weight for layer in layers])
-        scale = weight.abs().amax(1).clamp(min=1e-12) / 127
-        tensors[name] = (weight / scale[:, None]).round().to(torch.int8)
-        tensors[f"{name}.scale"] = scale
+        tensors[name], tensors[f"{name}.scale"] = int8.quantise(weight)
         if layers[0].bias is not None:
             tensors[f"{name}.bias"] = torch.cat([layer.bias for layer in layers])
 
@@ -82,33 +79,12 @@ def save(model: Any, folder: Path) -> None:
     (folder / _SHAPE).write_text(json.dumps(shape), encoding="utf-8")
 
 
-class _Linear:
-    """Quantises each input row by its own peak, so a row's result ignores its batch."""
-
-    def __init__(self, weight: Tensor, scale: Tensor, bias: Tensor | None) -> None:
-        self._packed = torch.ops.onednn.qlinear_prepack(weight, [64, weight.shape[1]])
-        self._scale = scale
-        self._bias = bias
-        self._zeros = torch.zeros(len(scale), dtype=torch.long)
-        # VNNI takes unsigned inputs, so 128 is added to them and taken out of the product.
-        self._offset = -128 * weight.sum(1, dtype=torch.int32) * scale
-
-    def __call__(self, x: Tensor) -> Tensor:
-        step = x.abs().amax(1, keepdim=True).clamp_(min=1e-12).div_(127)
-        unsigned = (x / step).add_(128.5).to(torch.uint8)
-        y: Tensor = torch.ops.onednn.qlinear_pointwise(
-            unsigned, 1.0, 0, self._packed, self._scale, self._zeros, self._offset,
-            1.0, 0, torch.float32, "none", [], "",
-        ).mul_(step)  # fmt: skip
-        return y if self._bias is None else y.add_(self._bias)
-
-
 @dataclass(frozen=True)
 class _Layer:
-    qkv: _Linear
-    out: _Linear
-    gate_up: _Linear
-    down: _Linear
+    qkv: int8.Linear
+    out: int8.Linear
+    gate_up: int8.Linear
+    down: int8.Linear
     qk_norm: Tensor | None
 
 
@@ -139,8 +115,8 @@ class Network:
             def read(name: str) -> Any:
                 return file.get_tensor(name).clone() if name in names else None
 
-            def linear(name: str) -> _Linear:
-                return _Linear(file.get_tensor(name), read(f"{name}.scale"), read(f"{name}.bias"))
+            def linear(name: str) -> int8.Linear:
+                return int8.linear(read(name), read(f"{name}.scale"), read(f"{name}.bias"))
 
             self._embedding: Tensor = read("embedding")
             self._frequencies: Tensor = read("frequencies")
@@ -173,6 +149,9 @@ class Network:
         angles = torch.cat(positions)[:, None, None] * self._frequencies
         cos, sin = angles.cos().repeat(1, 1, 2), torch.cat([-angles.sin(), angles.sin()], -1)
 
+        rows_of = torch.arange(sum(sizes)).split(sizes)
+        wanted = torch.cat([r[len(r) - s.wanted :] for r, s in zip(rows_of, spans, strict=True)])
+
         x = self._embedding[[i for span in spans for i in span.ids]].float()
         for depth, layer in enumerate(self._layers):
             qkv = layer.qkv(self._norm(x)).view(len(x), -1, self._head_width)
@@ -200,14 +179,16 @@ class Network:
                 of_prefix, its_total = _attend(queries[:, :, rows], prefix[depth])
                 share = torch.sigmoid(its_total - log_total[:, :, rows])[..., None]
                 attended[:, :, rows] = attended[:, :, rows].lerp_(of_prefix.float(), share)
-            x += layer.out(attended[0].transpose(0, 1).flatten(1))
+            attended = attended[0].transpose(0, 1).flatten(1)
+            if layer is self._layers[-1]:  # other tokens have given their keys and values
+                if not len(wanted):
+                    return (x[:0],) * len(spans)
+                x, attended = x[wanted], attended[wanted]
+            x += layer.out(attended)
             gate, up = layer.gate_up(self._norm(x)).chunk(2, 1)
             x += layer.down(functional.silu(gate).mul_(up))
 
-        last = [rows[len(rows) - s.wanted :] for rows, s in zip(x.split(sizes), spans, strict=True)]
-        rows = torch.cat(last)
-        logits = self._head(self._norm(rows)) if len(rows) else rows
-        return logits.split_with_sizes([span.wanted for span in spans])
+        return self._head(self._norm(x)).split_with_sizes([span.wanted for span in spans])
 
     def _norm(self, x: Tensor) -> Tensor:
         return functional.rms_norm(x, x.shape[-1:], eps=self._epsilon)
