@@ -204,7 +204,7 @@ def _attend(query: Tensor, cache: Tensor, mask: Tensor | None = None) -> tuple[T
     """Attention (1, heads, queries, head_width), and the log of its softmax's denominator."""
     keys, values = cache[None].chunk(2, 1)
     count = query.shape[2]
-    if count == 1:  # the kernel takes longer over one query than over two
+    if count == 1 and query.dtype == torch.bfloat16:  # there, one query takes longer than two
         query = query.expand(-1, -1, 2, -1)
     kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
     result, log_total = kernel(query, keys, values, attn_mask=mask)
