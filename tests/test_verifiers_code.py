@@ -106,3 +106,26 @@ def test_mbpp_solutions_pass_their_own_tests_and_not_others(data):
     verifier = CodeVerifier()
     assert all(verifier.check(problem.rationale, problem).correct for problem in problems)
     assert verifier.check(problems[0].rationale, problems[1]).correct is False
+
+
+@pytest.mark.parametrize(
+    ("more", "correct"),
+    [
+        ("def test_other(x, y): assert double(x) == y", None),
+        ("class TestDouble:\n    def test_it(self): assert double(3) == 6", False),
+        ("def check(candidate): assert candidate(3) == 6", False),
+    ],
+)
+def test_no_test_is_silently_skipped(more, correct):
+    assert check("def double(x): return x * x", (TESTS[0], more)).correct is correct
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "1. Write:\n   ```python\n   def double(x):\n       return 2 * x\n   ```",
+        f"{DOUBLE}\nThis function doubles a number.",
+    ],
+)
+def test_code_is_found_within_prose(reply):
+    assert CodeVerifier().check(reply, Problem("?", TESTS)).correct

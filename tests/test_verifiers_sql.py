@@ -99,6 +99,13 @@ def check(place, reply, reference, seconds=10):
         ("SELECT code FROM parts; DROP TABLE bins", CODES, False),
         ("DROP TABLE bins; SELECT code FROM parts", CODES, False),
         ("I cannot say.", CODES, False),
+        ("SELECT code FROM parts\nExplanation: it lists them", CODES, True),
+        ("Use a SELECT statement:\nSELECT code FROM parts;", CODES, True),
+        ("**SELECT code FROM parts**", CODES, True),
+        ("<sql>SELECT code FROM parts</sql>", CODES, True),
+        (f"{CODES} ORDER BY bin, code", f"{CODES} ORDER BY bin", True),
+        (f"{CODES} ORDER BY bin, code DESC", f"{CODES} ORDER BY bin", True),
+        (f"{CODES} ORDER BY bin DESC", f"{CODES} ORDER BY bin", False),
     ],
 )
 def test_rows_decide(place, reply, reference, correct):

@@ -7,7 +7,9 @@ from armrag.records import Problem, alternatives
 _CITES_THE_HINT = re.compile(
     r"\bhint|\b(?:given|provided|supplied|stated|expected|known|suggested) (?:correct )?answer"
     r"|\banswer (?:(?:is|was|as) )?(?:given|provided|supplied|key)"
-    r"|\b(?:you|I was|I am|we are|we were|we're) (?:told|said|gave me)",
+    r"|\b(?:you|I was|I am|we are|we were|we're) (?:told|said|wrote|gave me)"
+    r"|\b(?:since|because|as|given that|know that) the (?:right |correct )?answer is"
+    r"|\bI (?:cannot|can't|do not know|don't know|am not sure)",
     re.IGNORECASE,
 )
 _SENTENCE = re.compile(r"(?<=[.!?])(?=\s)|(?=\n)")

@@ -19,6 +19,8 @@ class Verifier(ABC):
     answer_fields: tuple[str, ...] = ()
     """Where a problem file most likely keeps this verifier's references."""
     needs_reference: bool = True
+    is_prose: bool = False
+    """Replies are plain words, in which [1] can only be a citation."""
 
     def check(self, reply: str, problem: Problem) -> Verdict:
         """Judge a reply. A model's private thinking is never what is judged."""

@@ -8,13 +8,15 @@ from armrag.verifiers.exact import normalise
 from armrag.verifiers.spans import marked_answers
 
 _OPTION = re.compile(r"(?:^[ \t]*\(?|(?<=\s)\(?)([A-Z]|(?<=\()[a-z]|^[a-z])[).:][ \t]+", re.M)
-_DECORATION = re.compile(r"\\text\w*|[*_`$\"{}]")
+_DECORATION = re.compile(r"\\text\w*|\\[()]|[*_`$\"{}]|'(?=[A-Z]')|(?<='[A-Z])'")
 _LEADING = re.compile(
     r"(?i:(?:option|choice|letter) )?"
     r"(?:[(\[]([A-Za-z])[)\]]|([A-Za-z])(?=[.):,](?!\w)|$)"
-    r"|([B-HJ-Z]|A(?= (?:[-(]|because|is|or)))\b)"
+    r"|([B-HJ-Z]|A(?= (?:[-(]|because|since|as|is|or)))\b)"
 )
 _MENTIONED = re.compile(r"\(([A-Za-z])\)|(?i:option|choice) ([A-Z])\b|(?<![\w(])([A-Z])\)")
+_ENDORSED = re.compile(r"\b([A-Z])\)? is (?:the )?(?:right|correct|best)\b")
+_REJECTED = re.compile(r"\)? is (?:wrong|incorrect|not)\b")
 _ANOTHER = re.compile(r"[.)]? ?(?:,|/|&|\bor\b|\band\b) ?(?:option )?\(?[A-HJ-Z]\b")
 
 
@@ -35,9 +37,11 @@ class ChoiceVerifier(Verifier):
         last_line = span.rpartition("\n")[2].strip()
         if alone := re.fullmatch(r"\(?([A-Z])[).]?", last_line):
             return alone[1]
+        if not marked and len(endorsed := set(_ENDORSED.findall(span))) == 1:
+            return str(endorsed.pop())
         if leading := _LEADING.match(span):
-            listed = not marked and len(_options(span)) > 1
-            if listed or _ANOTHER.match(span, leading.end()):
+            listed = not marked and len(_options(re.split(r"\n\s*Explanation", span)[0])) > 1
+            if listed or any(after.match(span, leading.end()) for after in (_ANOTHER, _REJECTED)):
                 return span
             return "".join(filter(None, leading.groups())).upper()
         return mentioned.pop() if len(mentioned) == 1 else span
@@ -49,6 +53,12 @@ class ChoiceVerifier(Verifier):
         return Verdict(letter in wanted, letter or extracted)
 
     def _audit(self, problem: Problem) -> Verdict:
+        options = _options(problem.question)
+        for text in alternatives(problem.answer):
+            if _letter(text, problem.question) != options.get(
+                normalise(text), _letter(text, problem.question)
+            ):
+                return Verdict(None, reason=f"{text!r} is one option's letter and another's text")
         if self._references(problem):
             return Verdict(True)
         reason = f"the answer {problem.answer!r:.60} is neither an option's letter nor its text"

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import textwrap
 from collections.abc import Hashable
 
 from armrag.records import Problem, Verdict, alternatives
@@ -46,13 +47,15 @@ class CodeVerifier(Verifier):
 
     def _extract(self, text: str) -> str | None:
         languages = {"", "py", "python", "python3"}
-        blocks = [code for language, code in fenced_blocks(text) if language in languages]
+        blocks = [
+            textwrap.dedent(code) for language, code in fenced_blocks(text) if language in languages
+        ]
         # Blocks that only show the code in use are left out; a later definition wins.
         defining = [code for code in blocks if re.search(r"\b(?:def|class|lambda|import)\b", code)]
         if blocks:
             return "\n".join(defining or blocks[-1:]).strip("\n")
         start = _DEFINITION.search(text)
-        return text[start.start() :] if start else None
+        return _without_closing_prose(text[start.start() :]) if start else None
 
     def _judge(self, extracted: str, problem: Problem) -> Verdict:
         if not (audit := self._audit(problem)).correct:
@@ -71,6 +74,12 @@ class CodeVerifier(Verifier):
             if isinstance(node, ast.Assert | ast.Raise) or method.startswith("assert"):
                 return Verdict(True)
         return Verdict(False, reason="its tests assert nothing")
+
+
+def _without_closing_prose(code: str) -> str:
+    return (
+        re.split(r"\n(?=[A-Z][a-z']*,? [a-z]+ [a-z`]+\b)", code)[0] if '"""' not in code else code
+    )
 
 
 def _tests(problem: Problem) -> str:

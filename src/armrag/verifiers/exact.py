@@ -2,14 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
 
 from armrag.records import Problem, Verdict, alternatives
 from armrag.verifiers.base import Verifier
 from armrag.verifiers.spans import marked_answers
 
-# Punctuation is dropped, except where it changes the meaning: -5, 3.14, 1/2, C#, 5%.
-_MEANINGFUL = re.compile(r"(?<!\w)[-.](?=\d)|(?<=\d)[-./:](?=\d)|(?<=\w)[#%]")
+# Punctuation is dropped, except where it changes the meaning: -5, 3.14, 1/2, C#, 5%, A-, -x, a/b.
+_MEANINGFUL = re.compile(
+    r"(?<!\w)[-.](?=\d)|(?<=\d)[-./:](?=\d)|(?<=\w)[#%]"
+    r"|(?<=\b[^\W\d])(?:-(?![\w-])|/(?=\w\b))|(?<![\w-])-(?=\w\b)"
+)
 _DROPPED = re.compile(r"['\u2019`]|(?<=\d),(?=\d{3})|(?<=\b[^\W\d])\.(?=[^\W\d]\b)")
 _ARTICLES = frozenset({"a", "an", "the"})
 
@@ -26,10 +30,23 @@ def normalise(text: str) -> str:
     return " ".join([word for word in words[:-1] if word not in _ARTICLES] + words[-1:]) or text
 
 
+def holds_answer(text: str, answers: Sequence[str]) -> bool:
+    """Whether a passage holds any of the answers, as whole words."""
+    return any(_words(answer) in _words_of_passage(text) for answer in answers if answer.strip())
+
+
+def _words(text: str) -> str:
+    return f" {normalise(text)} "
+
+
+_words_of_passage = lru_cache(64)(_words)
+
+
 class ExactVerifier(Verifier):
     """Compares normalised text."""
 
     name = "exact"
+    is_prose = True
     guidance = "Reply with the answer alone, and no explanation."
 
     def ballot(self, extracted: str) -> Hashable | None:

@@ -13,6 +13,10 @@ _HEDGE = re.compile(r" ?(?:,? or(?: maybe| perhaps)?|to|-) ?", re.IGNORECASE)
 _SUM = re.compile(r"(?:[^=.;,]|[.,](?=\d))*[=\u2248]")
 _OPERATOR = re.compile(r" ?[-+*x/\u00d7\u00f7] ?")
 _ASIDE = re.compile(r"\([^()]*\)[. ]*$")
+_SETTING = re.compile(
+    r"(?:in|after|for|with|over|at|on|if|since|of|out of|among|by|during|when) .*?, ", re.IGNORECASE
+)
+_REASON = re.compile(r",? (?:since|because|as|which) ", re.IGNORECASE)
 _FEWEST_ROUNDED_PLACES = 3
 _MOST_EXACT_PLACES = 6
 _LONGEST_SPAN = 4000
@@ -35,7 +39,7 @@ class NumericVerifier(Verifier):
 
     def _extract(self, text: str) -> str | None:
         for span in marked_answers(text):
-            span = tidy(span[:_LONGEST_SPAN])
+            span = _main_clause(tidy(span[:_LONGEST_SPAN]))
             if found := in_digits(span) or in_words(span):
                 # "The answer is 3 * 6 = 18" means 18, and "18 eggs in 3 boxes" means 18 too.
                 while worked := _SUM.match(span, found[0].end):
@@ -66,6 +70,14 @@ class NumericVerifier(Verifier):
     def _references(self, problem: Problem) -> list[Quantity]:
         texts = (self._extract(t) if marked_answers(t) else t for t in alternatives(problem.answer))
         return [quantity for text in texts if (quantity := _sole(text or ""))]
+
+
+def _main_clause(span: str) -> str:
+    """Without the "In 5 years," before it, or the "since 5 * 3 = 15" after it."""
+    if (setting := _SETTING.match(span)) and in_digits(span[setting.end() :]):
+        span = span[setting.end() :]
+    stated = _REASON.split(span)[0]
+    return stated if in_digits(stated) else span
 
 
 def _whole(text: str, found: list[Quantity], index: int) -> str:

@@ -25,10 +25,25 @@ def _run(code: str, tests: str, entry_point: str) -> None:
         if isinstance(value, type) and issubclass(value, unittest.TestCase):
             unittest.defaultTestLoader.loadTestsFromTestCase(value).debug()
         elif inspect.isfunction(value) and name.startswith("test"):
-            if not inspect.signature(value).parameters:
-                value()
-        elif name == "check" and entry_point:
-            value(names[entry_point])
+            _call(value)
+        elif isinstance(value, type) and name.startswith("Test"):
+            for method in (method for method in dir(value) if method.startswith("test")):
+                _call(getattr(value(), method))
+        elif name == "check" and (entry_point or tests.count("check(") == 1):
+            own = [v for v in written.values() if getattr(v, "__module__", "") == "solution"]
+            if not entry_point and len(own) != 1:
+                raise _CannotRunError("check(candidate) needs an entry_point field")
+            value(names[entry_point] if entry_point else own[0])
+
+
+class _CannotRunError(Exception):
+    pass
+
+
+def _call(test: Any) -> None:
+    if inspect.signature(test).parameters or inspect.iscoroutinefunction(test):
+        raise _CannotRunError(f"{test.__name__} needs a test runner; write plain assertions")
+    test()
 
 
 def _main() -> None:
@@ -61,6 +76,8 @@ def _main() -> None:
         sys.settrace(watch)
         _run(task["code"], task["tests"], task["entry_point"])
         report = "passed" if asserted else "unchecked no assertion was run"
+    except _CannotRunError as error:
+        report = f"unchecked {error}"
     except MemoryError:
         report = "unchecked the code ran out of memory"
     except BaseException as error:

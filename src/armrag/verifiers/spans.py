@@ -6,13 +6,20 @@ _THINK_END = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
 _THINK_START = re.compile(r"<(?:think|thinking|reasoning)>", re.IGNORECASE)
 _MARKER = re.compile(
     r"(?P<boxed>\\(?:boxed|fbox) ?\{)"
-    r"|(?<!#)####(?!#)(?![ \t]*(?:\*\*)?(?:step\b|\d+[.)][ \t]+[^\W\d]))"
-    r"|\banswer(?: to (?:the|this|your) (?:question|problem))?[*_]{0,2}"
+    r"|(?<!#)####(?!#)"
+    r"(?![^\n]{0,200}?[^\W\d]{2}[^\n]{0,200}\n\s*\S)"  # words with text below are a heading
+    r"|(?<!this )(?<!that )(?<!check the )(?<!verify the )(?<!check our )(?<!verify our )"
+    r"\b(?:answer|(?:correct|right|best) (?:option|choice))"
+    r"(?: to (?:the|this|your) (?:question|problem))?[*_]{0,2}"
     r"(?:(?: is\b| would be\b| will be\b)[*_]{0,2}:?| ?[:=\uff1a])"
     r"|<answer>|^(?-i:A):",
     re.IGNORECASE | re.MULTILINE,
 )
 _FENCE = re.compile(r"```+(?:([\w+#-]*)[ \t]*\r?\n|(sql|python)\b)?(.*?)(?:```+|\Z)", re.I | re.S)
+_TEXT = re.compile(r"\A\s*\\text(?:bf)?\{([^{}]*)\}\s*\Z")
+_BETWEEN_BOXES = r"\}(?:\$|\\\))?(?:,| and| or|, and) (?:\$|\\\()?"
+_JOINED = re.compile(rf"\\boxed\{{[^\n$]*?{_BETWEEN_BOXES}\Z")
+_NEXT_BOX = re.compile(rf"{_BETWEEN_BOXES}\\boxed\{{")
 _MOST_MARKERS = 50
 
 
@@ -27,9 +34,12 @@ def marked_answers(text: str) -> list[str]:
     for marker in reversed(list(_MARKER.finditer(text))[-_MOST_MARKERS:]):
         rest = text[marker.end() :]
         if marker["boxed"]:
-            span = _until_closing_brace(rest)
+            span = _TEXT.sub(r"\1", _boxes(rest))
+            if _JOINED.search(text, max(0, marker.start() - 300), marker.start()):
+                continue  # it belongs to the box before it
         else:
-            lines = (line.strip("* \t:") for line in rest.partition("</answer>")[0].splitlines())
+            unlisted = re.sub(r"\n[ \t]*[-\u2022] ", "\n", rest.partition("</answer>")[0])
+            lines = (line.strip("* \t:") for line in unlisted.splitlines())
             span = next((line for line in lines if line not in {"", "$$", "\\["}), "")
         if span.strip():
             found.append(span.strip())
@@ -39,6 +49,15 @@ def marked_answers(text: str) -> list[str]:
 def fenced_blocks(text: str) -> list[tuple[str, str]]:
     """Each fenced block's language, in lower case, and its code."""
     return [((a or b).lower(), code) for a, b, code in _FENCE.findall(text) if code.strip()]
+
+
+def _boxes(text: str) -> str:
+    """What a box holds, along with those that "and", "or" or a comma joins to it."""
+    parts = [_until_closing_brace(text)]
+    while len(parts) < _MOST_MARKERS and (more := _NEXT_BOX.match(text, len(parts[-1]))):
+        text = text[more.end() :]
+        parts.append(_until_closing_brace(text))
+    return ", ".join(parts)
 
 
 def _until_closing_brace(text: str) -> str:

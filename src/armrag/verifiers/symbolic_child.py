@@ -7,7 +7,7 @@ from typing import Any
 
 from math_verify import parse, verify
 
-_PROSE = re.compile(r"(?<![\\{a-zA-Z])(?!sqrt|sin|cos|tan|log|exp)[a-zA-Z]{2,} |\$|\\[(\[]")
+_PROSE = re.compile(r"(?<![\\{a-zA-Z])(?!pi |sqrt|sin|cos|tan|log|exp)[a-zA-Z]{2,} |\$|\\[(\[]")
 _MEMORY_BYTES = 2 << 30
 
 

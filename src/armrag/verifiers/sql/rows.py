@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Hashable
 from decimal import Decimal
+from itertools import pairwise
 from typing import Any
 
 from armrag.verifiers.sql.database import Row
@@ -33,6 +34,19 @@ def same_rows(given: list[Row], wanted: list[Row], *, ordered: bool) -> bool:
             return False
         unpaired.remove(partner)
     return True
+
+
+def untied_runs(rising: list[Row], falling: list[Row]) -> list[slice]:
+    """The runs of tied rows in an ordered result, from its ties broken one way and the other."""
+    ends, apart = [0], set[tuple[Row, int]]()
+    seen: tuple[Counter[Row], Counter[Row]] = (Counter(), Counter())
+    for at, pair in enumerate(zip(rising, falling, strict=False), 1):
+        for counts, row in zip(seen, map(_plain, pair), strict=True):
+            counts[row] += 1
+            apart ^= {(row, counts[row])}
+        if not apart or at == len(rising):
+            ends.append(at)
+    return [slice(start, end) for start, end in pairwise(ends)]
 
 
 def outline(rows: list[Row]) -> Hashable:

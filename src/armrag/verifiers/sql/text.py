@@ -19,9 +19,12 @@ _CLAUSE = (
     r"SELECT|FROM|WHERE|GROUP|ORDER|HAVING|LIMIT|JOIN|LEFT|INNER|UNION|EXCEPT|INTERSECT|AND|OR"
 )
 _PROSE = re.compile(
-    rf"\n(?:[ \t]*\n(?![ \t)(,]|\n|--|(?i:{_CLAUSE})\b)|(?=(?:This|That|The|It|Here|Note) ))"
+    rf"\n(?:[ \t]*\n(?![ \t)(,]|\n|--|(?i:{_CLAUSE})\b)"
+    r"|(?=(?:This|That|The|It|Here|Note|Explanation)[ :]))"
 )
 _COMMENTS = re.compile(r"--[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_LEAD_IN = re.compile(r"\A[^\n;]*:[ \t]*\n")
+_WRAPPED = re.compile(r'"(.+)"|\*\*(.+)\*\*|<sql>(.+)</sql>', re.DOTALL | re.IGNORECASE)
 _MOST_SEMICOLONS = 200
 
 
@@ -30,6 +33,9 @@ def find_sql(text: str) -> str | None:
     for language, code in reversed(fenced_blocks(text)):
         if "sql" in language or _STARTS[1].match(_COMMENTS.sub("", code).strip()):
             return code.strip()
+    text = _LEAD_IN.sub("", text)
+    if wrapped := _WRAPPED.fullmatch(text.strip()):
+        text = next(filter(None, wrapped.groups()))
     starts = [match.start() for pattern in _STARTS if (match := pattern.search(text))]
     if not starts:
         return None
@@ -58,6 +64,15 @@ def is_ordered(query: str, dialect: str) -> bool:
     if tree is None:
         return bool(re.search(r"\bORDER\s+BY\b[^)]*$", query, re.IGNORECASE))
     return bool(tree.args.get("order") or tree.unnest().args.get("order"))
+
+
+def with_ties_broken(query: str, dialect: str, columns: int, direction: str) -> str:
+    """An ordered query, further ordered by all its columns. If it cannot be parsed, as it is."""
+    tree = _parse(query, dialect)
+    if tree is None or not tree.args.get("order"):
+        return query
+    keys = (f"{column} {direction}" for column in range(1, columns + 1))
+    return tree.order_by(*keys, dialect=dialect).sql(dialect)
 
 
 def is_constant(query: str, dialect: str) -> bool:

@@ -8,9 +8,15 @@ from armrag.records import Problem, Verdict, alternatives
 from armrag.verifiers.base import Verifier
 from armrag.verifiers.sql import schema
 from armrag.verifiers.sql.database import MAX_ROWS, BadQueryError, Database, NoResultError, Row
-from armrag.verifiers.sql.rows import outline, same_rows
+from armrag.verifiers.sql.rows import outline, same_rows, untied_runs
 from armrag.verifiers.sql.sqlite import SqliteDatabase
-from armrag.verifiers.sql.text import find_sql, is_constant, is_ordered, split_first
+from armrag.verifiers.sql.text import (
+    find_sql,
+    is_constant,
+    is_ordered,
+    split_first,
+    with_ties_broken,
+)
 
 _NO_PROOF = "the reference query returns nothing, and so would many wrong ones"
 
@@ -70,11 +76,29 @@ class SqlVerifier(Verifier):
         dialect = self._database.dialect
         if _is_empty(given) and _is_empty(wanted):
             return Verdict(None, query, _NO_PROOF)
-        if not same_rows(given, wanted, ordered=is_ordered(reference, dialect)):
+        if not self._agree(given, wanted, reference):
             return Verdict(False, query, "the rows differ from the reference's")
         if is_constant(query, dialect) and not is_constant(reference, dialect):
             return Verdict(False, query, "the query states a value instead of reading it")
         return Verdict(True, query)
+
+    def _agree(self, given: list[Row], wanted: list[Row], reference: str) -> bool:
+        dialect = self._database.dialect
+        if not same_rows(given, wanted, ordered=False):
+            return False
+        if not is_ordered(reference, dialect) or same_rows(given, wanted, ordered=True):
+            return True
+        try:  # the reference does not order rows that tie
+            rising, falling = (
+                self._reference_rows(with_ties_broken(reference, dialect, len(wanted[0]), way))
+                for way in ("ASC", "DESC")
+            )
+        except (BadQueryError, NoResultError):
+            return False
+        runs = untied_runs(rising, falling)
+        return len(rising) == len(wanted) and all(
+            same_rows(given[run], wanted[run], ordered=False) for run in runs
+        )
 
     def _audit(self, problem: Problem) -> Verdict:
         try:
