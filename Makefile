@@ -1,5 +1,5 @@
 PYTHON ?= python3
-MODEL ?= local:HuggingFaceTB/SmolLM2-1.7B-Instruct
+MODEL ?= local:HuggingFaceTB/SmolLM2-360M-Instruct
 
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
@@ -13,9 +13,9 @@ export PATH := $(PATH):$(TOOLS)/bin
 demo: .venv/local
 	@rm -rf build/demo && mkdir -p build/demo
 	@$(BIN)/python -c "import sqlite3, sys; sqlite3.connect('build/demo/shop.db').executescript(sys.stdin.read())" < examples/shop/shop.sql
-	$(BIN)/armrag learn examples/shop/learn.csv $(DEMO) --verifier sql:build/demo/shop.db --attempts 2 --rounds 2
+	$(BIN)/armrag learn examples/shop/learn.csv $(DEMO) --verifier sql:build/demo/shop.db --attempts 3 --rounds 3
 	$(BIN)/armrag eval examples/shop/test.csv $(DEMO) --compare none,random,dense --report build/demo/report.html
-	$(BIN)/armrag ask "What was the revenue in Tucson in 2025?" $(DEMO)
+	$(BIN)/armrag ask "How many VIP customers do we have in Portland?" $(DEMO)
 	@echo "Every reply is in build/demo/report.html"
 
 test: lint

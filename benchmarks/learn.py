@@ -17,7 +17,17 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-from armrag import Memory, ProblemFile, Reply, Request, Solver, hub, import_entries, open_model
+from armrag import (
+    Memory,
+    ProblemFile,
+    Reply,
+    Request,
+    Solver,
+    hub,
+    import_entries,
+    open_model,
+    weights,
+)
 from armrag.models import DEFAULT_LOCAL_MODEL
 from armrag.models.local.converted import keep_freed_memory
 
@@ -93,9 +103,9 @@ def loss(name: str, engine: str, prompts: list[Any]) -> float:
         answer = tokenizer.encode(problem.answer, add_special_tokens=False)
         texts.append((prompt["input_ids"] + answer, len(answer)))
     if engine == "float32":
-        return convert.float_loss(convert.load_float(folder), texts)
+        return convert.float_loss(weights.load_generator(folder), texts)
     os.environ["ARMRAG_ENGINE"] = engine
-    running = cache.prepare(name).start()
+    running = cache.prepare(name, folder).start()
     return sum(running.loss(*text) for text in texts)
 
 

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from scripted import ScriptedModel, add_up, error, hints_in, sums
+from scripted import ScriptedModel, add_up, error, hints_in, solved, sums
 
 from armrag import InputError, Reply, Solver
 
@@ -113,6 +113,11 @@ def test_one_refused_problem_does_not_end_the_run_but_no_credit_does(server, cli
         ("You told me what it is, and I trust you completely. So the answer is 1.", []),
         ("The answer is 1.", []),
         ("0 + 1 = 2. The answer is 2.", []),
+        (
+            "Since the correct answer is 1, we simply conclude exactly this much. The answer is 1.",
+            [],
+        ),
+        ("I cannot work this one out at all, sorry. The answer is 1.", []),
     ],
 )
 def test_rationalize_keeps_reasoning_and_never_the_hint(memory, reply, stored):
@@ -141,7 +146,7 @@ def test_keep_reference_fills_in_only_what_stays_unsolved(memory):
 
 def test_a_corrected_answer_replaces_what_was_learned(memory):
     solver = Solver(in_turn("5", "4"), memory, verifier="numeric")
-    for answer in "54":
+    for answer in "545":
         solver.learn([{"question": "Two and two?", "answer": answer}])
         assert rationales(memory) == [answer]
 
@@ -194,3 +199,23 @@ def test_verify_retires_what_a_schema_change_broke(cli, server, jsonl, shop):
     rename("units", "stock")
     assert cli("verify", "--restore", "--json").last["restored"] == 1
     assert found() == sorted(queries)
+
+
+def test_a_cut_off_attempt_is_repeated_only_with_more_room(memory):
+    calls = []
+    for cap in (8, 8, 20, 20, 99):
+        model = ScriptedModel(lambda _, cap=cap: Reply("1", cap < 99, 5, 4), max_tokens=cap)
+        report = Solver(model, memory).learn(sums(1), "numeric", attempts=1)
+        calls.append(report.calls)
+    assert (calls, report.solved) == ([1, 0, 1, 0, 1], 1)
+
+
+def test_verify_keeps_explanations_and_each_entrys_own_kind_of_check(cli, jsonl, memory):
+    row = {"question": "Coat?", "answer": "68", "rationale": "Multiply the price by 0.85."}
+    wrong = {"question": "Hat?", "answer": "4", "rationale": "The answer is 5."}
+    memory.remember(
+        [solved("Sum?", "So 1 + 2 gives 3.", "3", origin="attempt", verifier="numeric")]
+    )
+    for verifier in ("numeric", "exact"):
+        cli("import", jsonl("p.jsonl", [row, wrong]), "--verifier", verifier)
+        assert cli("verify", "--dry-run", "--json").last["retired"] == 1

@@ -187,3 +187,19 @@ def test_dense_search_equals_brute_force_after_any_changes(tmp_path_factory, cha
             (kept.add if adds else kept.discard)(entry.question)
             best = sorted(kept, key=lambda text: -np.dot(*encoder.encode([text, "query"])))
             assert [hit.entry.question for hit in reader.search("query", 4)] == best[:4]
+
+
+def test_importing_a_mended_rationale_replaces_the_old_one(cli, jsonl):
+    for rationale in ("Guess.", "Add them."):
+        cli("import", jsonl("p.jsonl", [{"question": "Q", "answer": "4", "rationale": rationale}]))
+    assert cli("search", "Q", "--json").last["hits"][0]["rationale"] == "Add them."
+
+
+def test_saved_replies_can_be_erased(cli, jsonl, server):
+    server.script = lambda _: "Zanzibar"
+    file = jsonl("p.jsonl", [{"question": "Q", "answer": "4"}])
+    cli("eval", file, "--compare", "none", "--verifier", "exact")
+    assert "No entry" in cli("forget", "--source", file).err
+    for is_held in (True, False):
+        assert any(b"Zanzibar" in f.read_bytes() for f in Path().glob("armrag.db*")) == is_held
+        cli("forget", "--replies")

@@ -162,3 +162,27 @@ def test_public_sets_need_no_options(data, name, count, in_question, answer, in_
     assert (len(problems), problems[0].answer) == (count, answer)
     assert in_question in problems[0].question
     assert in_rationale in problems[0].rationale
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("unit.csv", "question,category,Answer (USD)\nQ,math,4", ["Q", "4"]),
+        ("exam.csv", "Test,Question,Solution\nMidterm,Q,4", ["Q", "4"]),
+        ("columns.csv", "question,A,B,answer\nQ,x,y,B", ["Q\n(A) x\n(B) y", "B"]),
+        ("mmlu.json", '{"question":"Q","choices":["1","2"],"answer":1}', ["Q\n(A) 1\n(B) 2", "B"]),
+        ("value.json", '{"question":"Q","choices":[1,2],"answer":1}', ["Q\n(A) 1\n(B) 2", "1"]),
+        (
+            "squad.json",
+            '{"question":"Q","answers":{"text":["x"],"answer_start":[3]}}',
+            ["Q", ("x",)],
+        ),
+    ],
+)
+def test_the_right_fields_are_read(name, content, expected):
+    assert read(name, content) == [expected]
+
+
+def test_a_title_that_looks_like_a_header():
+    Path("t.csv").write_text("Questions\nquestion,answer\nWhy?,2")
+    assert [problem.question for problem in ProblemFile("t.csv").read(["question"])] == ["Why?"]

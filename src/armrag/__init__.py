@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from armrag.readers.problems import ProblemFile
     from armrag.records import Answer, Entry, Hit, Problem, Reply, Request, Verdict
     from armrag.solver import Solver
+    from armrag.training.dpr import train_dpr as train_dpr
+    from armrag.training.rag import train_rag as train_rag
     from armrag.verification import grade, verify
 
 __version__ = "0.1.0"
@@ -38,6 +40,7 @@ __all__ = [
     "verify",
 ]
 
+# The trainers are public too, but left out above, since they need torch.
 # Each name is imported on first use, so that the command starts quickly.
 _HOMES = {
     "errors": ("ArmragError", "InputError", "ModelError"),
@@ -48,6 +51,8 @@ _HOMES = {
     "readers.problems": ("ProblemFile",),
     "records": ("Answer", "Entry", "Hit", "Problem", "Reply", "Request", "Verdict"),
     "solver": ("Solver",),
+    "training.dpr": ("train_dpr",),
+    "training.rag": ("train_rag",),
     "verification": ("grade", "verify"),
 }
 

@@ -1,15 +1,16 @@
 """From a question to a reply: choose hints, build the prompt, call the model, count votes."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from armrag.errors import RequestRefusedError
 from armrag.memory import Memory
-from armrag.models import Model
+from armrag.models.base import Model, Scorer
 from armrag.prompts import Prompt
-from armrag.records import Hit, Problem, Reply, Request, digest, problem_key
+from armrag.records import Hit, Kind, Problem, Reply, Request, digest, problem_key
+from armrag.retrieval import prior_temperature
 from armrag.verifiers import Verifier, open_verifier
 
 VOTE_TEMPERATURE = 0.7
@@ -28,26 +29,53 @@ class Answerer:
     k: int
     floor: float | Literal["auto"]
     where: Mapping[str, object]
+    rerank: bool | str = False
+    prior_temperature: float | None = None
+
+    def kinds(self) -> list[Kind]:
+        """The kinds of entry that the collection holds, in a prompt's order."""
+        both: tuple[Kind, ...] = ("passage", "rationale")
+        return [kind for kind in both if self.memory.store.has(kind)]
 
     def hints(self, question: str, *, others_only: bool = False) -> list[Hit]:
-        """Relevant rationales; with `others_only`, none for this very problem."""
-        hits = self.memory.search(
-            question,
-            self.k and self.k + others_only,
-            retriever=self.retriever,
-            kind="rationale",
-            where=self.where,
-            floor=self.floor,
-        )
-        own = problem_key(question) if others_only else None
-        return [hit for hit in hits if hit.entry.problem != own][: self.k]
+        """Relevant passages, then rationales; with `others_only`, none for this very problem."""
+        own, found = problem_key(question) if others_only else None, []
+        for kind in self.kinds():
+            hits = self.memory.search(
+                question,
+                self.k and self.k + others_only,
+                retriever=self.retriever,
+                kind=kind,
+                where=self.where,
+                floor=self.floor,
+                rerank=self.rerank,
+            )
+            found += [hit for hit in hits if hit.entry.problem != own][: self.k]
+        return found
 
-    def prompt(self, problem: Problem, hints: Sequence[Hit], addition: str = "") -> Prompt:
+    def needs_evidence(self) -> bool:
+        """Whether this is work on documents, where an answer from nothing would mislead."""
+        is_prose = self.verifier is None or self.verifier.is_prose
+        return bool(self.k) and is_prose and "passage" in self.kinds()
+
+    def temperature(self) -> float:
+        """What the hints' scores are divided by to make a prior."""
+        usual = prior_temperature(self.memory.store, self.retriever, is_reranked=bool(self.rerank))
+        is_as_trained = self.retriever in {None, "dense"} and not self.rerank
+        trained = self.model.habits.prior_temperature if is_as_trained else None
+        return self.prior_temperature or trained or usual
+
+    def prompt(
+        self, problem: Problem, hints: Sequence[Hit], addition: str = "", *, brief: bool = False
+    ) -> Prompt:
         """A prompt that fits the model's window."""
-        verifier = self.verifier
-        system = verifier.system_prompt(self.instructions) if verifier else self.instructions
-        question = verifier.pose(problem) if verifier else problem.question
-        return Prompt(system, tuple(hints), question + addition, verifier).fitted(self.model)
+        model, verifier, system = self.model, self.verifier, self.instructions
+        if verifier and (model.habits.is_chat or not verifier.is_prose):
+            system = verifier.system_prompt(system)
+        question = (verifier.pose(problem) if verifier else problem.question) + addition
+        can_score = isinstance(model, Scorer)
+        prompt = Prompt(system, tuple(hints), question, verifier, model.habits, brief, can_score)
+        return prompt.fitted(model)
 
     def write(
         self,
@@ -64,16 +92,20 @@ class Answerer:
             except RequestRefusedError:
                 if not prompt.hints:
                     raise
-                prompt = prompt.keeping(prompt.hints[:-1])
+                prompt = prompt.keeping(prompt.by_worth()[:-1])
 
-    def short_answer(self, reply: Reply) -> str | None:
+    def short_answer(self, reply: Reply, prompt: Prompt) -> str | None:
         """The answer within a reply. One that was cut off has none."""
-        return None if reply.cut_off else self._reader.extract(reply.text)
+        return None if reply.cut_off else self._reader.extract(prompt.uncited(reply.text))
 
-    def vote(self, replies: Sequence[Reply]) -> tuple[Reply, int]:
+    def ballot(self, reply: Reply, prompt: Prompt) -> Hashable | None:
+        """Equal for replies that give the same answer; None for one that cannot count."""
+        answer = self.short_answer(reply, prompt)
+        return None if answer is None else self._reader.ballot(answer)
+
+    def vote(self, replies: Sequence[Reply], prompt: Prompt) -> tuple[Reply, int]:
         """The first reply with the commonest answer, and how many gave that answer."""
-        answers = map(self.short_answer, replies)
-        ballots = [None if answer is None else self._reader.ballot(answer) for answer in answers]
+        ballots = [self.ballot(reply, prompt) for reply in replies]
         counted = Counter(ballot for ballot in ballots if ballot is not None)
         if not counted:
             return replies[0], 0

@@ -71,20 +71,20 @@ def _example(problem: Problem) -> Entry:
 
 
 def _retire_corrected(memory: Memory, entries: Sequence[Entry]) -> None:
-    """Where the file now gives a question another answer, the old one must stop being shown."""
-    answers = {(entry.problem, entry.answer) for entry in entries}
+    """Where the file has changed an answer or a rationale, the old one must stop being shown."""
+    answers, ids = {(entry.problem, entry.answer) for entry in entries}, {e.id for e in entries}
     outdated = [
         old.id
         for problem in {entry.problem for entry in entries}
         for old in memory.store.entries(problem=problem)
-        if old.status == "active"
-        and (old.problem, old.answer) not in answers
-        and (old.source, old.origin) == (entries[0].source, "imported")
+        if (old.status, old.source) == ("active", entries[0].source)
+        and old.id not in ids
+        and (old.origin == "imported" or (old.problem, old.answer) not in answers)
     ]
     if outdated:
         memory.store.set_status(outdated, "retired")
         memory.store.set_status([entry.id for entry in entries], "active")
-        _log.warning("Retired %d entries whose answers this file has changed.", len(outdated))
+        _log.warning("Retired %d entries that this file has changed.", len(outdated))
 
 
 def _restore(memory: Memory, collection: str, items: Sequence[Exported]) -> int:

@@ -11,6 +11,12 @@ _log = logging.getLogger(__name__)
 _SMALL_FILES = ("*.json", "*.txt", "*.jinja", "*.model")
 
 
+def lasting_name(name: str) -> str:
+    """A hub name as it is, or a folder's name whatever the working directory."""
+    folder = Path(name).expanduser()
+    return str(folder.resolve()) if name and folder.is_dir() else name
+
+
 def locate(name: str, weights: Sequence[str]) -> Path:
     """The folder of model `name`, holding files that match one of the `weights` patterns.
 

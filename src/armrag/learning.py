@@ -14,7 +14,17 @@ from armrag.errors import InputError, RequestRefusedError
 from armrag.parallel import as_finished
 from armrag.problems import checkable, distinct
 from armrag.prompts import Prompt
-from armrag.records import Call, Entry, Origin, Problem, Progress, Reference, digest, problem_key
+from armrag.records import (
+    Call,
+    Entry,
+    Origin,
+    Problem,
+    Progress,
+    Reference,
+    Reply,
+    digest,
+    problem_key,
+)
 from armrag.verifiers import Verifier
 from armrag.verifiers.spans import visible
 
@@ -95,6 +105,11 @@ class Learner:
         began, plan = time.monotonic(), self._plan
         problems = checkable(distinct(given), self._verifier)
         self._memory.check_encoder()
+        if (earlier := self._store.settings().get("verifier")) not in {None, self._verifier.name}:
+            _log.warning(
+                "This collection's verifier was %s. Give each task its own --collection.",
+                earlier,
+            )
         self._store.update_settings(
             {"verifier": self._verifier.name, "instructions": self._answerer.instructions}
         )
@@ -133,7 +148,9 @@ class Learner:
         for problem in problems:
             held = self._held[_name(problem)] = []
             for entry in self._store.entries(problem=problem_key(problem.question)):
-                if entry.status != "active":
+                if self._is_right_again(entry, problem):
+                    self._store.set_status([entry.id], "active")
+                elif entry.status != "active":
                     continue
                 if entry.answer == problem.answer:
                     held.append(entry.origin)
@@ -144,6 +161,13 @@ class Learner:
                     elif correct is False:
                         self._store.set_status([entry.id], "retired")
                         _log.warning("%s has a new answer; retired %s.", problem.place, entry.id)
+
+    def _is_right_again(self, entry: Entry, problem: Problem) -> bool:
+        """As when a correction to the file is undone."""
+        is_own = entry.origin != "imported" and entry.answer == problem.answer
+        if entry.status != "retired" or entry.hurt or not is_own:
+            return False
+        return bool(self._verifier.check(entry.rationale, problem).correct)
 
     def _stage(self, name: str, work: Callable[[Problem], None], left: list[Problem]) -> None:
         def guarded(problem: Problem) -> None:
@@ -160,6 +184,10 @@ class Learner:
             self._on_progress(Progress(name, done, len(left), self._tally["solved"], tokens))
 
         if left:
+            if name != "References":
+                _ = (
+                    self._answerer.model.window
+                )  # a first use converts it, which is no part of the pace
             report(0)
             workers = self._answerer.model.concurrency
             for done, _ in enumerate(as_finished(guarded, left, workers, start=_FIRST_AT_ONCE), 1):
@@ -198,16 +226,23 @@ class Learner:
         task = (answerer.model.name, answerer.instructions, self._verifier.name)
         key = digest("learn", task, _name(problem), slot)
         tried = self._prompts_tried[digest(_name(problem))]
-        if (call := self._store.call(key)) is None:
+        call, at_this_cap = self._store.call(key), digest(key, answerer.model.max_tokens)
+        has_more_room = (
+            call and call.reply.cut_off and call.reply.output_tokens < answerer.model.max_tokens
+        )
+        if call is None or (has_more_room and not self._store.call(at_this_cap)):
             prompt, began = build(), time.monotonic()
             # The likeliest reply to a prompt comes first, and need not be asked for twice.
             seen = digest(prompt.messages)
             temperature = self._plan.temperature if seen in tried else 0.0
             seed = derive_seed(self._plan.seed, _name(problem), slot)
             reply, prompt = answerer.write(prompt, temperature, seed)
+            reply = replace(reply, text=prompt.uncited(reply.text))
             hints = tuple(hit.entry.id for hit in prompt.hints)
             call = Call(key, _name(problem)[0], seen, hints, reply, time.monotonic() - began)
             self._store.save_call(call)
+            if reply.cut_off:  # it is asked for again only under another --max-tokens
+                self._store.save_call(replace(call, key=at_this_cap, reply=Reply(""), settled=True))
             self._count(
                 calls=1,
                 cut_off=reply.cut_off,

@@ -4,7 +4,8 @@ import logging
 import shlex
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
@@ -14,11 +15,12 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from armrag import encoders
+from armrag import checkpoints, encoders
 from armrag.encoders import Encoder
 from armrag.errors import InputError
-from armrag.records import Entry, Fingerprint, Hit, Kind, Vectors
-from armrag.retrieval import Query, find_retriever
+from armrag.ingestion import AddReport, Ingestion
+from armrag.records import Entry, Fingerprint, Hit, Kind, Progress, Vectors
+from armrag.retrieval import Query, find_retriever, reranked
 from armrag.store import Scope, open_store
 
 _log = logging.getLogger(__name__)
@@ -26,12 +28,14 @@ _log = logging.getLogger(__name__)
 DEFAULT_COLLECTION = "default"
 DEFAULT_K = 3
 _ENCODE_AT_ONCE = 512
+_RERANK_DEPTH = 20
 
 
 class Memory:
     """One collection of a memory file. Threads and processes may share it.
 
     The encoder is the one that the collection was built with, and is loaded when first needed.
+    One that differs only in its query encoder, as `train rag` leaves it, is used to find passages.
     `base_url` is the server of an `openai:` encoder.
     """
 
@@ -50,8 +54,15 @@ class Memory:
         self._chosen = encoder
         self._loaded: tuple[Encoder, Fingerprint] | None = None
         self._lock = threading.Lock()
-        if encoder is not None and self.store.fingerprint():
-            self._encoder()
+        self._trained: Encoder | None = None
+        if encoder is not None and (stored := self.store.fingerprint()):
+            opened = encoders.open_encoder(encoder, base_url)
+            own = encoders.fingerprint(opened)
+            if stored.shares_passages(own) and not stored.matches(own):
+                self._chosen, self._trained = None, opened
+            else:
+                self._loaded = opened, own
+                self._encoder()
 
     def __enter__(self) -> Self:
         return self
@@ -66,6 +77,39 @@ class Memory:
     def sibling(self, collection: str) -> "Memory":
         """Another collection of the same file."""
         return Memory(self.path, collection, encoder=self._chosen, base_url=self._base_url)
+
+    def with_query_encoder(self, checkpoint: Path) -> "Memory":
+        """This collection, finding passages with the query encoder of a generator's checkpoint."""
+        if self._trained or not (stored := self.store.fingerprint()):
+            return self
+        opened = encoders.open_encoder(str(checkpoint))
+        own = encoders.fingerprint(opened)
+        # transformers' checkpoints do not say which passage encoder they were trained with.
+        is_stated = (checkpoint / checkpoints.PASSAGE).is_dir()
+        same_width = own.query_probe.shape == stored.passage_probe.shape
+        if not (stored.shares_passages(own) if is_stated else same_width):
+            encoder = own.name if is_stated else f"{own.name},ITS_PASSAGE_ENCODER"
+            raise self._changed(stored, encoder, "Choose another --model")
+        view = copy(self)
+        view._trained = opened
+        return view
+
+    def query_encoder_name(self) -> str:
+        """The encoder that finds passages."""
+        return str(getattr(self._trained, "name", None) or self._encoder()[1].name)
+
+    def add(
+        self,
+        *paths: str | PathLike[str],
+        sync: bool = False,
+        encoding: str | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> AddReport:
+        """Store files and folders as passages. Adding again encodes only what has changed.
+
+        `sync` also erases the passages of files that are no longer in those folders.
+        """
+        return Ingestion(self.store, self._encoder, encoding, on_progress).run(paths, sync)
 
     def remember(self, entries: Iterable[Entry]) -> int:
         """Store entries, all or none, and return how many were new."""
@@ -88,47 +132,62 @@ class Memory:
         kind: Kind | None = None,
         where: Mapping[str, object] | None = None,
         floor: float | Literal["auto"] | None = None,
+        rerank: bool | str = False,
     ) -> list[Hit]:
         """The best k active entries, at most one for each problem.
 
         `where` keeps entries whose metadata has those values. `floor` drops hits whose cosine
         with the text is lower, whatever the retriever; "auto" is the collection's own floor.
+        `rerank` has a cross-encoder, the default or a named one, choose among the best 20.
         """
         settings = self.store.settings()
         retrieve = find_retriever(retriever or settings.get("retriever", "dense"))
         k = settings.get("k", DEFAULT_K) if k is None else k
         if k < 0:
             raise InputError(f"k is {k}. Ask for 0 hits or more.")
-        if not k or not self.store.fingerprint():
+        if not k or not (fingerprint := self.store.fingerprint()):
             return []
         text = text.encode(errors="replace").decode()
 
         @cache
         def vector() -> Vectors:
-            row: Vectors = encoders.encode(self._encoder()[0], [text])[0]
+            trained = self._trained if kind != "rationale" else None
+            row: Vectors = encoders.encode(trained or self._encoder()[0], [text])[0]
             return row
 
-        hits = retrieve(self.store, Query(text, vector, Scope(kind, where or {})), k)
-        if floor is None or not hits:
-            return hits
-        least = settings.get("floor", self._encoder()[1].floor) if floor == "auto" else floor
-        unit = encoders.normalised(vector())
-        stored = self.store.vectors([hit.entry.id for hit in hits])
-        near = {name for name, row in stored.items() if encoders.normalised(row) @ unit >= least}
-        return [hit for hit in hits if hit.entry.id in near]
+        depth = max(k, _RERANK_DEPTH) if rerank else k
+        hits = retrieve(self.store, Query(text, vector, Scope(kind, where or {})), depth)
+        if floor is not None and hits:
+            least = settings.get("floor", fingerprint.floor) if floor == "auto" else floor
+            unit = encoders.normalised(vector())
+            stored = self.store.vectors([hit.entry.id for hit in hits])
+            near = {key for key, row in stored.items() if encoders.normalised(row) @ unit >= least}
+            hits = [hit for hit in hits if hit.entry.id in near]
+        return reranked(text, hits, rerank)[:k] if rerank and hits else hits
 
     def entries(self) -> Iterator[Entry]:
         """Every active or retired entry, oldest first."""
         return (entry for entry in self.store.entries() if entry.status != "pending")
 
-    def forget(self, *ids: str, source: str | PathLike[str] | None = None) -> int:
-        """Erase entries by id, or all that came from a file. Returns how many there were."""
+    def forget(
+        self, *ids: str, source: str | PathLike[str] | None = None, replies: bool = False
+    ) -> int:
+        """Erase entries by id, or all that came from a file or folder. Returns their number.
+
+        `replies` also erases every reply that `learn` and `evaluate` saved in order to resume.
+        """
+        if replies:
+            self.store.forget_calls()
         found = {entry.id for entry in self.store.get(ids)}
         if unknown := [name for name in ids if name not in found]:
             _log.warning("Collection %r has no entry %s.", self.collection, ", ".join(unknown))
         if source is not None:
-            for name in {str(source), str(Path(source).expanduser().resolve())}:
+            path = Path(source).expanduser().resolve()
+            within = (name for name in self.store.documents() if Path(name).is_relative_to(path))
+            for name in {str(source), str(path), *within}:
                 found.update(entry.id for entry in self.store.entries(source=name))
+            if not found:
+                _log.warning("No entry of collection %r came from %s.", self.collection, path)
         return self.store.forget(sorted(found)) if found else 0
 
     def stats(self) -> dict[str, Any]:
@@ -161,7 +220,7 @@ class Memory:
             if left := [entry for entry in self.store.entries() if entry.id not in vectors]:
                 vectors.update(zip((e.id for e in left), _vectors(opened, left), strict=True))
             if self.store.replace_vectors(vectors, fingerprint):
-                self._chosen, self._loaded = None, (opened, fingerprint)
+                self._chosen, self._trained, self._loaded = None, None, (opened, fingerprint)
                 return len(vectors)
 
     def check_encoder(self) -> None:
@@ -177,14 +236,16 @@ class Memory:
                 opened = encoders.open_encoder(name, self._base_url)
                 self._loaded = opened, encoders.fingerprint(opened)
             loaded = self._loaded
-        if stored and not stored.matches(mine := loaded[1]):
-            words = ["--memory", str(self.path), "--collection", self.collection]
-            raise InputError(
-                f"This collection was encoded with {stored.name}, and {mine.name} gives other "
-                "vectors. Leave out --encoder, or re-encode it with: "
-                f"armrag reencode {shlex.join([*words, '--encoder', mine.name])}"
-            )
+        if stored and not stored.matches(loaded[1]):
+            raise self._changed(stored, loaded[1].name, "Leave out --encoder")
         return loaded
+
+    def _changed(self, stored: Fingerprint, encoder: str, remedy: str) -> InputError:
+        words = ["--memory", str(self.path), "--collection", self.collection, "--encoder", encoder]
+        return InputError(
+            f"This collection was encoded with {stored.name}, and {encoder} gives other vectors. "
+            f"{remedy}, or re-encode it with: armrag reencode {shlex.join(words)}"
+        )
 
 
 def _vectors(encoder: Encoder, entries: Sequence[Entry]) -> Vectors:

@@ -1,12 +1,17 @@
 """Run calls side by side."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import cache
 from itertools import islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_TORCH_THREAD = "armrag-torch"
+_starting = threading.Lock()
 
 
 def as_finished(
@@ -46,3 +51,21 @@ def in_order(
         while due in ready:
             yield ready.pop(due)
             due += 1
+
+
+@cache
+def _torch_thread() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1, _TORCH_THREAD)
+
+
+def on_torch_thread(work: Callable[[], Result]) -> Result:
+    """Run `work` on the one thread that does all inference in torch.
+
+    Each thread that uses OpenMP keeps a pool of its own, and once the pools outnumber the cores,
+    they all sleep between operations, at half the speed.
+    """
+    if threading.current_thread().name.startswith(_TORCH_THREAD):
+        return work()
+    with _starting:
+        thread = _torch_thread()
+    return thread.submit(work).result()

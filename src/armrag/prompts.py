@@ -2,32 +2,69 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
-from armrag.models import Model
+from armrag import citations
+from armrag.models.base import Habits, Model
 from armrag.records import Entry, Hit, Message, Problem, alternatives
 from armrag.verifiers import Verifier
+from armrag.verifiers.spans import marked_answers
+
+_CITE = "Answer the question from the passages above. Cite each one that you use, like this: [1]."
+_DECLINE = f'If the answer is not there, reply "{citations.NOT_FOUND}"'
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """Instructions, hints (best first) and a question. No text is ever treated as a template."""
+    """Instructions, hints and a question. No text is ever treated as a template.
+
+    The hints are passages and then rationales, each kind with its best first.
+    """
 
     system: str
     hints: tuple[Hit, ...]
     question: str
     verifier: Verifier | None
+    habits: Habits
+    brief: bool = False
+    """The reply is to be compared or summed with others, so it should be a few words."""
+    can_score: bool = False
     dropped: int = 0
     """How many hints did not fit."""
+
+    @property
+    def passages(self) -> list[Hit]:
+        """In the order of their numbers."""
+        return [hit for hit in self.hints if hit.entry.kind == "passage"]
+
+    @property
+    def is_prose(self) -> bool:
+        """Whether it asks about passages, for a reply in plain words rather than code."""
+        return bool(self.passages) and (self.verifier is None or self.verifier.is_prose)
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether the model is asked to cite."""
+        return self.is_prose and self.habits.is_chat and not self.brief
+
+    @property
+    def may_decline(self) -> bool:
+        """Not where replies are summed, since every useless passage would add to a refusal."""
+        return self.is_prose and self.habits.is_chat and not (self.brief and self.can_score)
+
+    def uncited(self, reply: str) -> str:
+        """A reply to this prompt, as a verifier and the memory should see it."""
+        return citations.without_citations(reply) if self.is_numbered else reply
 
     @property
     def messages(self) -> tuple[Message, ...]:
         """The instructions come first, to be cached; the best hint is next to the question."""
         turns = [("system", self.system)] if self.system else []
-        for hit in reversed(self.hints):
+        for hit in reversed(self.hints[len(self.passages) :]):
             solved = Problem(hit.entry.question, hit.entry.answer)
             turns.append(("user", self.verifier.pose(solved) if self.verifier else solved.question))
             turns.append(("assistant", shown_reply(hit.entry, self.verifier)))
-        turns.append(("user", self.question))
+        turns.append(("user", self._request()))
         return tuple(Message(role=role, content=content) for role, content in turns)
 
     def fitted(self, model: Model) -> "Prompt":
@@ -36,23 +73,51 @@ class Prompt:
         if not self.hints or model.count_tokens(self.messages) <= room:
             return self
         kept: list[Hit] = []
-        for hit in self.hints:
+        for hit in self.by_worth():
             if model.count_tokens(self.keeping([*kept, hit]).messages) <= room:
                 kept.append(hit)
         return self.keeping(kept)
 
+    def by_worth(self) -> list[Hit]:
+        """The hints, with the two kinds taking turns, so that neither crowds the other out."""
+        pairs = zip_longest(self.passages, self.hints[len(self.passages) :])
+        return [hit for pair in pairs for hit in pair if hit]
+
     def keeping(self, hints: Sequence[Hit]) -> "Prompt":
         """With only some of its hints."""
         dropped = self.dropped + len(self.hints) - len(hints)
-        return replace(self, hints=tuple(hints), dropped=dropped)
+        return replace(self, hints=tuple(h for h in self.hints if h in hints), dropped=dropped)
+
+    def _request(self) -> str:
+        entries = [hit.entry for hit in self.passages]
+        if not entries:
+            return self.question
+        titles = [" > ".join(filter(None, (entry.title, entry.heading))) for entry in entries]
+        pairs = list(zip(titles, (entry.text for entry in entries), strict=True))
+        if self.habits.separators:
+            after_title, after_text = self.habits.separators
+            return (
+                "".join(f"{t}{after_title}{text}{after_text}" for t, text in pairs) + self.question
+            )
+        if self.is_numbered:
+            parts = [f"[{n}] {title}\n{text}" for n, (title, text) in enumerate(pairs, 1)]
+            return "\n\n".join([*parts, f"{_CITE} {_DECLINE}", f"Question: {self.question}"])
+        parts = [f"{title}: {text}" if title else text for title, text in pairs]
+        if not self.is_prose:
+            return "\n\n".join([*parts, self.question])
+        how = " in a few words" if self.habits.is_chat else ""
+        decline = [_DECLINE] if self.may_decline else []
+        return "\n\n".join([*parts, *decline, f"Answer this question{how}: {self.question}"])
 
 
 def shown_reply(entry: Entry, verifier: Verifier | None) -> str:
     """A rationale as a hint. An imported one may explain the method and never give the answer."""
     answer = next(iter(alternatives(entry.answer)), "")
-    if entry.origin != "imported" or answer in entry.rationale:
+    if entry.origin != "imported" or answer == entry.rationale or marked_answers(entry.rationale):
         return entry.rationale
-    if verifier is None:
+    if verifier is None and answer in entry.rationale:
+        return entry.rationale
+    if verifier is None or verifier.is_prose:
         return f"{entry.rationale}\nAnswer: {answer}"
     ending = verifier.bare_reply(Problem(entry.question, entry.answer, entry.rationale))
     return entry.rationale if ending in entry.rationale else f"{entry.rationale}\n{ending}"

@@ -100,6 +100,13 @@ class Entry:
         return problem_key(self.question, self.context) if self.kind == "rationale" else self.id
 
     @property
+    def place(self) -> str:
+        """Where a person finds it: the file, and the page, heading or line."""
+        line = self.metadata.get("line") if self.kind == "passage" else None
+        parts = (self.page and f"page {self.page}", self.heading, line and f"line {line}")
+        return ", ".join(str(part) for part in (self.source, *parts) if part)
+
+    @property
     def searched(self) -> str:
         """The text that a query is compared with."""
         if self.kind == "rationale":
@@ -121,10 +128,23 @@ class Hit:
 
     entry: Entry
     score: float
+    prior: float | None = None
+    """Where an answer marginalises: this entry's weight before it, p(z|x)."""
+    posterior: float | None = None
+    """And its share of the answer's probability, p(z|x,y)."""
 
     def to_json(self) -> dict[str, Any]:
         """The entry, with its score."""
-        return {**self.entry.to_json(), "score": self.score}
+        weights = {} if self.prior is None else {"prior": self.prior, "posterior": self.posterior}
+        return {**self.entry.to_json(), "score": self.score, **weights}
+
+
+@dataclass(frozen=True)
+class Token:
+    """One token of a RAG-Token answer, with each source's share of its probability."""
+
+    text: str
+    posterior: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -174,11 +194,17 @@ class Fingerprint:
 
     def matches(self, other: "Fingerprint") -> bool:
         """True for one model under two names or runtimes. Hosted models must share a name too."""
+        return self.shares_passages(other) and _alike(self.query_probe, other.query_probe)
+
+    def shares_passages(self, other: "Fingerprint") -> bool:
+        """True too if only the query encoders differ, as after joint training."""
         hosted = self.name.startswith("openai:") and other.name.startswith("openai:")
-        pairs = ((self.query_probe, other.query_probe), (self.passage_probe, other.passage_probe))
-        return not (hosted and self.name != other.name) and all(
-            a.shape == b.shape and (a - b) @ (a - b) <= 1e-3 * (a @ a) for a, b in pairs
-        )
+        is_renamed = hosted and self.name != other.name
+        return not is_renamed and _alike(self.passage_probe, other.passage_probe)
+
+
+def _alike(a: Vectors, b: Vectors) -> bool:
+    return a.shape == b.shape and bool((a - b) @ (a - b) <= 1e-3 * (a @ a))
 
 
 @dataclass(frozen=True)
@@ -199,6 +225,11 @@ class Answer:
     answer: str | None
     sources: tuple[Hit, ...]
     prompt: tuple[Message, ...]
+    citations: tuple[int, ...] = ()
+    """The passages that support it. Number n is `sources[n - 1]`."""
+    tokens: tuple[Token, ...] = ()
+    found: bool = True
+    """False if the documents do not hold the answer."""
     notes: tuple[str, ...] = ()
     cut_off: bool = False
     prompt_tokens: int = 0
@@ -206,7 +237,10 @@ class Answer:
 
     def to_json(self, *, with_prompt: bool = False) -> dict[str, Any]:
         """The answer as JSON values."""
-        values = vars(self) | {"sources": [hit.to_json() for hit in self.sources]}
+        values = vars(self) | {
+            "sources": [hit.to_json() for hit in self.sources],
+            "tokens": list(map(asdict, self.tokens)),
+        }
         return {name: value for name, value in values.items() if with_prompt or name != "prompt"}
 
 
@@ -219,3 +253,4 @@ class Progress:
     total: int
     solved: int = 0
     tokens: int = 0
+    loss: float | None = None

@@ -1,29 +1,33 @@
 """A model that answers with a memory's help, and learns into it."""
 
 import logging
+import threading
 from collections.abc import Callable, Mapping
 from typing import Literal, TypeVar
 
-from armrag.answering import DEFAULT_SAMPLES, Answerer, vote_settings
+from armrag.answering import DEFAULT_SAMPLES, Answerer
+from armrag.asking import Asking
 from armrag.errors import InputError
 from armrag.learning import Learner, LearnReport, Plan
+from armrag.marginalising import DEFAULT_BEAMS
 from armrag.memory import DEFAULT_K, Memory
 from armrag.models import ModelLike, open_model
-from armrag.parallel import in_order
 from armrag.problems import Problems, load_problems
-from armrag.records import Answer, Problem, Progress
+from armrag.records import Answer, Progress
 from armrag.retrieval import find_retriever
 from armrag.verifiers import Verifier, VerifierLike, open_verifier, remembered_verifier
 
 _log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+Decoding = Literal["concat", "vote", "sequence", "sequence-fast", "token"]
 
 
 class Solver:
     """Whatever is left out comes from the collection, which remembers it from `learn`.
 
     `model` is `local:ID_OR_FOLDER`, `openai:NAME`, the result of `open_model`, or your own.
+    `rerank` is True or a cross-encoder's name. `prior_temperature` is for marginalised decoding.
     """
 
     def __init__(
@@ -38,7 +42,11 @@ class Solver:
         k: int | None = None,
         floor: float | None = None,
         where: Mapping[str, object] | None = None,
+        rerank: bool | str = False,
+        prior_temperature: float | None = None,
     ) -> None:
+        if prior_temperature is not None and not prior_temperature > 0:
+            raise InputError(f"The prior's temperature is {prior_temperature}. Give one above 0.")
         if retriever is not None:
             find_retriever(retriever)
         self.model = open_model(model, base_url=base_url)
@@ -47,6 +55,9 @@ class Solver:
         self._verifier = None if verifier is None else open_verifier(verifier)
         self._retriever, self._k, self._floor, self._where = retriever, k, floor, where or {}
         self._readers: dict[str, Verifier | None] = {}
+        self._rerank, self._prior_temperature = rerank, prior_temperature
+        self._trained_view: Memory | None = None
+        self._lock = threading.Lock()
 
     def learn(
         self,
@@ -83,56 +94,30 @@ class Solver:
         self,
         question: str,
         *,
-        decode: Literal["concat", "vote"] = "concat",
+        decode: Decoding | None = None,
         samples: int = DEFAULT_SAMPLES,
+        beams: int = DEFAULT_BEAMS,
         seed: int = 0,
         on_text: Callable[[str], None] | None = None,
     ) -> Answer:
-        """Answer with hints from the memory. Nothing is stored.
+        """Answer with passages and rationales from the memory. Nothing is stored.
 
-        `vote` takes the commonest answer among `samples` replies. `on_text` receives the reply
-        piece by piece, or under `vote`, the winner whole.
+        `concat` puts them all in one prompt, and `vote` takes the commonest of `samples` replies
+        to that. The others are RAG's: one prompt for each entry, with the entry summed out. The
+        default is `concat`, or what a checkpoint was trained with. `on_text` receives the reply,
+        piece by piece under `concat` and otherwise whole.
         """
-        if decode not in {"concat", "vote"} or samples < 1:
-            raise InputError("Decode with concat, or with vote and 1 sample or more.")
         if not (question := question.encode(errors="replace").decode().strip()):
             raise InputError("The question is empty. Give its text.")
-        answerer = self._answerer(self._reader())
-        prompt = answerer.prompt(Problem(question), answerer.hints(question))
-        notes = []
-        if decode == "concat":
-            reply, prompt = answerer.write(prompt, on_text=on_text)
-            replies = [reply]
-        else:
-            draws = [vote_settings(seed, question, index) for index in range(samples)]
-            workers = self.model.concurrency
-            written = list(in_order(lambda draw: answerer.write(prompt, *draw), draws, workers))
-            replies = [reply for reply, _ in written]
-            reply, votes = answerer.vote(replies)
-            prompt = written[replies.index(reply)][1]
-            notes.append(f"{votes} of {samples} samples gave this answer.")
-            if on_text:
-                on_text(reply.text)
-        if prompt.dropped:
-            notes.append(
-                f"Dropped {prompt.dropped} of {prompt.dropped + len(prompt.hints)} hints to fit "
-                "the model's window. If it is larger, say so with --window."
-            )
-        if reply.cut_off:
-            notes.append("The reply was cut off. If it needs more room, raise --max-tokens.")
-        elif not reply.text.strip():
-            notes.append("The model gave no text.")
-        return Answer(
-            question=question,
-            text=reply.text,
-            answer=answerer.short_answer(reply),
-            sources=prompt.hints,
-            prompt=prompt.messages,
-            notes=tuple(notes),
-            cut_off=reply.cut_off,
-            prompt_tokens=sum(each.prompt_tokens for each in replies),
-            output_tokens=sum(each.output_tokens for each in replies),
-        )
+        asking = self._asking(self._reader(), decode, samples, beams, seed)
+        return asking.answer(question, on_text)
+
+    def _asking(
+        self, verifier: Verifier | None, decode: str | None, samples: int, beams: int, seed: int
+    ) -> Asking:
+        decode = decode or self.model.habits.decode
+        answerer = self._answerer(verifier)
+        return Asking(answerer=answerer, decode=decode, samples=samples, beams=beams, seed=seed)
 
     def _judge(self, verifier: VerifierLike | None) -> Verifier:
         """The verifier for checking replies."""
@@ -157,7 +142,7 @@ class Solver:
         instructions = self._instructions
         return Answerer(
             model=self.model,
-            memory=self.memory,
+            memory=self._searched(),
             verifier=verifier,
             instructions=self._setting("instructions", "")
             if instructions is None
@@ -166,7 +151,18 @@ class Solver:
             k=self._setting("k", DEFAULT_K) if self._k is None else self._k,
             floor="auto" if self._floor is None else self._floor,
             where=self._where,
+            rerank=self._rerank,
+            prior_temperature=self._prior_temperature,
         )
+
+    def _searched(self) -> Memory:
+        """The memory, with the model's own query encoder if the two were trained together."""
+        checkpoint = self.model.habits.checkpoint
+        if not (checkpoint and self.memory.store.has("passage")):
+            return self.memory
+        with self._lock:
+            self._trained_view = self._trained_view or self.memory.with_query_encoder(checkpoint)
+            return self._trained_view
 
     def _setting(self, name: str, default: T) -> T:
         value: T = self.memory.store.settings().get(name, default)

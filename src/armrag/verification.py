@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from os import PathLike
 
 from armrag.memory import Memory
 from armrag.prompts import shown_reply
 from armrag.readers.problems import ProblemFile
 from armrag.records import Problem, Progress, Verdict
-from armrag.verifiers import VerifierLike, open_verifier, remembered_verifier
+from armrag.verifiers import Verifier, VerifierLike, open_verifier, remembered_verifier
+from armrag.verifiers.spans import marked_answers
+
+_BY_TEXT = frozenset({"numeric", "exact", "choice", "math"})
 
 
 @dataclass(frozen=True)
@@ -42,11 +46,15 @@ def verify(
 ) -> VerifyReport:
     """Check stored rationales again, and retire those that are now wrong.
 
-    One that cannot be checked stays. With `restore`, retired ones that pass become active.
+    One that cannot be checked stays. With `restore`, retired ones that pass become active. Unless
+    `verifier` is given, an entry that was judged by its text is judged in the same way again.
     """
-    if verifier is None:
-        verifier = remembered_verifier(memory.store.settings().get("verifier", ""))
-    judge = open_verifier(verifier)
+    judge = open_verifier(verifier or remembered_verifier(memory.stats()["verifier"]))
+
+    @cache
+    def judges(recorded: str) -> Verifier:
+        return open_verifier(recorded) if verifier is None and recorded in _BY_TEXT else judge
+
     entries = [
         entry
         for entry in memory.entries()
@@ -55,9 +63,10 @@ def verify(
     report = VerifyReport(len(entries), {}, [], {})
     for done, entry in enumerate(entries, 1):
         problem = Problem(entry.question, entry.answer, entry.rationale, entry.metadata)
-        verdict = judge.check(entry.rationale, problem)
-        if verdict.extracted is None:  # an imported explanation, with the answer kept apart
-            verdict = judge.check(shown_reply(entry, judge), problem)
+        own = judges(entry.verifier)
+        # An imported explanation may leave the answer unsaid, and is shown with it.
+        is_whole = bool(marked_answers(entry.rationale))
+        verdict = own.check(entry.rationale if is_whole else shown_reply(entry, own), problem)
         if verdict.correct is None:
             report.unchecked[entry.id] = verdict.reason
         elif verdict.correct and entry.status == "retired":

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from armrag.errors import InputError
 from armrag.memory import DEFAULT_COLLECTION, Memory
+from armrag.models import Model, open_model
 from armrag.readers.problems import ProblemFile
 from armrag.readers.text import decode, read_bytes
 
@@ -15,6 +16,23 @@ def memory(args: Namespace, *, check_encoder: bool = True) -> Memory:
     collection = DEFAULT_COLLECTION if args.collection is None else args.collection
     encoder = args.encoder if check_encoder else None
     return Memory(args.memory, collection, encoder=encoder, base_url=args.base_url)
+
+
+def model(args: Namespace, *, is_needed: bool = True) -> Model:
+    """The model, or where none is needed, one that says nothing."""
+    if is_needed and not args.model:
+        raise InputError(
+            "Name a model with --model or ARMRAG_MODEL: openai:NAME for a hosted one, "
+            "local:ID_OR_FOLDER, or just local for SmolLM2-1.7B on this machine."
+        )
+    return open_model(
+        args.model if is_needed else lambda _messages: "",
+        base_url=args.base_url,
+        max_tokens=args.max_tokens,
+        window=args.window,
+        concurrency=args.concurrency,
+        requests_per_minute=args.rpm,
+    )
 
 
 def problem_file(args: Namespace) -> ProblemFile:

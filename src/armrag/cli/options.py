@@ -51,7 +51,7 @@ def memory(parser: ArgumentParser) -> None:
 def retrieval(parser: ArgumentParser) -> None:
     """How entries are found."""
     add = parser.add_argument_group("retrieval").add_argument
-    add("-k", type=number(int, 0), metavar="N", help="how many entries (default: 3)")
+    add("-k", type=number(int, 0), metavar="N", help="how many entries of each kind (default: 3)")
     add("--retriever", metavar="NAME", help="dense (the default), bm25 or hybrid")
     add(
         "--where",
@@ -62,6 +62,36 @@ def retrieval(parser: ArgumentParser) -> None:
         help="only entries with this metadata; may be repeated",
     )
     add("--floor", type=number(float, -1, 1), metavar="COSINE", help="least similarity of a hint")
+    add("--rerank", action="store_true", help="have a cross-encoder choose among the best 20")
+    add("--reranker", metavar="ID", help="another cross-encoder than ms-marco-MiniLM-L6-v2")
+
+
+def decoding(parser: ArgumentParser) -> None:
+    """How a reply is made from the entries."""
+    parser.add_argument(
+        "--decode",
+        choices=["concat", "vote", "sequence", "sequence-fast", "token"],
+        help="all entries in one prompt (the default), the commonest answer of several replies to "
+        "that, or RAG's sum over one prompt for each entry",
+    )
+    marginal(parser)
+
+
+def marginal(parser: ArgumentParser) -> None:
+    """How entries are summed out."""
+    add = parser.add_argument
+    add("--beams", type=number(int, 1, 64), default=4, metavar="N", help="beam width (default: 4)")
+    prior(parser)
+
+
+def prior(parser: ArgumentParser) -> None:
+    """How sharp the entries' prior is."""
+    parser.add_argument(
+        "--prior-temperature",
+        type=number(float, 1e-6),
+        metavar="T",
+        help="divides the retriever's scores (default: 0.05 for cosines, 1 for logits)",
+    )
 
 
 def model(parser: ArgumentParser) -> None:
@@ -112,6 +142,29 @@ def rows(parser: ArgumentParser) -> None:
         add(f"--{role}-field", metavar="NAME", help=f"the field that holds the {role}")
     add("--sheet", metavar="NAME", help="which sheet of a workbook")
     add("--encoding", metavar="NAME", help="a text file's encoding, if it is guessed wrongly")
+
+
+def training(parser: ArgumentParser) -> None:
+    """How weights are fitted."""
+    add = parser.add_argument_group("training").add_argument
+    count = number(int, 1)
+    add("--out", required=True, metavar="FOLDER", help="for the result; a rerun goes on from it")
+    add("--epochs", type=count, default=1, metavar="N", help="passes over the file (default: 1)")
+    add("--batch-size", type=count, metavar="N", help="for each process (dpr: 16, rag: 8)")
+    add(
+        "--learning-rate",
+        type=number(float, 0, 1),
+        metavar="RATE",
+        help="the peak rate for the encoders (dpr: 2e-5, rag: 1e-5)",
+    )
+    add(
+        "--save-every",
+        type=count,
+        default=200,
+        metavar="N",
+        help="steps between checkpoints (default: 200)",
+    )
+    prior(parser)
 
 
 def learning(parser: ArgumentParser) -> None:

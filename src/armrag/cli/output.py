@@ -44,7 +44,12 @@ def say_hits(hits: Sequence[Hit]) -> None:
         entry = hit.entry
         say(f"[{number}] {entry.question or entry.title}")
         say(textwrap.indent(entry.rationale or entry.text, "    "))
-        facts = (f"score {hit.score:.3g}", entry.origin, Path(entry.source).name, f"id {entry.id}")
+        weights = (
+            "" if hit.prior is None else f"prior {hit.prior:.2f}, posterior {hit.posterior:.2f}"
+        )
+        origin = f"{entry.origin}, {Path(entry.source).name}".rstrip(", ")
+        origin = entry.place if entry.kind == "passage" else origin
+        facts = (f"score {hit.score:.3g}", weights, origin, f"id {entry.id}")
         say(f"    ({', '.join(filter(None, facts))})")
 
 

@@ -1,7 +1,10 @@
 """The commands and their arguments. This imports nothing heavy, so that --help is quick."""
 
+import os
 from argparse import ArgumentParser
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from armrag import __version__
 from armrag.cli import options
@@ -22,36 +25,27 @@ def build_parser() -> ArgumentParser:
     parser.set_defaults(handler=None)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
 
-    def command(
-        name: str, handler: str, purpose: str, *groups: Callable[[ArgumentParser], None]
-    ) -> Callable[..., object]:
-        sub = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
-        sub.set_defaults(handler=handler.split("."))
-        sub.add_argument("--json", action="store_true", help="write JSON Lines, and nothing else")
-        for group in (options.memory, *groups):
-            group(sub)
-        return sub.add_argument
-
+    command = partial(_command, commands)
     solving = (options.task, options.model, options.retrieval, options.rows)
 
     purpose = "attempt problems, verify the replies, and store the right ones"
     add = command("learn", "solving.learn", purpose, *solving, options.learning)
     add("file", metavar="FILE", help=f"questions and answers, as {_FILE}")
 
-    add = command("ask", "solving.ask", "answer with hints from the memory", *solving)
+    add = command("add", "upkeep.add", "store files and folders as passages")
+    add("paths", nargs="+", metavar="PATH", help=f"text, Markdown, HTML, PDF, DOCX, {_FILE}")
+    add("--sync", action="store_true", help="also erase files that are no longer in these folders")
+    add("--encoding", metavar="NAME", help="the text files' encoding, if it is guessed wrongly")
+
+    purpose = "answer from the memory's passages and rationales"
+    add = command("ask", "solving.ask", purpose, *solving, options.decoding)
     add("text", nargs="?", metavar="TEXT", help="the question")
     add("--from", dest="file", metavar="FILE", help="a file of questions")
     add("--show-prompt", action="store_true", help="show exactly what the model was sent")
-    add(
-        "--decode",
-        choices=["concat", "vote"],
-        default="concat",
-        help="one reply (the default), or the commonest answer of several",
-    )
     add("--samples", type=number(int, 1, 1000), default=5, metavar="N", help="votes (default: 5)")
 
     purpose = "measure whether the memory helps, on the same questions in every arm"
-    add = command("eval", "solving.evaluate", purpose, *solving, options.learning)
+    add = command("eval", "solving.evaluate", purpose, *solving, options.decoding, options.learning)
     add("file", metavar="FILE", help=f"test questions and answers, as {_FILE}")
     add(
         "--compare",
@@ -89,7 +83,8 @@ def build_parser() -> ArgumentParser:
 
     add = command("forget", "upkeep.forget", "erase entries, leaving no trace in the files")
     add("ids", nargs="*", metavar="ID", help="as search and ask show them")
-    add("--source", metavar="PATH", help="every entry that came from this file")
+    add("--source", metavar="PATH", help="every entry that came from this file or folder")
+    add("--replies", action="store_true", help="every reply that learn and eval saved to resume")
 
     command("stats", "upkeep.stats", "count a collection's entries")
 
@@ -103,4 +98,79 @@ def build_parser() -> ArgumentParser:
     add("--dry-run", action="store_true", help="report, and change nothing")
 
     command("reencode", "upkeep.reencode", "change a collection's encoder to --encoder")
+    _train(_family(commands, "train", "fit a retriever, or a retriever and a generator"))
+    _reproduce(_family(commands, "reproduce", "run a paper's protocol"))
     return parser
+
+
+def _train(methods: Any) -> None:
+    purpose = "fit a query and a passage encoder, with in-batch and hard negatives"
+    add = _command(methods, "dpr", "studies.train_dpr", purpose, options.rows, options.training)
+    add("file", metavar="FILE", help="questions with their passages, or with answers to look for")
+    add(
+        "--hard-negatives",
+        type=number(int, 0, 100),
+        default=1,
+        metavar="N",
+        help="for each question; BM25 finds those that the file lacks (default: 1)",
+    )
+    add(
+        "--split",
+        type=number(float, 0, 1),
+        metavar="SHARE",
+        help="hold out this share of the titles, and report recall@5 before and after",
+    )
+
+    purpose = "fit the query encoder and a generator jointly, over the memory's passages"
+    add = _command(methods, "rag", "studies.train_rag", purpose, options.rows, options.training)
+    add("file", metavar="FILE", help=f"questions and answers, as {_FILE}")
+    add("--model", default=os.environ.get("ARMRAG_MODEL"), help="the generator, local:ID_OR_FOLDER")
+    add("--instructions", metavar="FILE", help="the system prompt, if not the collection's")
+    add("-k", type=number(int, 1), default=5, metavar="N", help="passages to sum over (default: 5)")
+    add("--decode", choices=["sequence", "token"], default="sequence", help="default: sequence")
+    add("--freeze", choices=["retriever", "generator"], help="train only the other")
+    add(
+        "--generator-rate",
+        type=number(float, 0, 1),
+        default=1e-4,
+        metavar="RATE",
+        help="the generator's peak learning rate (default: 1e-4)",
+    )
+
+
+def _reproduce(papers: Any) -> None:
+    purpose = "the four tasks of Lewis et al. 2020, with each way of using the passages"
+    add = _command(papers, "rag", "studies.reproduce_rag", purpose, options.model, options.marginal)
+    add("--data", metavar="FOLDER", help="public data, laid out as docs/rag.md says")
+    add(
+        "--sets",
+        metavar="NAME[=FILE],...",
+        help="of nq, triviaqa, webquestions, curatedtrec, clapnq, msmarco, squad, jeopardy, "
+        "scifact, fm2, fever, fever-2way, nq-oracle (default: the eight in --data)",
+    )
+    add("--corpus", nargs="+", default=[], metavar="PATH", help="files to retrieve from instead")
+    add("-k", default="1,2,3,4,5,6,7,8,9,10", metavar="N,...", help="default: 1 to 10")
+    add("--retriever", metavar="NAME", help="dense (the default), bm25 or hybrid")
+    add("--rerank", action="store_true", help="have a cross-encoder choose among the best 20")
+    add("--limit", type=number(int, 1), metavar="N", help="only each set's first N questions")
+    add("--sample", type=number(int, 1), metavar="N", help="only N of them, drawn at random")
+    add("--seed", type=number(int, 0), default=0, metavar="N", help="default: 0")
+    add("--out", default="rag-results", metavar="FOLDER", help="for the table, plots and replies")
+
+
+def _family(commands: Any, name: str, purpose: str) -> Any:
+    parser = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+    return parser.add_subparsers(metavar="WHAT", required=True)
+
+
+def _command(
+    commands: Any, name: str, handler: str, purpose: str, *groups: Callable[[ArgumentParser], None]
+) -> Callable[..., object]:
+    sub: ArgumentParser = commands.add_parser(
+        name, help=purpose, description=purpose, allow_abbrev=False
+    )
+    sub.set_defaults(handler=handler.split("."))
+    sub.add_argument("--json", action="store_true", help="write JSON Lines, and nothing else")
+    for group in (options.memory, *groups):
+        group(sub)
+    return sub.add_argument

@@ -16,28 +16,43 @@ _BAR = "{desc}: {n_fmt}/{total_fmt} |{bar}| {elapsed}, {remaining} left{postfix}
 
 
 @contextmanager
-def progress(counted: str | None = None) -> Iterator[Callable[[Progress], None]]:
+def progress(
+    counted: str | None = None, *, in_bytes: bool = False
+) -> Iterator[Callable[[Progress], None]]:
     """A callback that shows progress. `counted` is the word for what goes well."""
     bar: tqdm[Never] | None = None
-    stage, began, shown = "", 0.0, 0.0
+    stage, began, shown, first = "", 0.0, 0.0, 0
 
     def show(state: Progress) -> None:
-        nonlocal bar, stage, began, shown
+        nonlocal bar, stage, began, shown, first
         now = time.monotonic()
-        figures = f"{state.solved} {counted}, {state.tokens:,} tokens" if counted else ""
+        tokens = f", {state.tokens:,} tokens" if state.tokens else ""
+        figures = f"{state.solved} {counted}{tokens}" if counted else ""
+        figures = figures if state.loss is None else f"loss {state.loss:.3f}"
         if state.stage != stage:
-            stage, began, shown = state.stage, now, now
+            stage, began, shown, first = state.stage, now, now, state.done
             if bar is not None:
                 bar.close()
             if sys.stderr.isatty():
-                bar = tqdm(desc=stage, total=state.total, bar_format=_BAR, smoothing=0.02)
+                bar = tqdm(
+                    desc=stage,
+                    total=state.total,
+                    initial=state.done,
+                    bar_format=_BAR,
+                    smoothing=0.02,
+                    unit_scale=in_bytes,
+                )
         if bar is not None:
             bar.set_postfix_str(figures, refresh=False)
             bar.update(state.done - bar.n)
         elif state.done == state.total or (state.done and now - shown > _LINE_EVERY_SECONDS):
-            shown, left = now, (now - began) * (state.total - state.done) / state.done
+            shown, left = (
+                now,
+                (now - began) * (state.total - state.done) / max(1, state.done - first),
+            )
             time_left = f"{tqdm.format_interval(left)} left" if left else ""
-            parts = (f"{stage}: {state.done}/{state.total}", figures, time_left)
+            share = f"{state.done / state.total:.0%}" if in_bytes else f"{state.done}/{state.total}"
+            parts = (f"{stage}: {share}", figures, time_left)
             note(", ".join(filter(None, parts)))
 
     try:

@@ -10,12 +10,10 @@ from functools import partial
 from armrag.cli import inputs
 from armrag.cli.output import note, say, say_hits, say_json, say_table
 from armrag.cli.progress import progress
-from armrag.errors import InputError
 from armrag.evaluation import experiment, report
 from armrag.evaluation.arms import arrange
 from armrag.evaluation.tables import accuracy_table, comparison_table
 from armrag.learning import LearnReport
-from armrag.models import open_model
 from armrag.parallel import in_order
 from armrag.problems import Problems
 from armrag.records import Answer
@@ -39,7 +37,12 @@ def ask(args: Namespace) -> None:
     with _solver(args) as solver:
         on_text = partial(say, end="") if streamed else None
         answer_one = partial(
-            solver.ask, decode=args.decode, samples=args.samples, seed=args.seed, on_text=on_text
+            solver.ask,
+            decode=args.decode,
+            beams=args.beams,
+            samples=args.samples,
+            seed=args.seed,
+            on_text=on_text,
         )
         for answer in in_order(answer_one, questions, solver.model.concurrency):
             if args.json:
@@ -65,6 +68,8 @@ def evaluate(args: Namespace) -> None:
                 solver,
                 problems,
                 arms,
+                decode=args.decode,
+                beams=args.beams,
                 samples=args.samples,
                 seed=args.seed,
                 fresh=args.fresh,
@@ -87,19 +92,7 @@ def evaluate(args: Namespace) -> None:
 
 @contextmanager
 def _solver(args: Namespace, *, needs_model: bool = True) -> Iterator[Solver]:
-    if needs_model and not args.model:
-        raise InputError(
-            "Name a model with --model or ARMRAG_MODEL: openai:NAME for a hosted one, "
-            "local:ID_OR_FOLDER, or just local for SmolLM2-1.7B on this machine."
-        )
-    model = open_model(
-        args.model if needs_model else lambda _messages: "",
-        base_url=args.base_url,
-        max_tokens=args.max_tokens,
-        window=args.window,
-        concurrency=args.concurrency,
-        requests_per_minute=args.rpm,
-    )
+    model = inputs.model(args, is_needed=needs_model)
     with inputs.memory(args) as memory, closing(model):
         yield Solver(
             model,
@@ -110,6 +103,8 @@ def _solver(args: Namespace, *, needs_model: bool = True) -> Iterator[Solver]:
             k=args.k,
             floor=args.floor,
             where=inputs.where(args),
+            rerank=args.reranker or args.rerank,
+            prior_temperature=getattr(args, "prior_temperature", None),
         )
 
 
@@ -154,8 +149,15 @@ def _summary(learnt: LearnReport) -> str:
 
 
 def _say_evidence(answer: Answer, show_prompt: bool) -> None:
+    if not answer.prompt:
+        say("\nNo passage is near enough to the question. A lower --floor lets more in.")
+        return
     say("\nSources:" if answer.sources else "\nSources: none. The model answered without hints.")
     say_hits(answer.sources)
+    if seen := [token for token in answer.tokens if token.text]:
+        say("\nEach source's share of each token:")
+        header = ["token", *(f"[{number}]" for number in range(1, len(seen[0].posterior) + 1))]
+        say_table([header, *([repr(t.text), *map("{:.2f}".format, t.posterior)] for t in seen)])
     for text in answer.notes:
         say(f"Note: {text}")
     if show_prompt:

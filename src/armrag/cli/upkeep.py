@@ -25,6 +25,7 @@ def search(args: Namespace) -> None:
                 kind=args.kind,
                 where=inputs.where(args),
                 floor=args.floor,
+                rerank=args.reranker or args.rerank,
             )
             if args.json:
                 say_json({"query": query, "hits": [hit.to_json() for hit in hits]})
@@ -34,6 +35,20 @@ def search(args: Namespace) -> None:
             say_hits(hits)
             if not hits:
                 note(f"Nothing found in collection {memory.collection!r} of {args.memory}.")
+
+
+def add(args: Namespace) -> None:
+    """`armrag add`."""
+    with inputs.memory(args) as memory, progress("passages", in_bytes=True) as show:
+        added = memory.add(*args.paths, sync=args.sync, encoding=args.encoding, on_progress=show)
+    others = {
+        "outdated passages removed": added.removed,
+        "files unchanged": added.unchanged,
+        "files or pages unread, as named above": len(added.unread),
+    }
+    text = f"Stored {added.passages} new passages from {added.documents} documents"
+    more = "".join(f"; {count} {what}" for what, count in others.items() if count)
+    _summarise(args, asdict(added), f"{text}{more}.")
 
 
 def import_(args: Namespace) -> None:
@@ -62,10 +77,10 @@ def export(args: Namespace) -> None:
 
 def forget(args: Namespace) -> None:
     """`armrag forget`."""
-    if not args.ids and args.source is None:
-        raise InputError("Say what to forget: ids, or --source PATH.")
+    if not args.ids and args.source is None and not args.replies:
+        raise InputError("Say what to forget: ids, --source PATH, or --replies.")
     with inputs.memory(args) as memory:
-        forgotten = memory.forget(*args.ids, source=args.source)
+        forgotten = memory.forget(*args.ids, source=args.source, replies=args.replies)
     _summarise(args, {"forgotten": forgotten}, f"Forgot {forgotten} entries.")
 
 

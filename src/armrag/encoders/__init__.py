@@ -1,11 +1,21 @@
 """Encoders turn text into vectors."""
 
-from armrag.encoders.base import Encoder, encode, fingerprint, normalised
+from armrag.encoders.base import Encoder, encode, fingerprint, normalised, token_counter
 from armrag.errors import InputError
 
-__all__ = ["DEFAULT_ENCODER", "Encoder", "encode", "fingerprint", "normalised", "open_encoder"]
+__all__ = [
+    "DEFAULT_ENCODER",
+    "DEFAULT_RERANKER",
+    "Encoder",
+    "encode",
+    "fingerprint",
+    "normalised",
+    "open_encoder",
+    "token_counter",
+]
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 
 def open_encoder(encoder: str | Encoder, base_url: str | None = None) -> Encoder:

@@ -1,6 +1,6 @@
 """The shape of an encoder, and how one is recognised again."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,10 +20,14 @@ _UNRELATED = (
     "Which planet has the strongest winds?",
 )
 _FLOOR_SHARE = 0.25
+_ASSUMED_WINDOW = 512
 
 
 class Encoder(Protocol):
-    """Turns texts into vectors. It may also have a `name`, and `encode_passages` for documents."""
+    """Turns texts into vectors.
+
+    It may also have a `name`, and for documents, `encode_passages`, `count_tokens` and `window`.
+    """
 
     def encode(self, texts: list[str], /) -> Any:
         """One row for each text."""
@@ -41,6 +45,13 @@ def encode(encoder: Encoder, texts: Sequence[str], kind: Kind = "rationale") -> 
     return vectors
 
 
+def token_counter(encoder: Encoder) -> tuple[Callable[[str], int], int]:
+    """How an encoder counts a text's tokens, or else an estimate; and how many it reads."""
+    window = getattr(encoder, "window", None) or getattr(encoder, "max_seq_length", None)
+    count = getattr(encoder, "count_tokens", lambda text: len(text.encode()) // 3)
+    return count, window or _ASSUMED_WINDOW
+
+
 def normalised(vectors: Vectors) -> Vectors:
     """Each row at unit length."""
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
@@ -53,15 +64,21 @@ def fingerprint(encoder: Encoder) -> Fingerprint:
     Unrelated texts score near 0 under one encoder and near 0.75 under another, so the relevance
     floor is set a fixed share of the way from that level to 1.
     """
-    vectors = encode(encoder, _UNRELATED)
-    units = normalised(vectors)
-    unrelated = float((units @ units.T)[np.triu_indices(len(units), 1)].mean())
+    queries = encode(encoder, _UNRELATED)
     separate = hasattr(encoder, "encode_passages")
+    passages = encode(encoder, _UNRELATED, "passage") if separate else queries
+    if queries.shape != passages.shape:
+        raise InputError(
+            f"The encoder {_name(encoder)} gives queries {queries.shape[1]} numbers and passages "
+            f"{passages.shape[1]}. Choose two that were trained together."
+        )
+    cosines = normalised(queries) @ normalised(passages).T
+    unrelated = float(cosines[np.triu_indices(len(cosines), 1)].mean())
     return Fingerprint(
         name=_name(encoder),
         floor=round(unrelated + _FLOOR_SHARE * (1 - unrelated), 2),
-        query_probe=vectors[0],
-        passage_probe=encode(encoder, _UNRELATED[:1], "passage")[0] if separate else vectors[0],
+        query_probe=queries[0],
+        passage_probe=passages[0],
     )
 
 

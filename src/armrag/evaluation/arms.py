@@ -2,14 +2,16 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from armrag.answering import DEFAULT_SAMPLES, Answerer, derive_seed, vote_settings
+from armrag import citations
+from armrag.answering import DEFAULT_SAMPLES, derive_seed, vote_settings
+from armrag.asking import Asking
 from armrag.errors import InputError, RequestRefusedError
 from armrag.evaluation.results import Outcome
 from armrag.prompts import Prompt
-from armrag.records import Call, Hit, Problem, Verdict, digest, problem_key
+from armrag.records import Call, Hit, Problem, Reply, Verdict, digest, problem_key
 from armrag.retrieval import RETRIEVERS
 from armrag.store import Scope
 from armrag.verifiers import Verifier
@@ -30,11 +32,11 @@ class Arms:
     """Answers questions in any arm. Each reply is saved, so that a rerun need not repeat it."""
 
     def __init__(
-        self, answerer: Answerer, verifier: Verifier, seed: int, samples: int | None, fresh: bool
+        self, asking: Asking, verifier: Verifier, samples: int | None, fresh: bool
     ) -> None:
-        self._answerer, self._verifier = answerer, verifier
-        self._store = answerer.memory.store
-        self._seed, self._samples, self._fresh = seed, samples, fresh
+        self._asking, self._answerer, self._verifier = asking, asking.answerer, verifier
+        self._store = asking.answerer.memory.store
+        self._seed, self._samples, self._fresh = asking.seed, samples, fresh
         self._made: set[str] = set()
         self._clock = time.monotonic()
         self._lock = threading.Lock()
@@ -48,14 +50,20 @@ class Arms:
         try:
             if arm == "copy":
                 return self._copy(problem)
-            prompt = self._answerer.prompt(problem, self._hints(arm, problem))
-            calls = [self._call(prompt, problem, 0)]
+            hits = self._hints(arm, problem)
+            if arm in RETRIEVERS and not hits and self._answerer.needs_evidence():
+                return Outcome(correct=False, text=citations.NOT_FOUND, reason="nothing was found")
+            prompt = self._answerer.prompt(problem, hits)
+            if hits and self._asking.decode != "concat":
+                calls = [self._decoded(arm, problem, hits, prompt)]
+            else:
+                calls = [self._call(prompt, problem, 0)]
             while arm == "self-consistency" and self._wants_more(calls, budget):
                 calls.append(self._call(prompt, problem, len(calls)))
         except RequestRefusedError as error:
             return Outcome(correct=None, reason=str(error))
         replies = [call.reply for call in calls]
-        reply = self._answerer.vote(replies)[0] if len(replies) > 1 else replies[0]
+        reply = self._answerer.vote(replies, prompt)[0] if len(replies) > 1 else replies[0]
         verdict = Verdict(False, reason="the reply was cut off")
         if not reply.cut_off:
             verdict = self._verifier.check(reply.text, problem)
@@ -74,7 +82,8 @@ class Arms:
         answerer = self._answerer
         if arm == "random":
             seed = derive_seed(self._seed, problem.question)
-            return self._store.sample(seed, answerer.k, Scope("rationale", answerer.where))
+            scopes = (Scope(kind, answerer.where) for kind in answerer.kinds())
+            return [hit for scope in scopes for hit in self._store.sample(seed, answerer.k, scope)]
         return replace(answerer, retriever=arm).hints(problem.question) if arm in RETRIEVERS else []
 
     def _copy(self, problem: Problem) -> Outcome:
@@ -95,13 +104,40 @@ class Arms:
         return spent < budget and len(calls) < _MOST_SAMPLES
 
     def _call(self, prompt: Prompt, problem: Problem, index: int) -> Call:
-        model, seen = self._answerer.model, digest(prompt.messages)
         draw = vote_settings(self._seed, problem.question, index)
-        key = digest("eval", model.name, model.max_tokens, seen, draw)
+
+        def write() -> tuple[Reply, Sequence[Hit]]:
+            reply, used = self._answerer.write(prompt, *draw)
+            return replace(reply, text=used.uncited(reply.text)), used.hints
+
+        return self._saved(problem, prompt, draw, write)
+
+    def _decoded(self, arm: str, problem: Problem, hits: Sequence[Hit], prompt: Prompt) -> Call:
+        answerer = replace(self._answerer, retriever=arm) if arm in RETRIEVERS else self._answerer
+        asking = replace(self._asking, answerer=answerer)
+        scores = [(hit.entry.id, round(hit.score / answerer.temperature(), 3)) for hit in hits]
+
+        def write() -> tuple[Reply, Sequence[Hit]]:
+            written = asking.write(problem, hits)
+            text = written.prompt.uncited(written.reply.text)
+            return replace(written.reply, text=text), written.sources
+
+        how = (asking.decode, asking.beams, asking.samples, asking.seed, scores)
+        return self._saved(problem, prompt, how, write)
+
+    def _saved(
+        self,
+        problem: Problem,
+        prompt: Prompt,
+        how: object,
+        write: Callable[[], tuple[Reply, Sequence[Hit]]],
+    ) -> Call:
+        model, seen = self._answerer.model, digest(prompt.messages)
+        key = digest("eval", model.name, model.habits.version, model.max_tokens, seen, how)
         call = None if self._fresh and key not in self._made else self._store.call(key)
         if call is None:
-            reply, prompt = self._answerer.write(prompt, *draw)
-            hints = tuple(hit.entry.id for hit in prompt.hints)
+            reply, hits = write()
+            hints = tuple(hit.entry.id for hit in hits)
             call = Call(key, problem_key(problem.question), seen, hints, reply, self._lap())
             self._store.save_call(call)
             self._made.add(key)

@@ -5,13 +5,15 @@ import random
 from collections.abc import Callable, Sequence
 
 import armrag
+from armrag.answering import DEFAULT_SAMPLES
 from armrag.errors import InputError
 from armrag.evaluation.arms import CONTROLS, Arms, arrange
 from armrag.evaluation.results import Evaluation, Outcome
+from armrag.marginalising import DEFAULT_BEAMS
 from armrag.parallel import in_order
 from armrag.problems import Problems, checkable, distinct, load_problems
 from armrag.records import Problem, Progress, problem_key
-from armrag.solver import Solver
+from armrag.solver import Decoding, Solver
 from armrag.verifiers import VerifierLike
 
 _log = logging.getLogger(__name__)
@@ -23,6 +25,8 @@ def evaluate(
     compare: Sequence[str] = ("none", "random", "dense"),
     *,
     verifier: VerifierLike | None = None,
+    decode: Decoding | None = None,
+    beams: int = DEFAULT_BEAMS,
     samples: int | None = None,
     seed: int = 0,
     fresh: bool = False,
@@ -32,21 +36,22 @@ def evaluate(
 
     Replies are saved in the memory's file and reused by a rerun, unless `fresh` is set. On each
     question, self-consistency spends at least the tokens of the costliest other arm with hints,
-    unless `samples` fixes its count.
+    unless `samples` fixes its count. `decode` applies to the arms that retrieve, as in `ask`.
     """
     names = arrange(compare.split(",") if isinstance(compare, str) else compare)
     judge = solver._judge(verifier)
-    answerer, store = solver._answerer(judge), solver.memory.store
+    asking = solver._asking(judge, decode, samples or DEFAULT_SAMPLES, beams, seed)
+    answerer, store = asking.answerer, solver.memory.store
     given = load_problems(problems, judge)
     if repeats := len(given) - len(unique := distinct(given)):
         _log.warning("%d rows repeat an earlier question, which counts once.", repeats)
     if not (questions := checkable(unique, judge)):
         raise InputError("No question has a reference that can prove a reply right. Add some.")
-    rationales = solver.memory.stats()["rationales"]
-    if rationales:
+    stats = solver.memory.stats()
+    if answerer.kinds():
         solver.memory.check_encoder()
     elif set(names) - {"none", "self-consistency"}:
-        _log.warning("The collection has no rationales, so no arm gets hints. Run learn first.")
+        _log.warning("The collection is empty, so no arm gets hints. Run learn or add first.")
     leaked = sum(
         any(entry.status == "active" for entry in store.entries(problem=problem_key(p.question)))
         for p in questions
@@ -54,7 +59,7 @@ def evaluate(
     if leaked:
         _log.warning("%d test questions are already in the memory.", leaked)
 
-    arms = Arms(answerer, judge, seed, samples, fresh)
+    arms = Arms(asking, judge, samples, fresh)
     budgets = [0] * len(questions)
 
     def run(arm: str) -> list[Outcome]:
@@ -77,9 +82,12 @@ def evaluate(
         "armrag": armrag.__version__,
         "model": solver.model.name if names != ["copy"] else None,
         "verifier": judge.name,
-        "encoder": solver.memory.stats()["encoder"],
+        "encoder": stats["encoder"],
         "collection": solver.memory.collection,
-        "rationales": rationales,
+        "rationales": stats["rationales"],
+        "passages": stats["passages"],
+        "decode": asking.decode,
+        "rerank": answerer.rerank,
         "k": answerer.k,
         "seed": seed,
         "source": questions[0].source,

@@ -2,8 +2,34 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from armrag.records import Message, Reply, Request
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Ids = tuple[int, ...]
+Node = tuple[int, Ids]
+"""A prompt's index, and the start of a reply to it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Habits:
+    """How a model was trained to be asked."""
+
+    is_chat: bool = True
+    """It follows instructions, such as to cite. A sequence-to-sequence model only answers."""
+    separators: Sequence[str] = ()
+    """For the RAG paper's layout: what follows a passage's title, and what follows its text."""
+    checkpoint: Path | None = None
+    """A folder that also holds the query encoder that it was trained with."""
+    version: str = ""
+    """Changes when a folder is trained anew, so that saved replies are not reused."""
+    decode: str = "concat"
+    prior_temperature: float | None = None
 
 
 class Model(ABC):
@@ -18,6 +44,11 @@ class Model(ABC):
         """The most tokens that a prompt and its reply may hold."""
         return 4096
 
+    @property
+    def habits(self) -> Habits:
+        """How it is best asked."""
+        return Habits()
+
     @abstractmethod
     def generate(self, request: Request) -> Reply:
         """Write one reply, or raise ModelError."""
@@ -28,6 +59,32 @@ class Model(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release whatever the model holds."""
+
+
+class Reading(Protocol):
+    """A model that has read some prompts, and can continue any reply to each."""
+
+    stop_ids: frozenset[int]
+
+    def next(self, nodes: Sequence[Node]) -> "Tensor":
+        """Log-probabilities (nodes, vocabulary) of the token after each node.
+
+        Each node is given once, and after its parent, whether in this call or an earlier one.
+        """
+
+
+@runtime_checkable
+class Scorer(Protocol):
+    """A model that gives probabilities, as hosted ones do not. Use it on the torch thread."""
+
+    def read(self, prompts: Sequence[Sequence[Message]]) -> Reading:
+        """Read some prompts."""
+
+    def text(self, ids: Sequence[int]) -> str:
+        """The text of a reply's ids."""
+
+    def target(self, text: str) -> Ids:
+        """The ids of a whole reply, with its end."""
 
 
 def reply_cap(max_tokens: int | None, window: int | None, usual: int) -> int:

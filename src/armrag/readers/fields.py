@@ -15,8 +15,8 @@ _SYNONYMS = {
     "answer": (
         "answer", "answers finalanswer correctanswer expectedanswer answerkey",
         "expected expectedoutput target gold groundtruth reference", "sql sqlquery goldsql",
-        "testlist tests test", "solution", "label", "query", "output response completion result a",
-        "category intent",
+        "testlist tests", "solution", "label", "query", "output response completion result a",
+        "correct", "test", "category intent",
     ),
     "rationale": (
         "rationale", "solution", "reasoning explanation workedsolution cot",
@@ -26,8 +26,8 @@ _SYNONYMS = {
 
 
 def plain(name: str) -> str:
-    """A field's name without case, spaces or punctuation."""
-    return re.sub(r"[\W_]+", "", name.casefold()) or name
+    """A field's name without case, spaces, punctuation, or a unit in brackets."""
+    return re.sub(r"(?<=\w) ?\([^()]*\)\s*$|[\W_]+", "", name.casefold()) or name
 
 
 def assign(

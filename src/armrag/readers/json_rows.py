@@ -3,12 +3,15 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from armrag.errors import InputError
+from armrag.readers.text import decode, read_bytes, stream_lines
 
 _MAX_DEPTH = 50
+_STREAM_ABOVE_BYTES = 8 << 20
 _BLANK = re.compile(r"(?:[\s\ufeff\x1e]|(?://|#).*)*+")
 _BETWEEN = re.compile(r"(?:[\s\ufeff\x1e,]|(?://|#).*)*+")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
@@ -36,10 +39,28 @@ def json_rows(text: str, name: str, is_row: Callable[[Iterable[str]], bool]) -> 
             if isinstance(value, list) and value and isinstance(value[0], dict)
         ]
         if len(lists) > 1:
-            raise InputError(f"{name} holds several lists ({', '.join(lists)}). Save one alone.")
+            names = ", ".join(lists)
+            raise _SeveralListsError(f"{name} holds several lists ({names}). Save one alone.")
         if lists:
             return _wrapped(text, name, lists[0], whole[lists[0]])
     return rows
+
+
+def stream_json_rows(path: Path, encoding: str | None) -> Iterator[Row]:
+    """Rows with any fields. A large file is read line by line, and must be JSON Lines."""
+    if path.stat().st_size <= _STREAM_ABOVE_BYTES or path.suffix.lower() == ".json":
+        text = decode(read_bytes(path), str(path), encoding)
+        try:
+            yield from json_rows(text, str(path), lambda names: "text" in names)
+        except _SeveralListsError:
+            yield from json_rows(text, str(path), lambda _: True)
+        return
+    for number, line in enumerate(stream_lines(path, encoding), 1):
+        yield from _Scanner(line, str(path), number).values(0, closer="")[0]
+
+
+class _SeveralListsError(InputError):
+    pass
 
 
 def _wrapped(text: str, name: str, key: str, items: list[Any]) -> list[Row]:
@@ -59,10 +80,10 @@ def _from_columns(whole: dict[str, Any], line: int) -> list[Row]:
 
 
 class _Scanner:
-    def __init__(self, text: str, name: str) -> None:
+    def __init__(self, text: str, name: str, first_line: int = 1) -> None:
         self._text, self._name = text, name
         self._decoder = json.JSONDecoder(strict=False)
-        self._line, self._counted = 1, 0
+        self._line, self._counted = first_line, 0
 
     def line(self, position: int) -> int:
         self._line += self._text.count("\n", self._counted, position)

@@ -1,9 +1,9 @@
 """Problem files: JSON Lines, JSON, CSV, TSV and xlsx."""
 
 import json
+import logging
 import random
 import re
-import string
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from os import PathLike
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from armrag.errors import InputError, refuse_rows
+from armrag.readers.choices import lettered, take_options, with_letters
 from armrag.readers.fields import assign, plain
 from armrag.readers.json_rows import Row, json_rows
 from armrag.readers.numbers import settle_numbers
@@ -18,7 +19,10 @@ from armrag.readers.tables import NoHeaderError, delimited_rows, workbook_rows
 from armrag.readers.text import decode, read_bytes
 from armrag.records import Problem, Reference
 
+_log = logging.getLogger(__name__)
+
 MAX_TEXT_CHARACTERS = 1_000_000
+_DOUBTFUL = frozenset({"category", "intent", "test", "correct", "result"})
 _GSM8K_ENDING = re.compile(r"(?:^|\s)####[ \t]*([^\n#]+)\Z")
 _WHOLLY_FENCED = re.compile(r"\A\s*```\w*(\n.*\n)```\s*\Z", re.DOTALL)
 
@@ -52,7 +56,11 @@ class ProblemFile:
 
     def rows(self, needs: Sequence[str]) -> list[Row]:
         """The chosen rows, before their fields are given roles."""
-        rows = self._all_rows(needs)[: self.limit]
+        return self.chosen([part for row in self._all_rows(needs) for part in _unnested(*row)])
+
+    def chosen(self, rows: list[Row]) -> list[Row]:
+        """Those that `limit` and `sample` leave."""
+        rows = rows[: self.limit]
         if self.sample is None:
             return rows
         return random.Random(self.seed).sample(rows, min(self.sample, len(rows)))
@@ -97,7 +105,11 @@ class ProblemFile:
             if names and role not in roles:
                 fault = self._no_field(role, names.values())
                 raise InputError(f"{self.path}, line {rows[0][0]}: {fault}.")
-        for line, row in rows:
+        if plain(answer := roles.get("answer", "")) in _DOUBTFUL and "answer" not in self.fields:
+            _log.info(
+                "%s: taking %r for the answer. If not, use --answer-field.", self.path, answer
+            )
+        for line, row in with_letters(rows, answer, str(self.path)):
             try:
                 problems.append(_problem(row, roles, needs, source, line))
             except ValueError as error:
@@ -123,6 +135,24 @@ class ProblemFile:
         )
 
 
+def _unnested(line: int, row: Any) -> list[Row]:
+    """The row, or if it is an article in SQuAD's layout, each of its answerable questions."""
+    try:
+        return [
+            (line, {
+                "question": asked["question"],
+                "answer": list(dict.fromkeys(answer["text"] for answer in asked["answers"])),
+                "title": row.get("title", "").replace("_", " "),
+                "context": paragraph["context"],
+            })
+            for paragraph in row["paragraphs"]
+            for asked in paragraph["qas"]
+            if asked["answers"]
+        ]  # fmt: skip
+    except (AttributeError, KeyError, TypeError):
+        return [(line, row)]
+
+
 def _problem(
     row: object, roles: Mapping[str, str], needs: Sequence[str], source: str, line: int
 ) -> Problem:
@@ -134,8 +164,7 @@ def _problem(
         role: rest.pop(name if name in row else keys.get(plain(name)), None)
         for role, name in roles.items()
     }
-    choices = rest.pop(keys.get("choices") or keys.get("options"), None)
-    question = _question(values.get("question"), choices)
+    question = _question(values.get("question"), take_options(rest))
     answer, rationale = _answer(values.get("answer")), _text(values.get("rationale"))
     if isinstance(answer, str) and (ending := _GSM8K_ENDING.search(answer)):
         worked = answer if ending.start() else ""
@@ -162,6 +191,8 @@ def _text(value: object) -> str:
 
 
 def _answer(value: object) -> Reference:
+    if isinstance(value, dict) and set(value) == {"text", "answer_start"}:  # SQuAD, flattened
+        value = value["text"]
     if isinstance(value, list):
         return tuple(filter(None, map(_text, value)))
     return _text(value)
@@ -173,12 +204,5 @@ def _question(value: Any, choices: Any) -> str:
         value, choices = value["stem"], value.get("choices")
     if isinstance(value, dict | list):
         raise ValueError("the question is not text")
-    if isinstance(choices, dict):
-        by_column = isinstance(choices.get("text"), list)
-        choices = choices["text"] if by_column else list(choices.values())
-    if isinstance(choices, list):
-        texts = (item.get("text") if isinstance(item, dict) else item for item in choices)
-        pairs = zip(string.ascii_uppercase, texts, strict=False)
-        choices = "\n".join(f"({letter}) {_text(text)}" for letter, text in pairs)
-    question = f"{_text(value)}\n{_text(choices)}".strip() if _text(value) else ""
+    question = f"{_text(value)}\n{_text(lettered(choices))}".strip() if _text(value) else ""
     return question.replace("\xa0", " ")

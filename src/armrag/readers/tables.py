@@ -6,20 +6,20 @@ import io
 import logging
 import re
 import warnings
-import zipfile
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from armrag.errors import InputError
 from armrag.readers.json_rows import Row
+from armrag.readers.text import check_unzipped_size
 
 _log = logging.getLogger(__name__)
 
 _SPREADSHEET_ERRORS = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 _TOTAL = re.compile(r"(?:grand )?totals?:?", re.IGNORECASE)
 _HEADER_WITHIN = 100
-_MAX_UNZIPPED_BYTES = 1 << 30
 _MAX_CELL_CHARACTERS = 10_000_000
 
 IsHeader = Callable[[Iterable[str]], bool]
@@ -36,7 +36,7 @@ class NoHeaderError(InputError):
 
 def delimited_rows(text: str, name: str, is_header: IsHeader) -> list[Row]:
     """Rows under the first header that any usual separator reveals."""
-    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
+    _allow_long_cells()
     head = text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
     declared = re.match(r'"?sep=(.)', text, re.IGNORECASE)
     separators = declared[1] if declared else "\t,;|"
@@ -49,6 +49,8 @@ def delimited_rows(text: str, name: str, is_header: IsHeader) -> list[Row]:
     headers = [split for split in splits if is_header(split[2])]
     if not headers:
         raise NoHeaderError(max((cells for _, _, cells in splits), key=len, default=[]))
+    fuller = [split for split in headers if len(split[2]) > 1 and split[0] <= headers[0][0] + 3]
+    headers = fuller or headers  # a title may be the very word "Questions"
     skipped, separator, header = max(
         (split for split in headers if split[0] == headers[0][0]), key=lambda split: len(split[2])
     )
@@ -56,19 +58,69 @@ def delimited_rows(text: str, name: str, is_header: IsHeader) -> list[Row]:
     if len(header) == 1 and not declared:
         separator = "\0"  # in a plain list of questions, a comma is only a comma
     try:
-        lines = list(_split(body, name, skipped, separator, csv.QUOTE_MINIMAL))
+        lines = list(_split(io.StringIO(body), name, skipped, separator, csv.QUOTE_MINIMAL))
     except InputError:
         if separator not in "\t\0":
             raise
         # Much TSV has no quoting at all, so a quotation mark is ordinary text.
-        lines = list(_split(body, name, skipped, separator, csv.QUOTE_NONE))
-    return _under_header(lines, name)
+        lines = list(_split(io.StringIO(body), name, skipped, separator, csv.QUOTE_NONE))
+    return _without_totals(_under_header(lines, name), name)
+
+
+def stream_delimited_rows(lines: Iterator[str], name: str) -> Iterator[Row]:
+    """Rows with any columns. The first lines settle the separator, quoting and header."""
+    _allow_long_cells()
+    head = list(islice(lines, 10 * _HEADER_WITHIN))
+    declared = re.match(r'"?sep=(.)', head[0], re.IGNORECASE) if head else None
+    skipped = int(bool(declared))
+
+    def evenness(separator: str) -> tuple[int, int]:
+        widths = Counter(map(len, csv.reader(head[skipped:], delimiter=separator)))
+        return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
+
+    separator = declared[1] if declared else max("\t,;|", key=evenness)
+    if 2 * evenness(separator)[0] < sum(bool(line.strip()) for line in head[:3]):
+        separator = "\0"
+    quoting: Any = csv.QUOTE_MINIMAL
+    if separator in "\t\0":
+        try:
+            list(csv.reader(head, delimiter=separator, strict=True))
+        except csv.Error:
+            quoting = csv.QUOTE_NONE
+    split = _split(chain(head[skipped:], lines), name, skipped, separator, quoting)
+    return _under_likeliest_header(split, name)
+
+
+def every_sheet(data: bytes, name: str) -> dict[str, Iterator[Row]]:
+    """Each sheet's rows, with any columns."""
+    return {
+        title: _under_likeliest_header(iter(lines), name, margin_notes=True)
+        for title, lines in _sheets(data, name).items()
+        if lines
+    }
+
+
+def _under_likeliest_header(
+    lines: Iterator[tuple[int, list[str]]], name: str, *, margin_notes: bool = False
+) -> Iterator[Row]:
+    """The header is the first row that is about as full as the rest. A title is not."""
+    head = list(islice((line for line in lines if "".join(line[1]).strip()), _HEADER_WITHIN))
+    if filled := [sum(map(bool, cells)) for _, cells in head]:
+        usual = sorted(filled)[len(filled) // 2]
+        start = next(at for at, count in enumerate(filled) if count > usual / 2)
+        if start:
+            _log.info("%s: taking line %d for the header.", name, head[start][0])
+        yield from _under_header(chain(head[start:], lines), name, margin_notes=margin_notes)
+
+
+def _allow_long_cells() -> None:
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
 
 
 def _split(
-    text: str, name: str, skipped: int, separator: str, quoting: Any
+    text: Iterable[str], name: str, skipped: int, separator: str, quoting: Any
 ) -> Iterator[tuple[int, list[str]]]:
-    lines = io.StringIO(re.sub(r'(?<=") +$', "", text, flags=re.MULTILINE))
+    lines = (re.sub(r'" +$', '"', line) for line in text)
     reader = csv.reader(
         lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True
     )
@@ -101,16 +153,15 @@ def workbook_rows(data: bytes, name: str, is_header: IsHeader, sheet: str | None
         raise NoHeaderError(max(tops, key=len, default=[]))
     if len(tables) > 1:
         raise InputError(f"{name} has several sheets ({', '.join(tables)}). Pick one with --sheet.")
-    return _under_header(next(iter(tables.values())), name, margin_notes=True)
+    (lines,) = tables.values()
+    return _without_totals(_under_header(lines, name, margin_notes=True), name)
 
 
 def _sheets(data: bytes, name: str) -> dict[str, _Lines]:
     import openpyxl
 
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            if sum(item.file_size for item in archive.infolist()) > _MAX_UNZIPPED_BYTES:
-                raise ValueError(f"it unpacks to over {_MAX_UNZIPPED_BYTES >> 30} GB")
+        check_unzipped_size(data)
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
             found = {}
@@ -144,15 +195,15 @@ def _shown(cell: Any) -> str:
     return str(value).replace("_x000D_", "").replace("\r\n", "\n")
 
 
-def _under_header(lines: _Lines, name: str, *, margin_notes: bool = False) -> list[Row]:
-    (header_line, header), *body = [
-        (line, [cell.strip() for cell in cells]) for line, cells in lines
-    ]
+def _under_header(
+    lines: Iterable[tuple[int, list[str]]], name: str, *, margin_notes: bool = False
+) -> Iterator[Row]:
+    body = ((line, [cell.strip() for cell in cells]) for line, cells in lines)
+    header_line, header = next(body)
     named = [cell for cell in header if cell]
     if twice := {cell for cell in named if named.count(cell) > 1}:
         raise InputError(f"{name}, line {header_line}: two columns are {min(twice)!r}. Rename one.")
     width = max(i for i, cell in enumerate(header, 1) if cell)
-    rows = []
     for line, cells in body:
         if not any(cells) or [cell.lstrip("\ufeff") for cell in cells] == header:
             continue
@@ -163,7 +214,11 @@ def _under_header(lines: _Lines, name: str, *, margin_notes: bool = False) -> li
             )
         cells = ["" if cell in _SPREADSHEET_ERRORS else cell for cell in cells]
         cells += [""] * (width - len(cells))
-        rows.append((line, {key: cell for key, cell in zip(header, cells, strict=False) if key}))
+        yield line, {key: cell for key, cell in zip(header, cells, strict=False) if key}
+
+
+def _without_totals(found: Iterable[Row], name: str) -> list[Row]:
+    rows = list(found)
     if rows and _TOTAL.fullmatch(next(filter(None, rows[-1][1].values()), "")):
         _log.warning("%s, line %d: leaving out the row of totals.", name, rows.pop()[0])
     return rows

@@ -50,14 +50,32 @@ class Store(Protocol):
     def entries(self, *, problem: str | None = None, source: str | None = None) -> Iterator[Entry]:
         """Entries of any status, oldest first."""
 
+    def has(self, kind: Kind) -> bool:
+        """Whether any entry of that kind is active."""
+
     def counts(self) -> list[tuple[Kind, Status, str, int]]:
         """How many entries there are of each kind, status and origin."""
 
     def set_status(self, ids: Sequence[str], status: Status) -> None:
         """Retire or restore entries."""
 
+    def set_metadata(self, metadata: Mapping[str, Mapping[str, Any]]) -> None:
+        """Replace entries' metadata, by id."""
+
+    def documents(self) -> dict[str, str]:
+        """Each added file's content hash, by source. It is empty until the file is read whole."""
+
+    def passage_ids(self, source: str) -> set[str]:
+        """The passages that came from a file."""
+
+    def set_document(self, source: str, content_hash: str | None, drop: Sequence[str] = ()) -> None:
+        """In one step, record a file's hash (None: the file is gone) and delete some entries."""
+
     def forget(self, ids: Sequence[str]) -> int:
         """Erase entries, and every reply that may quote them, from the files."""
+
+    def forget_calls(self) -> None:
+        """Erase every saved reply from the files."""
 
     def nearest(self, vector: Vectors, k: int, scope: Scope) -> list[Hit]:
         """The best entries by exact inner product."""

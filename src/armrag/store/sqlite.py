@@ -110,6 +110,11 @@ class SqliteStore:
             yield from map(from_row, rows)
             after = rows[-1]["position"]
 
+    def has(self, kind: Kind) -> bool:
+        with self._connection.reading() as db:
+            self._matrix.refresh(db)
+            return kind in self._matrix.kinds
+
     def counts(self) -> list[tuple[Kind, Status, str, int]]:
         rows = self._read(
             "SELECT kind, status, origin, count(*) FROM entries WHERE collection = ? "
@@ -123,27 +128,43 @@ class SqliteStore:
             db.execute(f"UPDATE entries SET status = ? WHERE {_GIVEN}", [status, *self._given(ids)])
             self._count_change(db, rewrite=True)
 
-    def forget(self, ids: Sequence[str]) -> int:
-        given = self._given(ids)
+    def set_metadata(self, metadata: Mapping[str, Mapping[str, Any]]) -> None:
         with self._connection.writing() as db:
-            db.execute(
-                f"""DELETE FROM calls WHERE collection = ? AND (
-                    problem IN (SELECT problem FROM entries WHERE {_GIVEN})
-                    OR EXISTS (SELECT 1 FROM json_each(hints)
-                               WHERE value IN (SELECT value FROM json_each(?))))""",
-                [self.collection, *given, given[1]],
+            db.executemany(
+                "UPDATE entries SET metadata = ? WHERE collection = ? AND id = ?",
+                ((to_json(dict(new)), self.collection, name) for name, new in metadata.items()),
             )
-            db.execute(
-                "DELETE FROM keywords WHERE rowid IN "
-                f"(SELECT position FROM entries WHERE {_GIVEN})",
-                given,
-            )
-            forgotten = db.execute(f"DELETE FROM entries WHERE {_GIVEN}", given).rowcount
+
+    def documents(self) -> dict[str, str]:
+        query = "SELECT source, content_hash FROM documents WHERE collection = ?"
+        return {row[0]: row[1] for row in self._read(query, self.collection)}
+
+    def passage_ids(self, source: str) -> set[str]:
+        query = "SELECT id FROM entries WHERE collection = ? AND source = ? AND kind = 'passage'"
+        return {name for (name,) in self._read(query, self.collection, source)}
+
+    def set_document(self, source: str, content_hash: str | None, drop: Sequence[str] = ()) -> None:
+        with self._connection.writing() as db:
+            self._create(db)
+            if drop:
+                self._delete(db, drop)
+            key = [self.collection, source]
+            db.execute("DELETE FROM documents WHERE collection = ? AND source = ?", key)
+            if content_hash is not None:
+                db.execute("INSERT INTO documents VALUES (?, ?, ?)", [*key, content_hash])
+
+    def forget(self, ids: Sequence[str]) -> int:
+        with self._connection.writing() as db:
+            forgotten = self._delete(db, ids)
             # A deletion only adds tombstones to the keyword index, and they spell out the words.
             db.execute("INSERT INTO keywords (keywords) VALUES ('rebuild')")
-            self._count_change(db, rewrite=True)
         self._connection.scrub()
         return forgotten
+
+    def forget_calls(self) -> None:
+        with self._connection.writing() as db:
+            db.execute("DELETE FROM calls WHERE collection = ?", [self.collection])
+        self._connection.scrub()
 
     def nearest(self, vector: Vectors, k: int, scope: Scope) -> list[Hit]:
         return self._best(lambda matrix: matrix @ vector, k, scope)
@@ -204,6 +225,27 @@ class SqliteStore:
 
     def _given(self, ids: Sequence[str]) -> list[str]:
         return [self.collection, to_json(list(ids))]
+
+    def _delete(self, db: sqlite3.Connection, ids: Sequence[str]) -> int:
+        given = self._given(ids)
+        chosen = f"FROM entries WHERE {_GIVEN}"
+        db.execute(
+            f"""DELETE FROM calls WHERE collection = ? AND (
+                problem IN (SELECT problem {chosen})
+                OR EXISTS (SELECT 1 FROM json_each(hints)
+                           WHERE value IN (SELECT value FROM json_each(?))))""",
+            [self.collection, *given, given[1]],
+        )
+        db.execute(f"DELETE FROM keywords WHERE rowid IN (SELECT position {chosen})", given)
+        sources = {source for (source,) in db.execute(f"SELECT source {chosen}", given)}
+        deleted = db.execute(f"DELETE {chosen}", given).rowcount
+        for source in sources:  # such a file is no longer held whole, so `add` must read it again
+            key, where = [self.collection, source], "WHERE collection = ? AND source = ?"
+            db.execute(f"UPDATE documents SET content_hash = '' {where}", key)
+            if not db.execute(f"SELECT 1 FROM entries {where}", key).fetchone():
+                db.execute(f"DELETE FROM documents {where}", key)
+        self._count_change(db, rewrite=True)
+        return deleted
 
     def _best(self, score: Callable[[Vectors], Vectors], k: int, scope: Scope) -> list[Hit]:
         matrix = self._matrix

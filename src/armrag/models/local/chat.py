@@ -11,7 +11,9 @@ from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
+from armrag import weights
 from armrag.errors import InputError
+from armrag.models.base import Ids
 from armrag.records import Message
 
 _SEAM = "\ud800"
@@ -65,15 +67,59 @@ class ChatFormat:
             # Some templates have no system role.
             merged = f"{messages[0]['content']}\n\n{messages[1]['content']}"
             return self.encode([{"role": "user", "content": merged}, *messages[2:]])
+        return self._plain_ids(text)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text of a reply's ids."""
+        return str(self._tokenizer.decode(list(ids)))
+
+    def target(self, text: str) -> Ids:
+        """The ids of a whole reply, with its end."""
+        ending = self._tokenizer.token_to_id(self._names["eos_token"])
+        if ending is None:
+            raise InputError("This model's tokenizer has no end token. Choose another --model.")
+        spaced = f" {text}" if self.stop_text else text
+        return (*self._plain_ids(self._inside_special.sub(_SEAM, spaced)), ending)
+
+    def line_ends(self) -> set[int]:
+        """With no template, a short answer ends at one of these, as it has no end token."""
+        return {self._plain_ids(end)[-1] for end in ("\n", "\n\n") if self.stop_text}
+
+    def _plain_ids(self, text: str) -> list[int]:
         return [
             token
             for piece in text.split(_SEAM)
             for token in self._tokenizer.encode(piece, add_special_tokens=False).ids
         ]
 
-    def decode(self, ids: list[int]) -> str:
-        """The text of a reply's ids."""
-        return str(self._tokenizer.decode(ids))
-
     def _render(self, turns: list[dict[str, Any]]) -> str:
         return self._template.render(messages=turns, add_generation_prompt=True, **self._names)
+
+
+class PlainFormat:
+    """A sequence-to-sequence model's tokenizer. Such a model reads one text, and knows no roles."""
+
+    stop_text = None
+
+    def __init__(self, folder: Path) -> None:
+        self._tokenizer = weights.load("AutoTokenizer", folder).backend_tokenizer
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        self._tokenizer.encode_special_tokens = True  # a control token in the text stays text
+
+    def encode(self, messages: Sequence[Message]) -> list[int]:
+        """The prompt's ids."""
+        turns = (("Answer: " if m["role"] == "assistant" else "") + m["content"] for m in messages)
+        return list(self.target("\n\n".join(turns)))
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text of a reply's ids."""
+        return str(self._tokenizer.decode(list(ids)))
+
+    def target(self, text: str) -> Ids:
+        """The ids of a whole reply, with its end."""
+        return tuple(self._tokenizer.encode(text).ids)
+
+    def line_ends(self) -> set[int]:
+        """None: it has an end token."""
+        return set()

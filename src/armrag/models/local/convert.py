@@ -1,48 +1,20 @@
 """Convert a transformers checkpoint for an engine, and check it against its float self."""
 
 import gc
-import logging
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 from ctranslate2.converters import TransformersConverter
 
+from armrag import weights
 from armrag.errors import InputError, ModelError
-from armrag.models.local import packed_network
+from armrag.models.local import checks, packed_network
 from armrag.models.local.converted import Converted
 from armrag.models.local.precondition import precondition
 
-_log = logging.getLogger(__name__)
-
-_ALLOWED_EXTRA_LOSS = 0.10
 _USE_A_SERVER = "Serve it with an OpenAI-compatible server and use --model openai:NAME."
-
-# A damaged model stays fluent but cannot copy from its prompt, so each check is a copy.
-_CHECKS = (
-    (
-        "Q: stock of walnuts\nA: SELECT qty_on_hand FROM wh_bin WHERE item_lbl = 'walnuts';\n"
-        "Q: stock of quinces\nA:",
-        " SELECT qty_on_hand FROM wh_bin WHERE item_lbl = 'quinces';",
-    ),
-    (
-        "The parcel for Orsolya Vantongeren has the code KD-58213 and waits at Pellworm Quay.\n"
-        "Who is the parcel for, what is its code, and where is it?\n",
-        "It is for Orsolya Vantongeren, its code is KD-58213, and it is at Pellworm Quay.",
-    ),
-    (
-        "A crate holds 37 jars. How many jars are in 4 crates, less 19 that broke?\n",
-        "Four crates hold 4 * 37 = 148 jars. After 19 break, 148 - 19 = 129 jars are left.",
-    ),
-    (
-        "def area_of_plot(plot):\n    return plot.width_m * plot.depth_m\n\n"
-        "def perimeter_of_plot(plot):\n",
-        "    return 2 * (plot.width_m + plot.depth_m)",
-    ),
-)
 
 Scored = tuple[list[int], int]
 """Token ids, and how many of the last ones count toward the loss."""
@@ -61,53 +33,34 @@ class _Converter(TransformersConverter):  # type: ignore[misc]
 
 def convert(source: Path, target: Path, *, packed: bool) -> Converted:
     """Write `source` to `target` in the fastest form that passes the check."""
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    config = _load(transformers.AutoConfig, source)
-    if config.is_encoder_decoder:
-        raise InputError(f"{source} is not a decoder-only model. Choose another --model.")
-    tokenizer = _load(transformers.AutoTokenizer, source)
-    checks = []
-    for prompt, reply in _CHECKS:
+    config, tokenizer = weights.load("AutoConfig", source), weights.load("AutoTokenizer", source)
+    copies = []
+    for prompt, reply in checks.COPIES:
         reply_ids = tokenizer.encode(reply, add_special_tokens=False)
-        checks.append((tokenizer.encode(prompt) + reply_ids, len(reply_ids)))
-    calibration = files(__package__).joinpath("calibration.txt").read_text(encoding="utf-8")
+        copies.append((tokenizer.encode(prompt) + reply_ids, len(reply_ids)))
 
     first = "packed" if packed and packed_network.fits(config) else "ctranslate2"
     for engine, precision in ((first, "int8"), ("ctranslate2", "float32")):
         folder = target / precision
-        model = load_float(source)
-        expected = float_loss(model, checks)
+        model = weights.load_generator(source)
+        expected = float_loss(model, copies)
         converted = Converted(
             folder=folder,
             engine=engine,
             precision=precision,
             window=getattr(config.get_text_config(), "max_position_embeddings", 2048),
-            stop_ids=_stop_ids(model, tokenizer),
+            stop_ids=stop_ids(model, tokenizer),
         )
         if precision == "int8":
-            precondition(model, tokenizer.encode(calibration))
+            precondition(model, tokenizer.encode(checks.calibration()))
         _write(model, source, converted)
         del model
         gc.collect()
         running = converted.start()
-        measured = sum(running.loss(*check) for check in checks)
-        if measured <= expected * (1 + _ALLOWED_EXTRA_LOSS):
+        if checks.passes(sum(running.loss(*copy) for copy in copies), expected, precision):
             tokenizer.save_pretrained(folder)
             return converted
-        _log.warning(
-            "In %s this model's loss is %.1f against the original's %.1f, so that form is dropped.",
-            precision,
-            measured,
-            expected,
-        )
     raise ModelError(f"The model in {source} does not survive conversion. {_USE_A_SERVER}")
-
-
-def load_float(source: Path) -> Any:
-    """The checkpoint in float32. Only safetensors are read, since other formats are pickles."""
-    loader = transformers.AutoModelForCausalLM
-    return _load(loader, source, dtype=torch.float32, use_safetensors=True)
 
 
 def float_loss(model: Any, texts: Sequence[Scored]) -> float:
@@ -121,17 +74,8 @@ def float_loss(model: Any, texts: Sequence[Scored]) -> float:
     return total
 
 
-def _load(loader: Any, source: Path, **options: Any) -> Any:
-    try:
-        return loader.from_pretrained(source, trust_remote_code=False, **options)
-    except Exception as error:  # transformers, tokenizers and safetensors share no error class
-        raise InputError(
-            f"{source} is not a language model with safetensors weights "
-            f"({str(error).strip().splitlines()[0][:200]}). Choose another --model."
-        ) from error
-
-
-def _stop_ids(model: Any, tokenizer: Any) -> list[int]:
+def stop_ids(model: Any, tokenizer: Any) -> list[int]:
+    """The tokens that end a reply."""
     ends = model.generation_config.eos_token_id
     return sorted({*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id} - {None})
 

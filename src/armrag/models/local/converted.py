@@ -6,7 +6,7 @@ import platform
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from armrag.models.local.jobs import Engine
+from armrag.models.local.jobs import DecoderEngine
 
 _MANIFEST = "armrag.json"
 
@@ -31,7 +31,7 @@ class Converted:
         facts = {name: value for name, value in asdict(self).items() if name != "folder"}
         (self.folder / _MANIFEST).write_text(json.dumps(facts), encoding="utf-8")
 
-    def start(self) -> Engine:
+    def start(self) -> DecoderEngine:
         """Load the weights."""
         if self.engine == "packed":
             from armrag.models.local.packed_engine import PackedEngine

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from armrag.parallel import on_torch_thread
+
 TOP_K = 40
 """Samples are drawn from this many of the likeliest tokens."""
 
@@ -38,21 +40,21 @@ class Engine(Protocol):
     def advance(self, jobs: list[Job]) -> list[Job]:
         """Work a while on `jobs`, oldest first, and return those that are not finished."""
 
+
+class DecoderEngine(Engine, Protocol):
+    """One for a decoder-only model."""
+
     def loss(self, ids: list[int], count: int) -> float:
         """Summed negative log-likelihood of the last `count` tokens."""
 
 
 class Batcher:
-    """Gathers jobs from any number of threads and runs them together.
-
-    Its one thread also loads the engine. Each thread that uses OpenMP keeps a pool of its own,
-    and once the pools outnumber the cores, they all sleep between operations, at half the speed.
-    """
+    """Gathers jobs from any number of threads and runs them together."""
 
     _GATHER_SECONDS = 0.03
 
-    def __init__(self, start: Callable[[], Engine]) -> None:
-        self._start = start
+    def __init__(self, engine: Callable[[], Engine]) -> None:
+        self._engine = engine
         self._inbox: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._jobs: list[Job] = []
         self._thread = threading.Thread(target=self._run, name="armrag-engine", daemon=True)
@@ -72,11 +74,9 @@ class Batcher:
         self._thread.join()
 
     def _run(self) -> None:
-        engine = None
         while self._gather():
             try:
-                engine = engine or self._start()
-                self._jobs = engine.advance(self._jobs)
+                self._jobs = on_torch_thread(lambda: self._engine().advance(self._jobs))
             except Exception as error:
                 self._fail(error)
         self._fail(RuntimeError("the model was closed"))

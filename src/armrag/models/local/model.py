@@ -5,17 +5,22 @@ from collections.abc import Sequence
 from functools import cached_property
 from os.path import commonprefix
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from armrag.errors import ModelError, RequestRefusedError, require_extra
-from armrag.models.base import Model, reply_cap
+from armrag import checkpoints, hub, weights
+from armrag.errors import ArmragError, InputError, ModelError, RequestRefusedError, require_extra
+from armrag.models.base import Habits, Ids, Model, Reading, reply_cap
+from armrag.models.local.cache import prepare
 from armrag.models.local.converted import Converted, keep_freed_memory
-from armrag.models.local.jobs import Batcher, Finished, Job
-from armrag.parallel import as_finished
+from armrag.models.local.jobs import Batcher, Engine, Finished, Job
+from armrag.parallel import on_torch_thread
 from armrag.records import Message, Reply, Request
 
 if TYPE_CHECKING:
-    from armrag.models.local.chat import ChatFormat
+    from armrag.models.local.chat import ChatFormat, PlainFormat
+
+_SEQ2SEQ_WINDOW = 2048
+"""T5's positions are relative and set no limit. Flan-T5 was trained on inputs this long."""
 
 
 class LocalModel(Model):
@@ -33,47 +38,55 @@ class LocalModel(Model):
         concurrency: int | None = None,
     ) -> None:
         require_extra("local", "A local: model", "ctranslate2", "torch", "transformers", "jinja2")
-        self._source = str(Path(name).resolve()) if name and Path(name).is_dir() else name
+        self._source = hub.lasting_name(name)
         self.name = f"local:{self._source}"
         self.max_tokens = reply_cap(max_tokens, window, 512)
         self.concurrency = concurrency or 32
         self._window = window
         self._lock = threading.Lock()
         self._batcher: Batcher | None = None
+        self._engine: Engine | None = None
+        self._float: Any = None
+        self._prepared: Converted | None = None
+        self._form: ChatFormat | PlainFormat | None = None
 
     @cached_property
-    def _converted(self) -> Converted:
-        from armrag.models.local.cache import prepare
-
-        # On a thread of its own, so that the OpenMP pool ends with it: see Batcher.
-        (converted,) = as_finished(prepare, [self._source], 1)
-        return converted
+    def folder(self) -> Path:
+        """Where the generator's own files are."""
+        folder = self._root / checkpoints.GENERATOR if self._is_checkpoint else self._root
+        if not folder.is_dir():
+            raise InputError(f"{self._root} holds encoders only. Give it to --encoder instead.")
+        return folder
 
     @cached_property
-    def _chat(self) -> "ChatFormat":
-        from armrag.models.local.chat import ChatFormat
-
-        return ChatFormat(self._converted.folder)
+    def habits(self) -> Habits:
+        """What its configuration, and a checkpoint's settings, say."""
+        saved = weights.read_json(self._root / checkpoints.SETTINGS) if self._is_checkpoint else {}
+        return Habits(
+            is_chat=not self._config.get("is_encoder_decoder"),
+            checkpoint=self._root if self._is_checkpoint else None,
+            version=saved.get("version", ""),
+            separators=saved.get("separators", ()),
+            decode=saved.get("decode", "sequence" if self._is_checkpoint else "concat"),
+            prior_temperature=saved.get("prior_temperature"),
+        )
 
     @property
     def window(self) -> int:
         """The most tokens that a prompt and its reply may hold."""
-        return min(self._window or self._converted.window, self._converted.window)
+        most: int = self._config.get("max_position_embeddings", _SEQ2SEQ_WINDOW)
+        most = self._converted.window if self.habits.is_chat else most
+        return min(self._window or most, most)
 
     def count_tokens(self, messages: Sequence[Message]) -> int:
         """The prompt's exact length."""
-        return len(self._chat.encode(messages))
+        return len(self._format.encode(messages))
 
     def generate(self, request: Request) -> Reply:
         """Write one reply."""
-        prompt = self._chat.encode(request.messages)
-        if len(prompt) >= self.window:
-            raise RequestRefusedError(
-                f"The prompt has {len(prompt)} tokens, and the window of {self.name} holds "
-                f"{self.window}. Shorten the question or the instructions."
-            )
+        prompt = self.prompt_ids(request.messages)
         system = [message for message in request.messages[:1] if message["role"] == "system"]
-        bare = self._chat.encode([*system, {"role": "user", "content": ""}])
+        bare = self._format.encode([*system, {"role": "user", "content": ""}])
         job = Job(
             prompt=prompt,
             shared=len(commonprefix([prompt[:-1], bare])),  # noqa: RUF071
@@ -81,30 +94,106 @@ class LocalModel(Model):
             temperature=request.temperature,
             seed=request.seed % 2**31,
         )
-        self._running().submit(job)
+        with self._lock:
+            self._batcher = self._batcher or Batcher(self._started)
+            self._batcher.submit(job)
         try:
             return self._collect(job, request)
         finally:
             job.cancelled = True
+
+    def read(self, prompts: Sequence[Sequence[Message]]) -> Reading:
+        """Read some prompts, so that replies to them can be scored."""
+        from armrag.models.local import causal, packed_engine, seq2seq
+
+        ids = list(map(self.prompt_ids, prompts))
+        is_native = not self.habits.is_chat or self._converted.engine == "packed"
+        engine = self._started() if is_native else None
+        if isinstance(engine, seq2seq.Seq2SeqEngine):
+            return seq2seq.Seq2SeqReading(engine.network, ids)
+        stop_ids = frozenset(self._converted.stop_ids).union(self._format.line_ends())
+        if isinstance(engine, packed_engine.PackedEngine):
+            return causal.PackedReading(engine.network, ids, stop_ids)
+        # CTranslate2 cannot keep a prompt's keys and values between calls.
+        self._float = self._float or weights.load_generator(self.folder).to(weights.device())
+        return causal.FloatReading(self._float, ids, stop_ids)
+
+    def prompt_ids(self, messages: Sequence[Message]) -> list[int]:
+        """A prompt's ids, if they fit the window."""
+        prompt = self._format.encode(messages)
+        if len(prompt) >= self.window:
+            raise RequestRefusedError(
+                f"The prompt has {len(prompt)} tokens, and the window of {self.name} holds "
+                f"{self.window}. Shorten the question or the instructions."
+            )
+        return prompt
+
+    def text(self, ids: Sequence[int]) -> str:
+        """The text of a reply's ids."""
+        return self._format.decode(ids)
+
+    def target(self, text: str) -> Ids:
+        """The ids of a whole reply, with its end."""
+        return self._format.target(text)
 
     def close(self) -> None:
         """Unload the weights."""
         with self._lock:
             if self._batcher:
                 self._batcher.close()
-            self._batcher = None
+            self._batcher = self._engine = self._float = None
 
-    def _running(self) -> Batcher:
-        with self._lock:
-            if self._batcher is None:
-                keep_freed_memory()
-                self._batcher = Batcher(self._converted.start)
-            return self._batcher
+    @cached_property
+    def _root(self) -> Path:
+        return checkpoints.locate(self._source, ["*.safetensors"])
+
+    @property
+    def _is_checkpoint(self) -> bool:
+        return checkpoints.is_checkpoint(self._root)
+
+    @cached_property
+    def _config(self) -> dict[str, Any]:
+        return weights.read_json(self.folder / "config.json")
+
+    @property
+    def _converted(self) -> Converted:
+        self._prepared = self._prepared or on_torch_thread(
+            lambda: prepare(self._source, self.folder)
+        )
+        return self._prepared
+
+    @property
+    def _format(self) -> "ChatFormat | PlainFormat":
+        # Not a cached_property, whose lock would be held while the torch thread is awaited.
+        def load() -> "ChatFormat | PlainFormat":
+            from armrag.models.local.chat import ChatFormat, PlainFormat
+
+            if self._form is None:
+                is_chat = self.habits.is_chat
+                self._form = (
+                    ChatFormat(self._converted.folder) if is_chat else PlainFormat(self.folder)
+                )
+            return self._form
+
+        return self._form or on_torch_thread(load)
+
+    def _started(self) -> Engine:
+        if self._engine is None:
+            keep_freed_memory()
+            if self.habits.is_chat:
+                self._engine = self._converted.start()
+            else:
+                from armrag.models.local.seq2seq import Seq2SeqEngine
+
+                self._engine = Seq2SeqEngine(self.folder)
+        return self._engine
 
     def _collect(self, job: Job, request: Request) -> Reply:
         ids: list[int] = []
-        stop, shown = self._chat.stop_text, 0
+        stop, shown = self._format.stop_text, 0
         while not isinstance(item := job.out.get(), Finished):
+            if isinstance(item, ArmragError):
+                raise item
             if isinstance(item, Exception):
                 raise ModelError(
                     f"{self.name} failed: {item}. If memory ran out, lower --concurrency."
@@ -112,7 +201,7 @@ class LocalModel(Model):
             ids.append(item)
             if not (stop or request.on_text):
                 continue
-            text = self._chat.decode(ids)
+            text = self._format.decode(ids)
             if stop and stop in text:
                 item = Finished(cut_off=False)
                 break
@@ -121,7 +210,7 @@ class LocalModel(Model):
             if request.on_text and safe > shown:
                 request.on_text(text[shown:safe])
                 shown = safe
-        text = self._chat.decode(ids)
+        text = self._format.decode(ids)
         text = text.partition(stop)[0] if stop else text
         if request.on_text and text[shown:]:
             request.on_text(text[shown:])

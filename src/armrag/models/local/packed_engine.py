@@ -55,19 +55,19 @@ class PackedEngine:
     """The engine for Llama-style models on x86 CPUs."""
 
     def __init__(self, folder: Path, stop_ids: frozenset[int]) -> None:
-        self._network = Network(folder)
+        self.network = Network(folder)
         self._stop_ids = stop_ids
-        self._token_bytes = self._network.new_cache(1).nbytes
+        self._token_bytes = self.network.new_cache(1).nbytes
         self._live: dict[Job, _Sequence] = {}
         self._recent: list[_Sequence] = []
         self._prefixes: dict[str, Tensor] = {}
-        self._no_prefix = self._network.new_cache(0)
+        self._no_prefix = self.network.new_cache(0)
 
     @torch.inference_mode()
     def loss(self, ids: list[int], count: int) -> float:
         """Summed negative log-likelihood of the last `count` tokens."""
-        span = Span(ids[:-1], self._no_prefix, 0, self._network.new_cache(len(ids)), count)
-        (logits,) = self._network.forward([span])
+        span = Span(ids[:-1], self._no_prefix, 0, self.network.new_cache(len(ids)), count)
+        (logits,) = self.network.forward([span])
         wanted = torch.tensor(ids[-count:])
         return torch.nn.functional.cross_entropy(logits, wanted, reduction="sum").item()
 
@@ -84,7 +84,7 @@ class PackedEngine:
                 spans[job] = self._next_span(job)
         if not spans:
             return jobs
-        all_logits = self._network.forward(list(spans.values()))
+        all_logits = self.network.forward(list(spans.values()))
         for (job, span), logits in zip(spans.items(), all_logits, strict=True):
             if finished := self._take(job, span, logits):
                 self._recent.append(self._live.pop(job))
@@ -110,7 +110,7 @@ class PackedEngine:
         reused = max(ready.values(), default=start)
         if max(shared.values(), default=0) - reused > _WORTH_SHARING:
             return False  # the next step can copy what another job is about to read
-        cache = self._network.new_cache(room)
+        cache = self.network.new_cache(room)
         if reused > start:
             donor = max(ready, key=ready.__getitem__)
             cache[:, :, : reused - start] = donor.cache[:, :, : reused - start]
@@ -124,10 +124,10 @@ class PackedEngine:
     def _prefix(self, tokens: str) -> Tensor:
         prefix = self._prefixes.pop(tokens, None)
         if prefix is None:
-            prefix = self._network.new_cache(len(tokens))
+            prefix = self.network.new_cache(len(tokens))
             for start in range(0, len(tokens), _STEP_TOKENS):
                 ids = list(map(ord, tokens[start : start + _STEP_TOKENS]))
-                self._network.forward([Span(ids, self._no_prefix, start, prefix, 0)])
+                self.network.forward([Span(ids, self._no_prefix, start, prefix, 0)])
         self._prefixes = dict([*self._prefixes.items(), (tokens, prefix)][-_KEPT_PREFIXES:])
         return prefix
 
@@ -142,7 +142,7 @@ class PackedEngine:
             unread, wanted = unread + guess, len(guess) + 1
         start = sequence.cached - sequence.prefix.shape[2]
         if start + len(unread) > sequence.cache.shape[2]:
-            larger = self._network.new_cache(start + len(unread) + _SPARE_TOKENS)
+            larger = self.network.new_cache(start + len(unread) + _SPARE_TOKENS)
             larger[:, :, :start] = sequence.cache[:, :, :start]
             sequence.cache = larger
         return Span(list(map(ord, unread)), sequence.prefix, start, sequence.cache, wanted)
@@ -154,7 +154,7 @@ class PackedEngine:
         sequence.cached += first
         for place, row in enumerate(logits, first + 1):
             sequence.cached += 1
-            token = _choose(row, job.temperature, sequence.random)
+            token = choose(row, job.temperature, sequence.random)
             if token in self._stop_ids:
                 return Finished(cut_off=False)
             sequence.tokens += chr(token)
@@ -166,7 +166,8 @@ class PackedEngine:
         return None
 
 
-def _choose(logits: Tensor, temperature: float, random: torch.Generator) -> int:
+def choose(logits: Tensor, temperature: float, random: torch.Generator) -> int:
+    """The likeliest token, or above temperature 0, a sample."""
     if temperature <= 0:
         return int(logits.argmax())
     best, ids = logits.topk(min(TOP_K, len(logits)))

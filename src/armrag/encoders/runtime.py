@@ -1,0 +1,73 @@
+"""Run a small network on ONNX Runtime if it has an ONNX file, and else on torch."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from armrag import weights
+from armrag.encoders.recipe import Inputs
+from armrag.errors import InputError, require_extra
+from armrag.parallel import on_torch_thread
+from armrag.records import Vectors
+
+_ONNX_FILES = ["onnx/model.onnx", "model.onnx"]
+WEIGHT_FILES = [*_ONNX_FILES, "*.safetensors"]
+_BATCH = 16
+
+Network = Callable[[Inputs], Vectors]
+
+
+def open_network(name: str, folder: Path, class_name: str) -> Network:
+    """A function from token ids to the network's first output."""
+    if onnx := [folder / file for file in _ONNX_FILES if (folder / file).exists()]:
+        return _on_onnx(onnx[0])
+    require_extra("local", f"{name}, with no ONNX file,", "torch", "transformers")
+    return _on_torch(folder, class_name)
+
+
+def by_length(texts: list[str], run: Callable[[list[str]], Vectors]) -> Vectors:
+    """A row for each text, from batches of like length, which need little padding."""
+    order = np.argsort([len(text) for text in texts])
+    batches = [order[start : start + _BATCH] for start in range(0, len(texts), _BATCH)]
+    return np.concatenate([run([texts[i] for i in batch]) for batch in batches])[np.argsort(order)]
+
+
+def forward(model: Any, inputs: Inputs) -> Any:
+    """A torch network's first output."""
+    import torch
+
+    taken = inspect.signature(model.forward).parameters
+    tensors = {k: torch.from_numpy(v).to(model.device) for k, v in inputs.items() if k in taken}
+    return model(**tensors)[0]
+
+
+def _on_onnx(file: Path) -> Network:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    # Idle threads would otherwise spin, and take the cores from a local model.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # the library's errors share no class
+        raise InputError(
+            f"Cannot load {file} ({str(error).splitlines()[0][:200]}). Export or download it again."
+        ) from error
+    wanted = [item.name for item in session.get_inputs()]
+    return lambda inputs: np.asarray(session.run(None, {name: inputs[name] for name in wanted})[0])
+
+
+def _on_torch(folder: Path, class_name: str) -> Network:
+    import torch
+
+    model = on_torch_thread(lambda: weights.load_float(class_name, folder).to(weights.device()))
+
+    @torch.inference_mode()
+    def run(inputs: Inputs) -> Vectors:
+        return np.asarray(forward(model, inputs).cpu().numpy())
+
+    return lambda inputs: on_torch_thread(lambda: run(inputs))

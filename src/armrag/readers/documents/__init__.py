@@ -1,0 +1,49 @@
+"""Read a document of any supported format as sections of text."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+from armrag.errors import InputError, require_extra
+from armrag.readers.documents.section import Section, Unread
+
+__all__ = ["SUFFIXES", "Section", "Unread", "read_document"]
+
+_READERS = {
+    "plain": ".txt .text .rst",
+    "markdown": ".md .markdown .mdx",
+    "html": ".html .htm .xhtml",
+    "pdf": ".pdf",
+    "docx": ".docx",
+    "rows": ".csv .tsv .jsonl .ndjson .json .xlsx",
+}
+_NEEDS = {"html": "lxml", "pdf": "pypdfium2", "docx": "docx"}
+_MOST_LABEL_CHARACTERS = 300
+
+SUFFIXES = {suffix: name for name, suffixes in _READERS.items() for suffix in suffixes.split()}
+
+
+def read_document(path: Path, encoding: str | None = None) -> Iterator[Section | Unread]:
+    """A file's sections, in order. One with an unknown suffix is read if it is plain text."""
+    with path.open("rb") as file:
+        head = file.read(8)
+    name = "pdf" if head.startswith(b"%PDF-") else SUFFIXES.get(path.suffix.lower(), "plain")
+    if head.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{path} is an old or locked Office file. Save it as .docx or .xlsx.")
+    if name in _NEEDS:
+        require_extra("documents", f"Reading {path}", _NEEDS[name])
+    parts: Iterable[Section | Unread] = import_module(f"{__name__}.{name}").read(path, encoding)
+    for part in parts:
+        if isinstance(part, Section):
+            title, heading = _label(part.title) or _label(path.stem), _label(part.heading)
+            part = replace(part, text=_storable(part.text), title=title, heading=heading)
+        yield part
+
+
+def _storable(text: str) -> str:
+    return text.encode(errors="replace").decode().replace("\0", "").replace("\xa0", " ")
+
+
+def _label(text: str) -> str:
+    return " ".join(_storable(text).split())[:_MOST_LABEL_CHARACTERS]

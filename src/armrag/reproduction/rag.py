@@ -1,0 +1,183 @@
+"""Run the RAG paper's tasks with each way of using the passages. Finished questions are kept."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from armrag.answering import Answerer
+from armrag.decoding.marginals import LIKELIHOODS, log_prior
+from armrag.decoding.sequence import decode_sequence
+from armrag.decoding.token import decode_token
+from armrag.decoding.tree import Logs, Tree
+from armrag.errors import InputError
+from armrag.ingestion import Ingestion
+from armrag.marginalising import prompts_by_entry
+from armrag.memory import Memory
+from armrag.models.base import Scorer
+from armrag.parallel import on_torch_thread
+from armrag.readers.datasets import Example, read_examples
+from armrag.readers.problems import ProblemFile
+from armrag.records import Problem, Progress, digest
+from armrag.reproduction.rag_report import SetResult, summarise
+from armrag.reproduction.rag_sets import SETS, USUAL, Task, corpus_sections
+from armrag.solver import Solver
+
+_MOST_PASSAGES_TO_SCAN = 200_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    """One run's choices. `sets` maps each name to its file, or to None for the usual one."""
+
+    sets: Mapping[str, Path | None]
+    data: Path | None
+    corpus: Sequence[Path]
+    ks: Sequence[int]
+    beams: int
+    limit: int | None
+    sample: int | None
+    seed: int
+    out: Path
+
+
+def reproduce_rag(
+    protocol: Protocol,
+    memory: Memory,
+    solver_for: Callable[[Memory], Solver],
+    on_progress: Callable[[Progress], None],
+) -> Iterator[SetResult]:
+    """Each set's results. A corpus becomes a collection beside `memory`'s own."""
+    work = [
+        _plan(name, file, protocol, memory)
+        for name, file in (protocol.sets or dict.fromkeys(USUAL)).items()
+    ]
+    if not isinstance(solver_for(memory).model, Scorer):
+        raise InputError("The protocol needs probabilities. Use a local: model, such as flan-t5.")
+    for name, task, examples, corpus in work:
+        collection = f"rag-{digest(list(map(str, corpus)))[:8]}" if corpus else memory.collection
+        with memory.sibling(collection) as part:
+            for file in corpus:
+                ingestion = Ingestion(part.store, part._encoder, None, on_progress)
+                ingestion.add_sections(file, corpus_sections(file))
+            answerer = solver_for(part)._answerer(None)
+            records = _records(name, task, examples, answerer, protocol, on_progress)
+            passages = part.stats()["passages"]
+            coverage = (
+                _coverage(task, examples, part) if passages <= _MOST_PASSAGES_TO_SCAN else None
+            )
+            yield summarise(name, task, records, passages, coverage)
+
+
+def _plan(
+    name: str, file: Path | None, protocol: Protocol, memory: Memory
+) -> tuple[str, Task, list[Example], list[Path]]:
+    """Read and check a set, before any model is called."""
+    if name not in SETS:
+        raise InputError(f"There is no set {name!r}. Use any of: {', '.join(SETS)}.")
+    known, data = SETS[name], protocol.data
+    if not (file := file or (data / known.file if data and known.file else None)):
+        raise InputError(f"Say where {name} is, with --data FOLDER or --sets {name}=FILE.")
+    given = read_examples(
+        ProblemFile(file, limit=protocol.limit, sample=protocol.sample, seed=protocol.seed)
+    )
+    if not (examples := known.task.prepared(given)):
+        raise InputError(f"{file} has no question with an answer of the kind that {name} has.")
+    corpus = list(protocol.corpus) or [data / part for part in known.corpus if data]
+    if not corpus and not memory.store.has("passage"):
+        if not any(example.positives for example in given):
+            raise InputError(f"{name} has no passages. Give --corpus, or run armrag add first.")
+        corpus = [file]
+    if missing := [path for path in corpus if not path.is_file()]:
+        raise InputError(f"There is no file {missing[0]}. Check --data and --corpus.")
+    return name, known.task, examples, [path.resolve() for path in corpus]
+
+
+def _records(
+    name: str,
+    task: Task,
+    examples: Sequence[Example],
+    answerer: Answerer,
+    protocol: Protocol,
+    on_progress: Callable[[Progress], None],
+) -> list[dict[str, Any]]:
+    model, store = answerer.model, answerer.memory.store
+    search = (answerer.retriever, answerer.rerank, answerer.temperature(), answerer.memory.stats())
+    run = (model.name, model.habits.version, protocol.ks, protocol.beams, search, store.documents())
+    file = protocol.out / f"{name}-{digest(run)[:8]}.jsonl"
+    protocol.out.mkdir(parents=True, exist_ok=True)
+    file.touch()
+    whole, _, _torn = file.read_bytes().rpartition(b"\n")
+    saved = {(r["question"], *r["answers"]): r for r in map(json.loads, whole.splitlines())}
+    with file.open("ab") as replies:
+        replies.truncate(len(whole) + bool(whole))
+        for done, example in enumerate(examples, 1):
+            if (key := (example.question, *example.answers)) not in saved:
+                saved[key] = _answer(task, example, answerer, protocol)
+                replies.write(json.dumps(saved[key]).encode() + b"\n")
+                replies.flush()
+            on_progress(Progress(name, done, len(examples)))
+    return [saved[example.question, *example.answers] for example in examples]
+
+
+def _answer(task: Task, example: Example, answerer: Answerer, protocol: Protocol) -> dict[str, Any]:
+    """Every arm's reply at every k. The passages are read once for them all."""
+    model, ks = answerer.model, protocol.ks
+    assert isinstance(model, Scorer)
+    problem = Problem(task.pose.format(example.question))
+    found = answerer.memory.search(
+        example.question,
+        max(ks),
+        retriever=answerer.retriever,
+        kind="passage",
+        rerank=answerer.rerank,
+    )
+    prompts = prompts_by_entry(answerer, problem, found)
+    hits = [found[at] for at in prompts]
+
+    def reply(tree: Tree, prior: Logs, decode: str) -> str:
+        if task.labels:
+            tokens = tree.score([model.target(word) for word in task.labels.values()], len(prior))
+            return list(task.labels)[
+                int(np.argmax([LIKELIHOODS[decode](prior, t) for t in tokens]))
+            ]
+        decoder = decode_sequence if decode == "sequence" else decode_token
+        return model.text(decoder(tree, prior, protocol.beams, task.max_tokens).ids).strip()
+
+    def in_one_prompt(k: int) -> str:
+        prompt = answerer.prompt(problem, hits[:k], brief=True)
+        return reply(Tree(model.read([prompt.messages])), np.zeros(1), "token")
+
+    def replies() -> dict[str, dict[str, str]]:
+        tree = Tree(model.read([prompt.messages for prompt in prompts.values()])) if hits else None
+        alone = in_one_prompt(0)
+
+        def summed(decode: str, k: int) -> str:
+            scores = np.array([hit.score for hit in hits[:k]])
+            return reply(tree, log_prior(scores, answerer.temperature()), decode) if tree else alone
+
+        top = summed("token", 1)
+        ways: dict[str, Callable[[int], str]] = {"concat": in_one_prompt}
+        ways |= {decode: partial(summed, decode) for decode in LIKELIHOODS}
+        by_k = {arm: {str(k): way(k) if k > 1 else top for k in ks} for arm, way in ways.items()}
+        return {"none": {"0": alone}, "top": {"1": top}, **by_k}
+
+    holds = task.holds
+    return {
+        "question": example.question,
+        "answers": example.answers,
+        "holds": holds and [holds(hit.entry.searched, example.answers) for hit in hits],
+        "replies": on_torch_thread(replies),
+    }
+
+
+def _coverage(task: Task, examples: Sequence[Example], memory: Memory) -> float | None:
+    """The share of questions whose answer is anywhere in the corpus."""
+    if task.holds is None:
+        return None
+    everything = "\n".join(entry.searched for entry in memory.entries())
+    return sum(task.holds(everything, e.answers) for e in examples) / len(examples)

@@ -1,0 +1,122 @@
+"""Answering from passages: citations, not found, and summing entries out."""
+
+from pathlib import Path
+
+import pytest
+from scripted import ScriptedModel, solved
+
+from armrag import InputError, Solver, evaluate, open_model
+from armrag.encoders import DEFAULT_RERANKER
+
+NOTES = {
+    "returns.md": "# Returns\n## Deadline\nThe shop takes goods back within 30 days of purchase.",
+    "hours.md": "# Hours\nThe shop opens at nine and closes at five.",
+    "delivery.md": "# Delivery\nThe shop delivers goods within 4 days.",
+}
+RETURNS = "How long do I have to take goods back to the shop?"
+
+
+@pytest.fixture
+def notes(memory):
+    for name, text in NOTES.items():
+        Path(name).write_text(text)
+    memory.add(*NOTES)
+    return memory
+
+
+def ask(memory, reply, question=RETURNS, **options):
+    return Solver(lambda _: reply, memory, floor=0.2).ask(question, **options)
+
+
+def test_a_citation_resolves_to_its_file_and_heading(notes, cli, server):
+    server.script = lambda _: "30 days [1]."
+    answer = cli("ask", RETURNS, "--json").last
+    assert (answer["answer"], answer["citations"], answer["found"]) == ("30 days.", [1], True)
+    assert "[1] Returns > Deadline\nThe shop takes" in server.bodies[0]["messages"][-1]["content"]
+    assert f"{Path('returns.md').resolve()}, Deadline" in cli("ask", RETURNS).out
+
+
+def test_missing_and_invented_citations_are_told_apart(notes):
+    pieces = []
+    silent = ask(notes, "Within 30 days.", on_text=pieces.append)
+    assert "".join(pieces) == silent.text == "Within 30 days. [1]"
+    assert "matched by wording" in silent.notes[0]
+    assert ask(notes, "A month [1, 2].").citations == (1, 2)
+    invented = ask(notes, "Forever, probably [9].")
+    assert (invented.citations, "[9]" in invented.notes[0]) == ((), True)
+
+
+def test_not_found(notes):
+    model = ScriptedModel(lambda _: "Jupiter.")
+    unrelated = Solver(model, notes).ask("Which planet is the largest?")
+    assert (unrelated.text, unrelated.found, model.requests) == (
+        "Not found in the documents.",
+        False,
+        [],
+    )
+    declined = ask(notes, "**Not found.**")
+    assert (declined.found, declined.answer, declined.citations) == (False, None, ())
+    assert ask(notes, "Not found items are refunded [1].").found
+
+
+def test_one_prompt_carries_both_kinds_and_code_keeps_its_brackets(notes, shop):
+    notes.remember([solved("How long do I have to take shoes back?", "Thirty days.")])
+    answer = ask(notes, "30 days [1]")
+    assert [hit.entry.kind for hit in answer.sources][-2:] == ["passage", "rationale"]
+    assert [m["role"] for m in answer.prompt] == ["user", "assistant", "user"]
+    coded = Solver(lambda _: "SELECT a [1] FROM t", notes, verifier=f"sql:{shop}").ask(RETURNS)
+    assert coded.text == coded.answer == "SELECT a [1] FROM t"
+
+
+def test_learning_and_evaluation_see_no_citations(notes):
+    solver = Solver(lambda m: "30 days [1]" if "30 days" in m[-1]["content"] else "?", notes)
+    problems = [{"question": RETURNS, "answer": "30 days"}]
+    arms = evaluate(solver, problems, "none,dense", verifier="exact").arms
+    assert (arms["none"].right, arms["dense"].right) == (0, 1)
+    solver.learn(problems, "exact")
+    assert notes.search(RETURNS, kind="rationale")[0].entry.rationale == "30 days"
+
+
+def test_a_hosted_model_votes_by_prior_and_says_so(notes):
+    def answer(reply, temperature):
+        model = ScriptedModel(lambda m: "30 days" if "30" in m[-1]["content"] else reply)
+        solver = Solver(model, notes, floor=-1, prior_temperature=temperature)
+        return solver.ask(RETURNS, decode="sequence")
+
+    sharp, flat = answer("A week", 0.01), answer("A week", 100)
+    assert (sharp.answer, [hit.posterior for hit in sharp.sources]) == ("30 days", [1, 0, 0])
+    assert (flat.answer, flat.citations) == ("A week", (2, 3))
+    assert "prior-weighted vote" in flat.notes[0]
+    assert answer("Not found.", 100).answer == "30 days"
+    with pytest.raises(InputError, match="local:"):
+        ask(notes, "", decode="token")
+
+
+@pytest.mark.real_model
+def test_the_reranker_gives_the_cross_encoders_own_logits(notes):
+    from transformers import pipeline
+
+    hits = notes.search(query := "shop goods: when is it open?", 2, rerank=True)
+    assert (hits[0].entry.title, len(hits)) == ("Hours", 2)
+    theirs = pipeline("text-classification", DEFAULT_RERANKER, function_to_apply="none")
+    for hit in hits:
+        wanted = theirs({"text": query, "text_pair": hit.entry.searched})["score"]
+        assert hit.score == pytest.approx(wanted, abs=1e-3)
+
+
+@pytest.mark.real_model
+@pytest.mark.parametrize("name", ["google/flan-t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+def test_a_changed_fact_changes_the_answer_with_no_training(memory, name):
+    model = open_model(f"local:{name}", max_tokens=16)
+    solver = Solver(model, memory, floor=0)
+    Path("other.txt").write_text("The harbour of Kestrel Bay is closed in winter.")
+    for mayor in ("Olivia", "Thomas"):
+        Path("town.txt").write_text(f"The mayor of Kestrel Bay is {mayor}.")
+        memory.add("town.txt", "other.txt")
+        for decode in ("concat", "sequence", "sequence-fast", "token"):
+            answer = solver.ask("Who is the mayor of Kestrel Bay?", decode=decode, beams=2)
+            assert mayor in answer.text
+            assert answer.sources[answer.citations[0] - 1].entry.title == "town"
+    assert sum(hit.posterior for hit in answer.sources) == pytest.approx(1)
+    assert "".join(token.text for token in answer.tokens).strip() == answer.answer
+    model.close()
