@@ -1,6 +1,6 @@
 """`learn` on a local model against a transformers loop: same model, prompts and batch size.
 
-The work is the shop example's 32 test questions, each after the schema and three hints. Each side
+The work is 16 of the shop example's test questions, each after the schema and three hints. Each side
 runs in a process of its own, with the same malloc setting, and loading is not timed.
 """
 
@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
+from itertools import pairwise
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -32,9 +33,10 @@ from armrag.models import DEFAULT_LOCAL_MODEL
 from armrag.models.local.converted import keep_freed_memory
 
 SHOP = Path(__file__).resolve().parents[1] / "examples/shop"
-BATCH = 32
-MAX_TOKENS = 96
+BATCH = 16
+MAX_TOKENS = 64
 SCORED_ANSWERS = 30
+ROLES = ("system", "user", "assistant", "user")
 
 
 def ours(name: str, engine: str) -> dict[str, Any]:
@@ -54,7 +56,9 @@ def ours(name: str, engine: str) -> dict[str, Any]:
             db.executescript((SHOP / "shop.sql").read_text())
         import_entries(memory, SHOP / "learn.csv", verifier=f"sql:{folder}/shop.db")
         began = time.perf_counter()
-        report = Solver(model, memory).learn(SHOP / "test.csv", attempts=1)
+        report = Solver(model, memory).learn(
+            ProblemFile(SHOP / "test.csv", sample=BATCH), attempts=1
+        )
         seconds = time.perf_counter() - began
     model.close()
     return {"tokens": report.output_tokens, "seconds": seconds, "prompts": prompts}
@@ -81,12 +85,12 @@ def peer(name: str, prompts: list[Any]) -> dict[str, Any]:
         tokens = int((written != tokenizer.eos_token_id).sum())
         return {"tokens": tokens, "seconds": time.perf_counter() - began, "precision": dtype}
 
-    trials = [run(dtype, prompts[:1], 8) for dtype in ("bfloat16", "float32")]
+    trials = [run(dtype, [prompts[0][-1:]], 2) for dtype in ("bfloat16", "float32")]
     return run(min(trials, key=lambda trial: trial["seconds"])["precision"], prompts, MAX_TOKENS)
 
 
-def loss(name: str, engine: str, prompts: list[Any]) -> float:
-    """Summed loss of the reference answers after their hints, on an engine or in float32."""
+def loss(name: str, engine: str) -> float:
+    """Summed loss of reference answers, each after one hint, on an engine or in float32."""
     import transformers
 
     from armrag.models.local import cache, convert
@@ -94,12 +98,13 @@ def loss(name: str, engine: str, prompts: list[Any]) -> float:
     keep_freed_memory()
     folder = hub.locate(name, ["*.safetensors"])
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    by_question = {chat[-1]["content"]: chat[1:] for chat in prompts}
     texts = []
-    for problem in ProblemFile(SHOP / "test.csv", limit=SCORED_ANSWERS).read():
-        prompt = tokenizer.apply_chat_template(
-            by_question[problem.question], add_generation_prompt=True
+    for hint, problem in pairwise(ProblemFile(SHOP / "test.csv", limit=SCORED_ANSWERS + 1).read()):
+        turns = zip(
+            ROLES, ("Write SQL.", hint.question, hint.answer, problem.question), strict=True
         )
+        chat = [{"role": role, "content": content} for role, content in turns]
+        prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True)
         answer = tokenizer.encode(problem.answer, add_special_tokens=False)
         texts.append((prompt["input_ids"] + answer, len(answer)))
     if engine == "float32":
@@ -125,7 +130,7 @@ def main() -> None:
     other = apart(peer, name, prompts)
     for side in (own, other):
         side["tokens_a_second"] = side["tokens"] / side["seconds"]
-    losses = {kind: apart(loss, name, kind, prompts) for kind in (engine, "float32")}
+    losses = {kind: apart(loss, name, kind) for kind in (engine, "float32")}
     summary = {
         "model": name,
         "engine": engine,
