@@ -1,6 +1,6 @@
 """`learn` on a local model against a transformers loop: same model, prompts and batch size.
 
-The work is 16 of the shop example's test questions, each after the schema and three hints. Each side
+The work is 16 of the shop example's questions, each after the schema and three hints. Each side
 runs in a process of its own, with the same malloc setting, and loading is not timed.
 """
 

@@ -75,3 +75,9 @@ def test_metrics():
     overlaps, replies, references = SETS["clapnq"].task.overlaps, ["a b x d"], [["a b c d"]]
     assert overlaps["ROUGE-L"](replies, references) == pytest.approx(0.75)
     assert overlaps["BLEU-1"](replies, references) == pytest.approx(0.75)
+
+
+def test_whether_a_passage_holds_an_answer():
+    holds, passage = SETS["nq"].task.holds, "Ada King's 1997-98 fee was $500. 首都は東京です。"
+    assert all(holds(passage, [answer]) for answer in ("ada king", "1997", "The $500", "東京"))
+    assert not any(holds(passage, [answer]) for answer in ("50", "Kin", "京都"))

@@ -120,7 +120,8 @@ def test_markdown_html_and_word_give_the_same_sections():
 )
 def test_a_table_as_people_save_it(content):
     texts = [section.text for section in sections(write("t.csv", content))]
-    assert texts == ["part: bolt; city: Zürich; count: 4", "part: nut; city: Oslo"]
+    assert texts[:-2] in ([], ["Stock list"])
+    assert texts[-2:] == ["part: bolt; city: Zürich; count: 4", "part: nut; city: Oslo"]
 
 
 def test_rows_with_title_and_text_are_documents(cli, jsonl, monkeypatch):
@@ -248,3 +249,60 @@ def test_the_multilingual_encoder_finds_across_languages():
         memory.add("docs")
         assert memory.search("How long do I have to return an item?", 1)[0].entry.title == "a"
         assert memory.search("¿A qué hora abre la tienda?", 1)[0].entry.title == "b"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.html", '<p>Call <a class="reference" href=x>mkdir</a>.', "Call mkdir."),
+        ("a.html", "<p>10<sup>6</sup> at <del>$40</del>$30<p hidden>No", "10^6 at $30"),
+        ("a.html", "<div><button>Why?</button>So.<button>Buy</button></div>", "Why? So."),
+        ("a.html", "<aside>Take care.</aside><aside><a href=x>More</a></aside>", "Take care."),
+        (
+            "a.html",
+            "<table><tr><td><th>A<th>B<tr><td rowspan=2>EU<td><td>1<tr><td colspan=2>2</table>",
+            "EU; B: 1 EU; A: 2; B: 2",
+        ),
+        ("a.csv", "name,content\nSoap,5 ml", "name: Soap; content: 5 ml"),
+        ("a.json", '{"rule": "No pets", "shops": [{"city": "Oslo"}]}', "city: Oslo rule: No pets"),
+        ("a.jsonl", '{"title": "T", "abstract": ["One."], "body": "Two."}', "One. Two."),
+    ],
+)
+def test_no_content_is_lost_or_fused(name, content, expected):
+    assert " ".join(s.text for s in sections(write(name, content))).split() == expected.split()
+
+
+def test_word_superscripts_hidden_runs_and_merged_cells():
+    word = docx.Document()
+    paragraph = word.add_paragraph("10")
+    paragraph.add_run("6").font.superscript = True
+    paragraph.add_run("unseen").font.hidden = True
+    table = word.add_table(4, 3)
+    table.cell(0, 0).merge(table.cell(0, 2)).text = "Prices"
+    table.cell(2, 0).merge(table.cell(3, 0)).text = "EU"
+    for row, texts in ((1, "abc"), (2, " 12"), (3, " 34")):
+        for column in range(row > 1, 3):
+            table.cell(row, column).text = texts[column]
+    word.save("a.docx")
+    expected = ["10^6", "Prices", "a: EU; b: 1; c: 2", "a: EU; b: 3; c: 4"]
+    assert sections("a.docx")[0].text.split("\n\n") == expected
+
+
+def test_a_late_bad_row_never_leaves_two_versions(memory, monkeypatch):
+    monkeypatch.setattr("armrag.ingestion._BATCH", 1)
+    first = memory.add(write("a.csv", "x,y\nfee,1\na,b\nc,d,e\n"))
+    assert (first.passages, "2 earlier passages are added" in first.unread[0]) == (2, True)
+    with pytest.raises(InputError):
+        memory.add(write("a.csv", "x,y\nfee,2\na,b\nc,d,e\n"))
+    assert [entry.text for entry in memory.entries()] == ["x: fee; y: 1", "x: a; y: b"]
+
+
+def test_a_link_keeps_its_own_name(memory):
+    for version in "12":
+        Path("now.txt").unlink(missing_ok=True)
+        Path("now.txt").symlink_to(write(f"v{version}.txt", f"The fee is {version}."))
+        memory.add("now.txt")
+    assert [entry.text for entry in memory.entries()] == ["The fee is 2."]
+    memory.add("v2.txt")
+    memory.forget(source="now.txt")
+    assert [entry.title for entry in memory.entries()] == ["v2"]

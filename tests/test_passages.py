@@ -42,6 +42,9 @@ def test_missing_and_invented_citations_are_told_apart(notes):
     assert "".join(pieces) == silent.text == "Within 30 days. [1]"
     assert "matched by wording" in silent.notes[0]
     assert ask(notes, "A month [1, 2].").citations == (1, 2)
+    for kept in ("sys.argv[1]", "[0, 100]", "`a[1]`"):
+        answer = ask(notes, f"It is {kept} [2].")
+        assert (answer.answer, answer.citations) == (f"It is {kept}.", (2,))
     invented = ask(notes, "Forever, probably [9].")
     assert (invented.citations, "[9]" in invented.notes[0]) == ((), True)
 
@@ -56,6 +59,11 @@ def test_not_found(notes):
     )
     declined = ask(notes, "**Not found.**")
     assert (declined.found, declined.answer, declined.citations) == (False, None, ())
+    for refusal in (
+        "Not found in the documents [1][2].",
+        "The answer is not found in the given text.",
+    ):
+        assert not ask(notes, refusal).found
     assert ask(notes, "Not found items are refunded [1].").found
 
 

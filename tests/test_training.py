@@ -201,4 +201,5 @@ def test_the_protocol_reads_every_set_and_resumes(cli, data, jsonl, monkeypatch)
     assert "retrieval cannot help" in Path("rag-results/results.md").read_text()
     assert len(list(Path("rag-results").glob("*.png"))) == 8
     monkeypatch.setattr("armrag.reproduction.rag._answer", None)
+    cli("add", "facts.jsonl", "--collection", "other", "--encoder", encoder)
     assert cli(*words, "--json").last == found

@@ -63,7 +63,7 @@ class Ingestion:
 
     def run(self, given: Sequence[str | os.PathLike[str]], sync: bool) -> AddReport:
         """Add files and folders. With `sync`, also erase what is no longer in those folders."""
-        paths = [Path(path).expanduser().resolve() for path in given]
+        paths = list(map(source_path, given))
         known, report = self._store.documents(), self._report
         gone = [
             source
@@ -100,9 +100,8 @@ class Ingestion:
         except _UnreadableError as error:
             raise InputError(str(error)) from None
 
-    def _write(self, source: str, sections: Iterable[Section]) -> set[str]:
+    def _write(self, source: str, sections: Iterable[Section], before: set[str]) -> set[str]:
         """Store the passages of some sections, and return their ids."""
-        before = self._store.passage_ids(source)
         earlier = self._store.entries(source=source) if before else ()
         # A passage that only moved, to another page say, keeps its vector.
         twins = {digest(entry.searched): entry.id for entry in earlier if entry.id in before}
@@ -155,7 +154,17 @@ class Ingestion:
             return
         self._store.set_document(source, "")
         faults, self._rows = len(report.unread), 0
-        kept = self._write(source, sections)
+        before = self._store.passage_ids(source)
+        try:
+            kept = self._write(source, sections, before)
+        except _UnreadableError as error:
+            new = sorted(self._store.passage_ids(source) - before)
+            if new and not before:
+                report.documents += self._rows or 1
+                raise _UnreadableError(f"{error} {len(new)} earlier passages are added.") from None
+            self._store.set_document(source, "", new)  # two versions must not stand side by side
+            report.passages -= len(new)
+            raise
         is_whole = len(report.unread) == faults
         if not (kept or is_whole):
             return  # what it held before is all that can be read of it
@@ -223,6 +232,12 @@ class Ingestion:
     def _unread(self, message: str) -> None:
         self._report.unread.append(message)
         _log.warning("%s", message)
+
+
+def source_path(path: str | os.PathLike[str]) -> Path:
+    """A name that does not depend on the working directory. A link to a file keeps its own."""
+    path = Path(path).expanduser()
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
 
 class _UnreadableError(Exception):

@@ -18,7 +18,7 @@ import numpy as np
 from armrag import checkpoints, encoders
 from armrag.encoders import Encoder
 from armrag.errors import InputError
-from armrag.ingestion import AddReport, Ingestion
+from armrag.ingestion import AddReport, Ingestion, source_path
 from armrag.records import Entry, Fingerprint, Hit, Kind, Progress, Vectors
 from armrag.retrieval import Query, find_retriever, reranked
 from armrag.store import Scope, open_store
@@ -182,9 +182,9 @@ class Memory:
         if unknown := [name for name in ids if name not in found]:
             _log.warning("Collection %r has no entry %s.", self.collection, ", ".join(unknown))
         if source is not None:
-            path = Path(source).expanduser().resolve()
-            within = (name for name in self.store.documents() if Path(name).is_relative_to(path))
-            for name in {str(source), str(path), *within}:
+            path = source_path(source)
+            added = {name for name in self.store.documents() if Path(name).is_relative_to(path)}
+            for name in {str(source), str(path), *(added or [str(path.resolve())])}:
                 found.update(entry.id for entry in self.store.entries(source=name))
             if not found:
                 _log.warning("No entry of collection %r came from %s.", self.collection, path)

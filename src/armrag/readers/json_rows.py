@@ -33,14 +33,8 @@ def json_rows(text: str, name: str, is_row: Callable[[Iterable[str]], bool]) -> 
     if len(rows) == 1 and isinstance(whole := rows[0][1], dict):
         if is_row(whole):
             return _from_columns(whole, rows[0][0])
-        lists = [
-            key
-            for key, value in whole.items()
-            if isinstance(value, list) and value and isinstance(value[0], dict)
-        ]
-        if len(lists) > 1:
-            names = ", ".join(lists)
-            raise _SeveralListsError(f"{name} holds several lists ({names}). Save one alone.")
+        if len(lists := _lists_of_objects(whole)) > 1:
+            raise InputError(f"{name} holds several lists ({', '.join(lists)}). Save one alone.")
         if lists:
             return _wrapped(text, name, lists[0], whole[lists[0]])
     return rows
@@ -50,17 +44,27 @@ def stream_json_rows(path: Path, encoding: str | None) -> Iterator[Row]:
     """Rows with any fields. A large file is read line by line, and must be JSON Lines."""
     if path.stat().st_size <= _STREAM_ABOVE_BYTES or path.suffix.lower() == ".json":
         text = decode(read_bytes(path), str(path), encoding)
-        try:
-            yield from json_rows(text, str(path), lambda names: "text" in names)
-        except _SeveralListsError:
-            yield from json_rows(text, str(path), lambda _: True)
+        yield from _all_of(text, str(path))
         return
     for number, line in enumerate(stream_lines(path, encoding), 1):
         yield from _Scanner(line, str(path), number).values(0, closer="")[0]
 
 
-class _SeveralListsError(InputError):
-    pass
+def _all_of(text: str, name: str) -> Iterator[Row]:
+    """The rows; or for one object, the items of its lists of objects and then the rest of it."""
+    start = _skip(_BLANK, text, 0)
+    is_array = text.startswith("[", start)
+    rows = json_rows(text, name, bool) if is_array else _Scanner(text, name).values(start, "")[0]
+    if is_array or len(rows) != 1 or not isinstance(whole := rows[0][1], dict):
+        yield from rows
+        return
+    for key in _lists_of_objects(whole):
+        yield from _wrapped(text, name, key, whole.pop(key))
+    yield from _from_columns(whole, rows[0][0]) if whole else ()
+
+
+def _lists_of_objects(whole: dict[str, Any]) -> list[str]:
+    return [k for k, v in whole.items() if isinstance(v, list) and v and isinstance(v[0], dict)]
 
 
 def _wrapped(text: str, name: str, key: str, items: list[Any]) -> list[Row]:

@@ -103,13 +103,12 @@ def every_sheet(data: bytes, name: str) -> dict[str, Iterator[Row]]:
 def _under_likeliest_header(
     lines: Iterator[tuple[int, list[str]]], name: str, *, margin_notes: bool = False
 ) -> Iterator[Row]:
-    """The header is the first row that is about as full as the rest. A title is not."""
+    """The header is the first row that is about as full as the rest. A title above is text."""
     head = list(islice((line for line in lines if "".join(line[1]).strip()), _HEADER_WITHIN))
     if filled := [sum(map(bool, cells)) for _, cells in head]:
         usual = sorted(filled)[len(filled) // 2]
         start = next(at for at, count in enumerate(filled) if count > usual / 2)
-        if start:
-            _log.info("%s: taking line %d for the header.", name, head[start][0])
+        yield from ((line, " ".join(cells)) for line, cells in head[:start])
         yield from _under_header(chain(head[start:], lines), name, margin_notes=margin_notes)
 
 

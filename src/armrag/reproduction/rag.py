@@ -106,7 +106,12 @@ def _records(
     on_progress: Callable[[Progress], None],
 ) -> list[dict[str, Any]]:
     model, store = answerer.model, answerer.memory.store
-    search = (answerer.retriever, answerer.rerank, answerer.temperature(), answerer.memory.stats())
+    search = (
+        answerer.retriever,
+        answerer.rerank,
+        answerer.temperature(),
+        answerer.memory.query_encoder_name(),
+    )
     run = (model.name, model.habits.version, protocol.ks, protocol.beams, search, store.documents())
     file = protocol.out / f"{name}-{digest(run)[:8]}.jsonl"
     protocol.out.mkdir(parents=True, exist_ok=True)

@@ -15,6 +15,7 @@ _MEANINGFUL = re.compile(
     r"|(?<=\b[^\W\d])(?:-(?![\w-])|/(?=\w\b))|(?<![\w-])-(?=\w\b)"
 )
 _DROPPED = re.compile(r"['\u2019`]|(?<=\d),(?=\d{3})|(?<=\b[^\W\d])\.(?=[^\W\d]\b)")
+_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u9fff]+")
 _ARTICLES = frozenset({"a", "an", "the"})
 
 
@@ -36,7 +37,8 @@ def holds_answer(text: str, answers: Sequence[str]) -> bool:
 
 
 def _words(text: str) -> str:
-    return f" {normalise(text)} "
+    found = _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    return f" {' '.join([word for word in found if word not in _ARTICLES] or found)} "
 
 
 _words_of_passage = lru_cache(64)(_words)

@@ -1,4 +1,4 @@
-"""Tables and JSON. A row with a text field is a document; any other row is a passage."""
+"""Tables and JSON. A row with a title and a text is a document; any other row is a passage."""
 
 import json
 import re
@@ -13,6 +13,7 @@ from armrag.readers.tables import every_sheet, stream_delimited_rows
 from armrag.readers.text import read_bytes, stream_lines
 
 _TEXT = ("text", "contents", "content", "body", "passage", "abstract")
+_ASIDES = ("id", "docid", "url", "source", "metadata", "meta")
 _TITLE = ("title", "wikipediatitle")
 
 
@@ -33,12 +34,13 @@ def _section(row: Any, sheet: str, line: int) -> Section:
     if not isinstance(row, dict):
         return Section(text=_shown(row), metadata={"line": line})
     keys, rest = {plain(key): key for key in row}, dict(row)
-    text_key = next((keys[name] for name in _TEXT if name in keys), None)
+    text_keys = [key for name, key in keys.items() if name in _TEXT]
     title_key = next((keys[name] for name in _TITLE if name in keys), None)
-    if text_key is None or (title_key is None and len(row) > 3):
+    if not text_keys or (title_key is None and set(keys) - {*_TEXT, *_ASIDES}):
         text = labelled((key, _shown(value)) for key, value in row.items())
         return Section(text=text, heading=sheet, metadata={"line": line})
-    text, title = _shown(rest.pop(text_key)), _shown(rest.pop(title_key, None))
+    text = "\n\n".join(_shown(rest.pop(key)) for key in text_keys).strip()
+    title = _shown(rest.pop(title_key, None))
     metadata = rest.pop("metadata") if isinstance(rest.get("metadata"), dict) else {}
     metadata |= {key: value for key, value in rest.items() if value not in (None, "")}
     return Section(

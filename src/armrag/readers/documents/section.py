@@ -62,15 +62,23 @@ def under_headings(blocks: list[Block], title: str) -> list[Section]:
 
 
 def table_blocks(rows: list[list[str]], *, has_header: bool) -> list[Block]:
-    """A paragraph for each row. Cells carry their column's name, so a row stands alone."""
+    """A paragraph for each row. Cells carry their column's name, so a row stands alone.
+
+    A merged cell is given once for each place that it covers.
+    """
     rows = [[" ".join(cell.split()) for cell in row] for row in rows if "".join(row).strip()]
-    header = rows[0] if has_header and len(rows) > 1 else []
-    return [
-        Block(labelled(zip(header, row, strict=True)))
-        if len(row) == len(header)
-        else Block(" | ".join(filter(None, row)))
-        for row in rows[bool(header) :]
-    ]
+    header: list[str] = []
+    blocks = []
+    for row in rows:
+        if len(set(row)) == 1 and not header:  # a title across the table
+            blocks.append(Block(row[0]))
+        elif has_header and not header and row is not rows[-1]:
+            header = row
+        elif len(row) == len(header):
+            blocks.append(Block(labelled(zip(header, row, strict=True))))
+        else:
+            blocks.append(Block(" | ".join(row).rstrip(" |")))
+    return blocks
 
 
 def labelled(cells: Iterable[tuple[str, str]]) -> str:
