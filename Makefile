@@ -8,7 +8,7 @@ DEMO := --memory build/demo/memory.db --model $(MODEL) --max-tokens 96
 
 export PATH := $(PATH):$(TOOLS)/bin
 
-.PHONY: demo test lint tools bench-setup
+.PHONY: demo test lint base-install tools bench-setup
 
 demo: .venv/local
 	@rm -rf build/demo && mkdir -p build/demo
@@ -26,6 +26,14 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The extras narrow some versions, so the plain install can break while every test passes.
+base-install:
+	$(PYTHON) -m venv --clear build/base
+	build/base/bin/pip install --quiet .
+	build/base/bin/armrag import examples/shop/learn.csv --memory build/base/memory.db
+	build/base/bin/armrag add docs/guide.md --memory build/base/memory.db
+	build/base/bin/armrag search "VIP customers" -k 1 --memory build/base/memory.db | grep "tier = 3"
 
 # PostgreSQL, Ollama and bubblewrap, from conda-forge. Without them, their tests are skipped.
 tools:
