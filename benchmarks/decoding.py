@@ -82,12 +82,13 @@ def timed(name: str, decode: Callable[..., Any], work: list[Case], model: Any) -
 
 def theirs(generator: Any, kind: str) -> Callable[..., list[int]]:
     """`generate` of one of transformers' classes. Its question encoder is never called."""
+    generator.config.bos_token_id = getattr(generator.config, "bos_token_id", None)  # T5 has none
     unused = transformers.DPRQuestionEncoder(transformers.DPRConfig(num_hidden_layers=0))
     rag = getattr(transformers, f"Rag{kind.title()}ForGeneration")(
         question_encoder=unused, generator=generator, n_docs=K
     ).eval()
-    for name in ("decoder_start_token_id", "eos_token_id", "pad_token_id"):
-        setattr(rag.generation_config, name, getattr(generator.config, name))
+    names = ("decoder_start_token_id", "eos_token_id", "pad_token_id")
+    control_tokens = {name: getattr(generator.config, name) for name in names}
 
     @torch.inference_mode()
     def decode(prompts: list[list[int]], prior: np.ndarray) -> list[int]:
@@ -100,6 +101,7 @@ def theirs(generator: Any, kind: str) -> Callable[..., list[int]]:
             num_beams=BEAMS,
             max_new_tokens=MAX_TOKENS,
             length_penalty=0.0,
+            **control_tokens,
         )[0].tolist()
 
     return decode
