@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from armrag.errors import RequestRefusedError
@@ -115,6 +115,15 @@ class Answerer:
     @property
     def _reader(self) -> Verifier:
         return self.verifier or open_verifier("exact")
+
+
+def with_cost_of(reply: Reply, replies: Sequence[Reply]) -> Reply:
+    """A vote's winner, counting the tokens of all the replies."""
+    return replace(
+        reply,
+        prompt_tokens=sum(each.prompt_tokens for each in replies),
+        output_tokens=sum(each.output_tokens for each in replies),
+    )
 
 
 def vote_settings(seed: int, question: str, index: int) -> tuple[float, int]:

@@ -1,10 +1,10 @@
 """Answer one question, in any way of decoding, and say what the answer drew on."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from armrag import citations
-from armrag.answering import Answerer, vote_settings
+from armrag.answering import Answerer, vote_settings, with_cost_of
 from armrag.errors import InputError
 from armrag.marginalising import DECODINGS, Mixture, check_decoding, marginalise
 from armrag.parallel import in_order
@@ -71,11 +71,7 @@ class Asking:
         written = list(in_order(lambda draw: answerer.write(prompt, *draw), draws, workers))
         replies = [reply for reply, _ in written]
         winner, votes = answerer.vote(replies, prompt)
-        reply = replace(
-            winner,
-            prompt_tokens=sum(each.prompt_tokens for each in replies),
-            output_tokens=sum(each.output_tokens for each in replies),
-        )
+        reply = with_cost_of(winner, replies)
         notes = (f"{votes} of {self.samples} samples gave this answer.",)
         return Mixture(reply, (), written[replies.index(winner)][1], notes=notes)
 

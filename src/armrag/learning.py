@@ -184,10 +184,8 @@ class Learner:
             self._on_progress(Progress(name, done, len(left), self._tally["solved"], tokens))
 
         if left:
-            if name != "References":
-                _ = (
-                    self._answerer.model.window
-                )  # a first use converts it, which is no part of the pace
+            if name != "References":  # a model's first use converts it, which would skew the pace
+                _ = self._answerer.model.window
             report(0)
             workers = self._answerer.model.concurrency
             for done, _ in enumerate(as_finished(guarded, left, workers, start=_FIRST_AT_ONCE), 1):

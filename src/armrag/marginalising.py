@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from armrag import citations
-from armrag.answering import Answerer
+from armrag.answering import Answerer, with_cost_of
 from armrag.decoding.marginals import log_marginal, log_posterior, log_prior
 from armrag.errors import InputError
 from armrag.models.base import Scorer
@@ -130,11 +130,7 @@ def _vote(answerer: Answerer, prompts: Sequence[Prompt], prior: np.ndarray) -> _
             voters[ballot][z] = 0.0
     winner = max(voters.values(), key=lambda own: log_marginal(prior, own), default=0 * prior)
     posterior = np.exp(log_posterior(prior, winner))
-    reply = replace(
-        replies[int(posterior.argmax())],
-        prompt_tokens=sum(each.prompt_tokens for each in replies),
-        output_tokens=sum(each.output_tokens for each in replies),
-    )
+    reply = with_cost_of(replies[int(posterior.argmax())], replies)
     note = (
         "This model cannot score text, so this is a prior-weighted vote over one answer for each "
         "entry, and not RAG-Sequence itself."

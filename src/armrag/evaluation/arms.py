@@ -115,7 +115,8 @@ class Arms:
     def _decoded(self, arm: str, problem: Problem, hits: Sequence[Hit], prompt: Prompt) -> Call:
         answerer = replace(self._answerer, retriever=arm) if arm in RETRIEVERS else self._answerer
         asking = replace(self._asking, answerer=answerer)
-        scores = [(hit.entry.id, round(hit.score / answerer.temperature(), 3)) for hit in hits]
+        temperature = answerer.temperature()
+        scores = [(hit.entry.id, round(hit.score / temperature, 3)) for hit in hits]
 
         def write() -> tuple[Reply, Sequence[Hit]]:
             written = asking.write(problem, hits)

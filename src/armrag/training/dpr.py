@@ -21,7 +21,7 @@ from armrag.readers.problems import ProblemFile
 from armrag.records import Entry, Progress, Vectors
 from armrag.retrieval import COSINE_TEMPERATURE
 from armrag.training.loop import Loop, Schedule, TrainReport
-from armrag.training.towers import TrainableTower, open_towers
+from armrag.training.towers import TrainableTower, open_tower
 from armrag.verifiers.exact import holds_answer
 
 _log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ def train_dpr(
     corpus = list({p.searched: p for e in examples for p in (*e.positives, *e.negatives)}.values())
     taught, held = _hold_out(examples, split, seed)
     taught = _with_negatives(taught, hard_negatives)
-    query, passage = open_towers(encoder)
+    query, passage = open_tower(encoder, "rationale"), open_tower(encoder, "passage")
     usual = 1.0 if query.recipe.is_dpr else COSINE_TEMPERATURE
     model = BiEncoder(query, passage, prior_temperature or usual)
     before = model.recall(held, corpus)

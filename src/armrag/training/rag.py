@@ -21,7 +21,7 @@ from armrag.records import Fingerprint, Problem, Progress, alternatives
 from armrag.solver import Solver
 from armrag.store import Scope
 from armrag.training.loop import Loop, Schedule, TrainReport
-from armrag.training.towers import TrainableTower, open_towers
+from armrag.training.towers import TrainableTower, open_tower
 
 
 def train_rag(
@@ -61,7 +61,7 @@ def train_rag(
     examples = load_problems(problems, None)
     answerer = solver._answerer(solver._reader())
     source = str(model.habits.checkpoint or answerer.memory.query_encoder_name())
-    query, passage = open_towers(source)[0], open_towers(stored.name)[1]
+    query, passage = open_tower(source, "rationale"), open_tower(stored.name, "passage")
     _check_same(passage, stored)
     joint = JointModel(query, weights.load_generator(model.folder), answerer, model, decode)
     parts = {"retriever": (query, learning_rate), "generator": (joint.generator, generator_rate)}

@@ -42,9 +42,9 @@ class TrainableTower(torch.nn.Module):
         self.recipe.write(folder)
 
 
-def open_towers(name: str) -> tuple[TrainableTower, TrainableTower]:
-    """The query and passage encoders, as two networks even if they start as one."""
+def open_tower(name: str, kind: Kind) -> TrainableTower:
+    """An encoder's network for passages, or else for queries, as a copy of its own."""
     if name.startswith(("openai:", "python:")):
         raise InputError(f"The encoder {name} cannot be trained. Use a hub model or a folder.")
     query, passage = find_towers(name, trainable=True)
-    return TrainableTower(query, "rationale"), TrainableTower(passage, "passage")
+    return TrainableTower(passage if kind == "passage" else query, kind)

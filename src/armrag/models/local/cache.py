@@ -13,7 +13,7 @@ _RECIPE = 1
 
 def prepare(name: str, source: Path) -> Converted:
     """The converted form of the decoder-only model in `source`."""
-    peak = packed_peak()
+    peak = _packed_peak()
 
     def make(scratch: Path) -> Path:
         from armrag.models.local.convert import convert
@@ -25,7 +25,7 @@ def prepare(name: str, source: Path) -> Converted:
     return Converted.read(checkpoints.derived(name, source, [_RECIPE, peak], make))
 
 
-def packed_peak() -> int:
+def _packed_peak() -> int:
     """The packed engine's largest weight on this CPU, or 0 where CTranslate2 is to be used."""
     choice = os.environ.get("ARMRAG_ENGINE") or "auto"
     if choice not in {"auto", "ctranslate2"}:

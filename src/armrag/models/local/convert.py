@@ -49,7 +49,7 @@ def convert(source: Path, target: Path, *, packed: bool) -> Converted:
             engine=engine,
             precision=precision,
             window=getattr(config.get_text_config(), "max_position_embeddings", 2048),
-            stop_ids=stop_ids(model, tokenizer),
+            stop_ids=_stop_ids(model, tokenizer),
         )
         if precision == "int8":
             precondition(model, tokenizer.encode(checks.calibration()))
@@ -74,8 +74,7 @@ def float_loss(model: Any, texts: Sequence[Scored]) -> float:
     return total
 
 
-def stop_ids(model: Any, tokenizer: Any) -> list[int]:
-    """The tokens that end a reply."""
+def _stop_ids(model: Any, tokenizer: Any) -> list[int]:
     ends = model.generation_config.eos_token_id
     return sorted({*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id} - {None})
 
