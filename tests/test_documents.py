@@ -124,6 +124,20 @@ def test_a_table_as_people_save_it(content):
     assert texts[-2:] == ["part: bolt; city: Zürich; count: 4", "part: nut; city: Oslo"]
 
 
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ("Soap,2.50,2.50\nTea,4,3\n", ["Soap | 2.50 | 2.50", "Tea | 4 | 3"]),
+        ("Soap,fresh\n", ["Soap | fresh"]),
+        ("town,2020,2021\nOslo,4,5\n", ["town: Oslo; 2020: 4; 2021: 5"]),
+        ("size,10,20\n1,4,5\n", ["size: 1; 10: 4; 20: 5"]),
+    ],
+)
+def test_a_first_row_of_data_is_no_header(content, texts, caplog):
+    assert [section.text for section in sections(write("t.csv", content))] == texts
+    assert ("looks like data" in caplog.text) == ("|" in texts[0])
+
+
 def test_rows_with_title_and_text_are_documents(cli, jsonl, monkeypatch):
     monkeypatch.setattr(json_rows, "_STREAM_ABOVE_BYTES", 0)
     jsonl("a.jsonl", [{"title": "Owls", "text": "Owls hunt at night.", "lang": "en"}] * 2)

@@ -8,7 +8,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 from armrag.errors import InputError
@@ -19,6 +19,8 @@ _log = logging.getLogger(__name__)
 
 _SPREADSHEET_ERRORS = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 _TOTAL = re.compile(r"(?:grand )?totals?:?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+$€£]{0,2}\d[\d.,]*%?")
+_YEAR = re.compile(r"(?:19|20)\d\d(?:\.\d\d?)?")
 _HEADER_WITHIN = 100
 _MAX_CELL_CHARACTERS = 10_000_000
 
@@ -109,7 +111,32 @@ def _under_likeliest_header(
         usual = sorted(filled)[len(filled) // 2]
         start = next(at for at, count in enumerate(filled) if count > usual / 2)
         yield from ((line, " ".join(cells)) for line, cells in head[:start])
-        yield from _under_header(chain(head[start:], lines), name, margin_notes=margin_notes)
+        table = chain(head[start:], lines)
+        if _is_data(head[start][1], [cells for _, cells in head[start + 1 :]]):
+            _log.warning(
+                "%s, line %d looks like data, so the columns have no names. To name them, put a "
+                "row of words above it.",
+                name,
+                head[start][0],
+            )
+            yield from ((line, " | ".join(cells).rstrip(" |")) for line, cells in table)
+        else:
+            yield from _under_header(table, name, margin_notes=margin_notes)
+
+
+def _is_data(first: list[str], below: list[list[str]]) -> bool:
+    """Whether a row has numbers wherever the rows below it have. Years may head columns."""
+    columns = zip(first, zip_longest(*below, fillvalue=""), strict=False)
+    tops = [
+        top.strip()
+        for top, cells in columns
+        if top.strip() and 2 * sum(map(_is_number, cells)) > sum(map(bool, cells))
+    ]
+    return not below or (all(map(_is_number, tops)) and not all(map(_YEAR.fullmatch, tops)))
+
+
+def _is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell.strip()))
 
 
 def _allow_long_cells() -> None:
