@@ -28,6 +28,7 @@ from armrag.records import Progress, digest
 _STATE = "training.safetensors"
 _WARM_UP = 0.1
 _RECENT_STEPS = 20
+_LARGE_VOCABULARY = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +86,10 @@ class Loop:
         self.version = digest(identity, plan)
         module.requires_grad_(False)
         groups = [{"params": list(part.requires_grad_().parameters())} for part in rates]
-        self._module, self._optimiser = self._accelerator.prepare(module, torch.optim.AdamW(groups))
+        optimiser = torch.optim.AdamW(groups, fused=True)
+        self._module, self._optimiser = self._accelerator.prepare(module, optimiser)
+        is_alone = self._accelerator.num_processes == 1 and self._accelerator.device.type == "cpu"
+        self._tables = _sparse_tables(module) if is_alone else []
         self._parameters = [parameter for group in groups for parameter in group["params"]]
         self._losses: list[float] = []
         self._resume()
@@ -139,6 +143,8 @@ class Loop:
     def _step(self, parts: list[list[Any]], share_of_rate: float) -> float:
         accelerator = self._accelerator
         total = torch.zeros((), device=accelerator.device)
+        for table in self._tables:
+            table.grad = torch.zeros_like(table)
         for part in parts:
             with nullcontext() if part is parts[-1] else accelerator.no_sync(self._module):
                 loss = self._module(part) / len(parts)
@@ -189,3 +195,13 @@ class Loop:
         except SafetensorError as error:
             raise InputError(f"{out / _STATE} is damaged. Change --out to start again.") from error
         self._optimiser.load_state_dict(saved)
+
+
+def _sparse_tables(module: torch.nn.Module) -> list[torch.Tensor]:
+    """Have each backward pass add only its own rows to a vocabulary's gradient, not all."""
+    tables = []
+    for part in module.modules():
+        if isinstance(part, torch.nn.Embedding) and part.num_embeddings >= _LARGE_VOCABULARY:
+            part.sparse = True
+            tables.append(part.weight)
+    return [table for table in dict.fromkeys(tables) if table.requires_grad]

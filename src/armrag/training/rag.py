@@ -15,6 +15,7 @@ from armrag.answering import Answerer
 from armrag.decoding.marginals import LIKELIHOODS, log_prior
 from armrag.errors import InputError
 from armrag.marginalising import prompts_by_entry
+from armrag.models.base import Ids
 from armrag.models.local.model import LocalModel
 from armrag.problems import Problems, load_problems
 from armrag.records import Fingerprint, Problem, Progress, alternatives
@@ -22,6 +23,8 @@ from armrag.solver import Solver
 from armrag.store import Scope
 from armrag.training.loop import Loop, Schedule, TrainReport
 from armrag.training.towers import TrainableTower, open_tower
+
+_NEGLIGIBLE = 0.01
 
 
 def train_rag(
@@ -121,8 +124,22 @@ class JointModel(torch.nn.Module):
         passages = torch.from_numpy(np.stack([stored[hits[at].entry.id] for at in prompts]))
         prior = log_prior(passages.to(vector.device) @ vector, self._temperature)
         ids = [self._model.prompt_ids(prompt.messages) for prompt in prompts.values()]
-        loss: Tensor = -self._likelihood(prior, token_scores(self.generator, ids, target))
+        loss: Tensor = -self._likelihood(prior, self._token_scores(prior, ids, target))
         return loss
+
+    def _token_scores(self, prior: Tensor, prompts: list[list[int]], target: Ids) -> Tensor:
+        """On a CPU, a passage that explains next to none of the answer gets no backward pass.
+
+        Its gradient is weighted by its posterior, and most posteriors are tiny. The loss is exact.
+        """
+        if self.generator.device.type != "cpu":
+            return token_scores(self.generator, prompts, target)
+        rows = [token_scores(self.generator, [ids], target)[0] for ids in prompts]
+        known = torch.stack(rows).detach().requires_grad_()
+        (posteriors,) = torch.autograd.grad(self._likelihood(prior.detach(), known), known)
+        least = _NEGLIGIBLE * posteriors.max()
+        pairs = zip(rows, posteriors.amax(1), strict=True)
+        return torch.stack([row if share >= least else row.detach() for row, share in pairs])
 
 
 def token_scores(generator: Any, prompts: Sequence[Sequence[int]], target: Sequence[int]) -> Tensor:
