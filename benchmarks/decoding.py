@@ -26,12 +26,11 @@ from armrag.decoding.marginals import log_prior
 from armrag.decoding.sequence import decode_sequence
 from armrag.decoding.token import decode_token
 from armrag.decoding.tree import Tree
-from armrag.ingestion import Ingestion
 from armrag.marginalising import prompts_by_entry
 from armrag.models.local.converted import keep_freed_memory
 from armrag.models.local.seq2seq import Seq2SeqEngine, Seq2SeqReading
 from armrag.readers.datasets import Example, read_examples
-from armrag.reproduction.rag_sets import SETS, corpus_sections
+from armrag.reproduction.rag_sets import SETS, add_corpus
 
 ROOT = Path(__file__).resolve().parents[1]
 ORACLE = ROOT.parent / "shared/data" / SETS["nq-oracle"].file
@@ -56,8 +55,7 @@ def cases(model: Any, count: int, memory_file: str) -> list[Case]:
     """Each question with its k prompts' ids and its log prior."""
     with Memory(memory_file) as memory:
         if ORACLE.exists():
-            ingestion = Ingestion(memory.store, memory._encoder, None, None)
-            ingestion.add_sections(ORACLE, corpus_sections(ORACLE))
+            add_corpus(memory, ORACLE)
             examples = read_examples(ProblemFile(ORACLE, limit=count))
         else:
             memory.add(*(ROOT / "docs").glob("*.md"))
@@ -74,7 +72,7 @@ def cases(model: Any, count: int, memory_file: str) -> list[Case]:
 def timed(name: str, decode: Callable[..., Any], work: list[Case], model: Any) -> dict[str, Any]:
     """Seconds for a question, and the answers."""
     began = time.perf_counter()
-    answers = [model.text(decode(prompts, prior)).strip() for _, prompts, prior in work]
+    answers = [model.text(decode(prompts, prior), ()).strip() for _, prompts, prior in work]
     seconds = (time.perf_counter() - began) / len(work)
     print(f"{name}: {seconds:.2f} s a question: {answers}", file=sys.stderr)
     return {"seconds": seconds, "answers": answers}
@@ -138,7 +136,7 @@ def check(model: Any, work: list[Case]) -> dict[str, Any]:
         for precision, network in networks.items():
             tree = Tree(Seq2SeqReading(network, prompts))
             best = decode_sequence(tree, prior, BEAMS, MAX_TOKENS).ids
-            right[precision] += SETS["nq"].task.is_right(model.text(best), example.answers)
+            right[precision] += SETS["nq"].task.is_right(model.text(best, ()), example.answers)
             if precision == "int8":
                 same += best == decode_sequence(tree, prior, BEAMS, MAX_TOKENS, prune=False).ids
     return {"same_as_unpruned": same, "exact_matches": right}

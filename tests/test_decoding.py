@@ -69,7 +69,8 @@ def test_marginals_and_losses_equal_enumeration(case, kind):
 def test_a_wide_beam_finds_the_true_best_with_its_posterior(case):
     _, tree, truth = case
     prior, width = np.log(PRIOR), len(EVERY_ANSWER)
-    best = max(EVERY_ANSWER, key=truth["sequence"].get)
+    not_empty = [ids for ids in EVERY_ANSWER if ids != (END,)]
+    best = max(not_empty, key=truth["sequence"].get)
     for fast in (False, True):
         assert decode_sequence(tree(), prior, width, LONGEST, fast=fast).ids == best
     joint = PRIOR * truth["each"][best].prod(1)
@@ -77,7 +78,7 @@ def test_a_wide_beam_finds_the_true_best_with_its_posterior(case):
     assert posterior == pytest.approx(joint / joint.sum(), abs=1e-3)
 
     found = decode_token(tree(), prior, width, LONGEST)
-    assert found.ids == max(EVERY_ANSWER, key=truth["token"].get)
+    assert found.ids == max(not_empty, key=truth["token"].get)
     joint = PRIOR[:, None] * truth["each"][found.ids]
     assert np.exp(found.posterior) == pytest.approx(joint / joint.sum(0), abs=1e-3)
 
@@ -98,6 +99,18 @@ class RandomReading:
         rows = torch.stack([draw(ids) + draw(z, ids) for z, ids in nodes])
         rows[:, 0] += torch.tensor([2.0 * len(ids) - 5 for _, ids in nodes])
         return rows.log_softmax(1)
+
+
+def test_no_answer_is_empty_even_where_that_is_likeliest():
+    class Silent:
+        stop_ids = frozenset({0})
+
+        def next(self, nodes):
+            return torch.tensor([[0.9, 0.02, 0.08]] * len(nodes)).log()
+
+    for decode in (decode_sequence, decode_token):
+        best = decode(Tree(Silent()), np.log([0.5, 0.5]), 8, 5)
+        assert (best.ids, math.exp(best.log_probability)) == ((2, 0), pytest.approx(0.072))
 
 
 def test_pruning_saves_work_and_changes_no_result():

@@ -128,3 +128,15 @@ def test_a_changed_fact_changes_the_answer_with_no_training(memory, name):
     assert sum(hit.posterior for hit in answer.sources) == pytest.approx(1)
     assert "".join(token.text for token in answer.tokens).strip() == answer.answer
     model.close()
+
+
+@pytest.mark.real_model
+def test_letters_that_t5_cannot_spell_come_from_the_passage(memory):
+    Path("town.txt").write_text("The baker is Åsa Nyström. The mayor of Kestrel Bay is Bjørn Dahl.")
+    memory.add("town.txt")
+    solver = Solver(open_model("local:google/flan-t5-small", max_tokens=16), memory, floor=0)
+    for decode in ("concat", "sequence", "token"):
+        pieces = []
+        answer = solver.ask("who is the mayor of Kestrel Bay", decode=decode, on_text=pieces.append)
+        assert (answer.answer, "".join(pieces)) == ("Bjørn Dahl", "Bjørn Dahl [1]")
+    assert answer.prompt[0]["content"].startswith("question: who is the mayor of Kestrel Bay? con")

@@ -200,6 +200,31 @@ def test_the_protocol_reads_every_set_and_resumes(cli, data, jsonl, monkeypatch)
     assert (found["sets"][0]["coverage"], len(found["sets"][0]["scores"])) == (0, 8)
     assert "retrieval cannot help" in Path("rag-results/results.md").read_text()
     assert len(list(Path("rag-results").glob("*.png"))) == 8
-    monkeypatch.setattr("armrag.reproduction.rag._answer", None)
+    monkeypatch.setattr("armrag.reproduction.rag.Trial", None)
     cli("add", "facts.jsonl", "--collection", "other", "--encoder", encoder)
     assert cli(*words, "--json").last == found
+
+
+def test_another_ranking_is_set_beside_the_dense_top_passage(cli, facts):
+    model = tiny.saved("generator", "t5")
+    words = ("reproduce", "rag", "--sets", f"nq={facts}", "--model", f"local:{model}", "-k", 2)
+    (found,) = cli(*words, "--retriever", "bm25", "--compare", "token,top", "--json").last["sets"]
+    base, top, token = found["scores"]
+    assert [score["arm"] for score in found["scores"]] == ["dense-top", "top", "token"]
+    assert (base["gain"], top["unheld"], base["unheld"] > 0) == (None, 0, True)
+    assert token["gain"] == token["metrics"]["exact match"] - base["metrics"]["exact match"]
+    assert "none, top, concat" in cli(*words, "--compare", "best").err
+
+
+@pytest.mark.parametrize("decode", ["sequence", "token"])
+def test_skipping_negligible_passages_leaves_the_training_as_it_was(facts, monkeypatch, decode):
+    def trained(out):
+        with Memory() as memory:
+            solver = Solver("local:generator", memory, k=5, prior_temperature=0.002)
+            return armrag.train_rag(solver, facts, out, decode=decode, epochs=2, batch_size=4)
+
+    tiny.saved("generator", "t5")
+    quick = trained("quick")
+    monkeypatch.setattr("armrag.training.rag._NEGLIGIBLE", 0)
+    assert quick.last_loss == pytest.approx(trained("whole").last_loss, abs=1e-3)
+    assert changed("quick/generator", "whole/generator")  # so some were skipped

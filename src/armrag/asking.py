@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 from armrag import citations
 from armrag.answering import Answerer, vote_settings, with_cost_of
 from armrag.errors import InputError
-from armrag.marginalising import DECODINGS, Mixture, check_decoding, marginalise
+from armrag.marginalising import MARGINAL_DECODINGS, Mixture, check_decoding, marginalise
 from armrag.parallel import in_order
 from armrag.prompts import Prompt
-from armrag.records import Answer, Hit, Problem
+from armrag.records import Answer, Decoding, Hit, Problem
 
 _CITED_POSTERIOR = 0.2
 
@@ -25,7 +26,7 @@ class Asking:
     seed: int
 
     def __post_init__(self) -> None:
-        if self.decode not in (known := ("concat", "vote", *DECODINGS)):
+        if self.decode not in (known := get_args(Decoding)):
             raise InputError(f"There is no decoding {self.decode!r}. Use {', '.join(known)}.")
         if min(self.samples, self.beams) < 1:
             raise InputError("Give samples and beams 1 or more.")
@@ -54,7 +55,7 @@ class Asking:
     ) -> Mixture:
         """A reply to a problem, from those entries."""
         answerer = self.answerer
-        if self.decode in DECODINGS and (
+        if self.decode in MARGINAL_DECODINGS and (
             mixture := marginalise(answerer, problem, hits, self.decode, self.beams)
         ):
             return mixture

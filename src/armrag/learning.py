@@ -124,7 +124,8 @@ class Learner:
             if plan.rationalize:
                 self._stage("Rationalizing", self._rationalize, self._unsolved(problems))
             if plan.keep_reference:
-                self._stage("References", self._keep_reference, self._unsolved(problems))
+                left = self._unsolved(problems)
+                self._stage("References", self._keep_reference, left, calls_model=False)
         finally:
             self._stopping.set()
         outcomes = self._outcomes()
@@ -169,7 +170,14 @@ class Learner:
             return False
         return bool(self._verifier.check(entry.rationale, problem).correct)
 
-    def _stage(self, name: str, work: Callable[[Problem], None], left: list[Problem]) -> None:
+    def _stage(
+        self,
+        name: str,
+        work: Callable[[Problem], None],
+        left: list[Problem],
+        *,
+        calls_model: bool = True,
+    ) -> None:
         def guarded(problem: Problem) -> None:
             try:
                 work(problem)
@@ -184,8 +192,8 @@ class Learner:
             self._on_progress(Progress(name, done, len(left), self._tally["solved"], tokens))
 
         if left:
-            if name != "References":  # a model's first use converts it, which would skew the pace
-                _ = self._answerer.model.window
+            if calls_model:
+                self._answerer.model.prepare()  # before the pace is timed
             report(0)
             workers = self._answerer.model.concurrency
             for done, _ in enumerate(as_finished(guarded, left, workers, start=_FIRST_AT_ONCE), 1):

@@ -15,7 +15,7 @@ from armrag.parallel import in_order, on_torch_thread
 from armrag.prompts import Prompt
 from armrag.records import Hit, Problem, Reply, Token
 
-DECODINGS = ("sequence", "sequence-fast", "token")
+MARGINAL_DECODINGS = ("sequence", "sequence-fast", "token")
 DEFAULT_BEAMS = 4
 
 
@@ -66,7 +66,7 @@ def check_decoding(answerer: Answerer, decode: str) -> None:
 def marginalise(
     answerer: Answerer, problem: Problem, hits: Sequence[Hit], decode: str, beams: int
 ) -> Mixture | None:
-    """The best reply under one of DECODINGS, or None if no entry fits a prompt."""
+    """The best reply under a marginal decoding, or None if no entry fits a prompt."""
     if not (by_place := prompts_by_entry(answerer, problem, hits)):
         return None
     latent, prompts, model = [hits[at] for at in by_place], [*by_place.values()], answerer.model
@@ -106,7 +106,7 @@ def _decode(
         best = decode_token(tree, prior, beams, most)
         shares, shown = np.exp(best.posterior), ""
         for at, column in enumerate(shares.T, 1):
-            text = scorer.text(best.ids[:at]).rstrip("\ufffd")
+            text = scorer.text(best.ids[:at], chats).rstrip("\ufffd")
             tokens.append(Token(text[len(shown) :], tuple(column.tolist())))
             shown = text
         # An entry's share of the answer is its mean over the tokens that can be seen.
@@ -116,7 +116,7 @@ def _decode(
         best = decode_sequence(tree, prior, beams, most, fast=decode == "sequence-fast")
         posterior = np.exp(best.posterior)
     cut_off = best.ids[-1] not in tree.stop_ids
-    reply = Reply(scorer.text(best.ids).strip(), cut_off, sum(sizes), tree.size)
+    reply = Reply(scorer.text(best.ids, chats).strip(), cut_off, sum(sizes), tree.size)
     return reply, posterior.tolist(), tuple(tokens), ()
 
 

@@ -54,6 +54,7 @@ class Memory:
         self._chosen = encoder
         self._loaded: tuple[Encoder, Fingerprint] | None = None
         self._lock = threading.Lock()
+        self._last_query = threading.local()
         self._trained: Encoder | None = None
         if encoder is not None and (stored := self.store.fingerprint()):
             opened = encoders.open_encoder(encoder, base_url)
@@ -109,7 +110,7 @@ class Memory:
 
         `sync` also erases the passages of files that are no longer in those folders.
         """
-        return Ingestion(self.store, self._encoder, encoding, on_progress).run(paths, sync)
+        return self._ingestion(encoding, on_progress).run(paths, sync)
 
     def remember(self, entries: Iterable[Entry]) -> int:
         """Store entries, all or none, and return how many were new."""
@@ -152,8 +153,7 @@ class Memory:
         @cache
         def vector() -> Vectors:
             trained = self._trained if kind != "rationale" else None
-            row: Vectors = encoders.encode(trained or self._encoder()[0], [text])[0]
-            return row
+            return self._query_vector(trained or self._encoder()[0], text)
 
         depth = max(k, _RERANK_DEPTH) if rerank else k
         hits = retrieve(self.store, Query(text, vector, Scope(kind, where or {})), depth)
@@ -226,6 +226,20 @@ class Memory:
     def check_encoder(self) -> None:
         """Load the encoder now, so that a fault in it shows before any model is paid."""
         self._encoder()
+
+    def _query_vector(self, encoder: Encoder, text: str) -> Vectors:
+        """Each thread keeps its last, since one question is searched for once in each kind."""
+        last = self._last_query
+        if getattr(last, "encoder", None) is not encoder or last.text != text:
+            last.vector = encoders.encode(encoder, [text])[0]
+            last.encoder, last.text = encoder, text
+        row: Vectors = last.vector
+        return row
+
+    def _ingestion(
+        self, encoding: str | None, on_progress: Callable[[Progress], None] | None
+    ) -> Ingestion:
+        return Ingestion(self.store, self._encoder, encoding, on_progress)
 
     def _encoder(self) -> tuple[Encoder, Fingerprint]:
         stored = self.store.fingerprint()

@@ -105,9 +105,12 @@ class Prompt:
         parts = [f"{title}: {text}" if title else text for title, text in pairs]
         if not self.is_prose:
             return "\n\n".join([*parts, self.question])
-        how = " in a few words" if self.habits.is_chat else ""
+        if not self.habits.is_chat:  # as T5 was trained to read, question mark and all
+            mark = "?" if self.question[-1:].isalnum() else ""
+            return f"question: {self.question}{mark} context: " + "\n\n".join(parts)
         decline = [_DECLINE] if self.may_decline else []
-        return "\n\n".join([*parts, *decline, f"Answer this question{how}: {self.question}"])
+        request = f"Answer this question in a few words: {self.question}"
+        return "\n\n".join([*parts, *decline, request])
 
 
 def shown_reply(entry: Entry, verifier: Verifier | None) -> str:

@@ -14,6 +14,7 @@ Vectors: TypeAlias = "NDArray[np.float32]"
 Kind = Literal["rationale", "passage"]
 Status = Literal["pending", "active", "retired"]
 Origin = Literal["attempt", "rationalized", "reference", "imported", "feedback"]
+Decoding = Literal["concat", "vote", "sequence", "sequence-fast", "token"]
 Reference = str | tuple[str, ...]
 """A problem's right answer: one text, or several (alternatives, or a program's tests)."""
 

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Mapping
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from armrag.answering import DEFAULT_SAMPLES, Answerer
 from armrag.asking import Asking
@@ -13,14 +13,13 @@ from armrag.marginalising import DEFAULT_BEAMS
 from armrag.memory import DEFAULT_K, Memory
 from armrag.models import ModelLike, open_model
 from armrag.problems import Problems, load_problems
-from armrag.records import Answer, Progress
+from armrag.records import Answer, Decoding, Progress
 from armrag.retrieval import find_retriever
 from armrag.verifiers import Verifier, VerifierLike, open_verifier, remembered_verifier
 
 _log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-Decoding = Literal["concat", "vote", "sequence", "sequence-fast", "token"]
 
 
 class Solver:

@@ -4,7 +4,9 @@ import math
 import os
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, get_args
+
+from armrag.records import Decoding
 
 N = TypeVar("N", int, float)
 
@@ -52,7 +54,6 @@ def retrieval(parser: ArgumentParser) -> None:
     """How entries are found."""
     add = parser.add_argument_group("retrieval").add_argument
     add("-k", type=number(int, 0), metavar="N", help="how many entries of each kind (default: 3)")
-    add("--retriever", metavar="NAME", help="dense (the default), bm25 or hybrid")
     add(
         "--where",
         type=_pair,
@@ -62,6 +63,13 @@ def retrieval(parser: ArgumentParser) -> None:
         help="only entries with this metadata; may be repeated",
     )
     add("--floor", type=number(float, -1, 1), metavar="COSINE", help="least similarity of a hint")
+    ranking(parser)
+
+
+def ranking(parser: ArgumentParser) -> None:
+    """What puts entries in order."""
+    add = parser.add_argument_group("ranking").add_argument
+    add("--retriever", metavar="NAME", help="dense (the default), bm25 or hybrid")
     add("--rerank", action="store_true", help="have a cross-encoder choose among the best 20")
     add("--reranker", metavar="ID", help="another cross-encoder than ms-marco-MiniLM-L6-v2")
 
@@ -70,7 +78,7 @@ def decoding(parser: ArgumentParser) -> None:
     """How a reply is made from the entries."""
     parser.add_argument(
         "--decode",
-        choices=["concat", "vote", "sequence", "sequence-fast", "token"],
+        choices=get_args(Decoding),
         help="all entries in one prompt (the default), the commonest answer of several replies to "
         "that, or RAG's sum over one prompt for each entry",
     )
@@ -132,12 +140,18 @@ def task(parser: ArgumentParser) -> None:
     )
 
 
-def rows(parser: ArgumentParser) -> None:
-    """How a file is read."""
-    add = parser.add_argument_group("reading the file").add_argument
+def sampling(parser: ArgumentParser) -> None:
+    """Which rows are taken."""
+    add = parser.add_argument_group("choosing rows").add_argument
     add("--limit", type=number(int, 1), metavar="N", help="only the first N rows")
     add("--sample", type=number(int, 1), metavar="N", help="only N rows, drawn at random")
     add("--seed", type=number(int, 0, math.inf), default=0, metavar="N", help="default: 0")
+
+
+def rows(parser: ArgumentParser) -> None:
+    """How a file is read."""
+    sampling(parser)
+    add = parser.add_argument_group("reading the file").add_argument
     for role in ("question", "answer", "rationale", "output"):
         add(f"--{role}-field", metavar="NAME", help=f"the field that holds the {role}")
     add("--sheet", metavar="NAME", help="which sheet of a workbook")

@@ -140,7 +140,8 @@ def _train(methods: Any) -> None:
 
 def _reproduce(papers: Any) -> None:
     purpose = "the four tasks of Lewis et al. 2020, with each way of using the passages"
-    add = _command(papers, "rag", "studies.reproduce_rag", purpose, options.model, options.marginal)
+    groups = (options.model, options.ranking, options.marginal, options.sampling)
+    add = _command(papers, "rag", "studies.reproduce_rag", purpose, *groups)
     add("--data", metavar="FOLDER", help="public data, laid out as docs/rag.md says")
     add(
         "--sets",
@@ -150,11 +151,12 @@ def _reproduce(papers: Any) -> None:
     )
     add("--corpus", nargs="+", default=[], metavar="PATH", help="files to retrieve from instead")
     add("-k", default="1,2,3,4,5,6,7,8,9,10", metavar="N,...", help="default: 1 to 10")
-    add("--retriever", metavar="NAME", help="dense (the default), bm25 or hybrid")
-    add("--rerank", action="store_true", help="have a cross-encoder choose among the best 20")
-    add("--limit", type=number(int, 1), metavar="N", help="only each set's first N questions")
-    add("--sample", type=number(int, 1), metavar="N", help="only N of them, drawn at random")
-    add("--seed", type=number(int, 0), default=0, metavar="N", help="default: 0")
+    add(
+        "--compare",
+        default="none,top,concat,sequence,token",
+        metavar="ARM,...",
+        help="ways of using the passages (default: %(default)s)",
+    )
     add("--out", default="rag-results", metavar="FOLDER", help="for the table, plots and replies")
 
 

@@ -83,13 +83,18 @@ def reproduce_rag(args: Namespace) -> None:
         data=args.data and Path(args.data),
         corpus=list(map(Path, args.corpus)),
         ks=sorted(set(map(int, ks))),
+        arms=args.compare.replace(",", " ").split(),
         beams=args.beams,
         limit=args.limit,
         sample=args.sample,
         seed=args.seed,
         out=Path(args.out),
     )
-    search = {name: getattr(args, name) for name in ("retriever", "rerank", "prior_temperature")}
+    search = {
+        "retriever": args.retriever,
+        "rerank": args.reranker or args.rerank,
+        "prior_temperature": args.prior_temperature,
+    }
     results = []
     with closing(inputs.model(args)) as model, inputs.memory(args) as memory, progress() as show:
         settings = {"model": model.name, "beams": args.beams, "seed": args.seed, **search}

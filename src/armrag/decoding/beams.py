@@ -21,7 +21,10 @@ class Decoded:
 
 
 class Beam:
-    """It narrows by one for each hypothesis that ends, so exactly `width` end and none is lost."""
+    """It narrows by one for each hypothesis that ends, so exactly `width` end and none is lost.
+
+    None may be empty, since saying nothing is often likelier than any one long answer.
+    """
 
     def __init__(self, width: int, max_tokens: int, stop_ids: frozenset[int]) -> None:
         self.live: dict[Ids, float] = {(): 0.0}
@@ -31,11 +34,15 @@ class Beam:
     def advance(self, next_tokens: Tensor) -> None:
         """Take the log-probabilities (live, vocabulary) that follow the live hypotheses."""
         room, prefixes = self._width - len(self.ended), list(self.live)
+        if () in self.live:
+            next_tokens = next_tokens.index_fill(1, torch.tensor([*self._stop_ids]), -torch.inf)
         best, tokens = next_tokens.topk(min(room, next_tokens.shape[1]))
         totals = best.double() + torch.tensor([*self.live.values()], dtype=torch.double)[:, None]
         totals, places = totals.flatten().topk(min(room, totals.numel()))
         self.live = {}
         for total, place in zip(totals.tolist(), places.tolist(), strict=True):
+            if total == -torch.inf:
+                break
             row, column = divmod(place, best.shape[1])
             ids = (*prefixes[row], int(tokens[row, column]))
             has_ended = ids[-1] in self._stop_ids or len(ids) >= self._max_tokens

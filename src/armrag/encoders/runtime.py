@@ -16,6 +16,7 @@ from armrag.records import Vectors
 _ONNX_FILES = ["onnx/model.onnx", "model.onnx"]
 WEIGHT_FILES = [*_ONNX_FILES, "*.safetensors"]
 _BATCH = 16
+_LIKE_CHARACTERS = 100
 
 Network = Callable[[Inputs], Vectors]
 
@@ -31,7 +32,13 @@ def open_network(name: str, folder: Path, class_name: str) -> Network:
 def by_length(texts: list[str], run: Callable[[list[str]], Vectors]) -> Vectors:
     """A row for each text, from batches of like length, which need little padding."""
     order = np.argsort([len(text) for text in texts])
-    batches = [order[start : start + _BATCH] for start in range(0, len(texts), _BATCH)]
+    batches: list[list[int]] = []
+    for at in order:
+        last = batches[-1] if batches else []
+        if 0 < len(last) < _BATCH and len(texts[at]) <= len(texts[last[0]]) + _LIKE_CHARACTERS:
+            last.append(at)
+        else:
+            batches.append([at])
     return np.concatenate([run([texts[i] for i in batch]) for batch in batches])[np.argsort(order)]
 
 

@@ -12,8 +12,8 @@ from armrag.evaluation.results import Evaluation, Outcome
 from armrag.marginalising import DEFAULT_BEAMS
 from armrag.parallel import in_order
 from armrag.problems import Problems, checkable, distinct, load_problems
-from armrag.records import Problem, Progress, problem_key
-from armrag.solver import Decoding, Solver
+from armrag.records import Decoding, Problem, Progress, problem_key
+from armrag.solver import Solver
 from armrag.verifiers import VerifierLike
 
 _log = logging.getLogger(__name__)

@@ -57,6 +57,9 @@ class Model(ABC):
         """The prompt's length. With no tokenizer, an estimate that errs high."""
         return sum(estimate_tokens(message["content"]) + 5 for message in messages)
 
+    def prepare(self) -> None:  # noqa: B027
+        """Do now whatever would make the first call slow."""
+
     def close(self) -> None:  # noqa: B027
         """Release whatever the model holds."""
 
@@ -80,8 +83,8 @@ class Scorer(Protocol):
     def read(self, prompts: Sequence[Sequence[Message]]) -> Reading:
         """Read some prompts."""
 
-    def text(self, ids: Sequence[int]) -> str:
-        """The text of a reply's ids."""
+    def text(self, ids: Sequence[int], prompts: Sequence[Sequence[Message]]) -> str:
+        """The text of the ids of a reply to those prompts."""
 
     def target(self, text: str) -> Ids:
         """The ids of a whole reply, with its end."""

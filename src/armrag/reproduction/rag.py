@@ -3,28 +3,19 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from armrag.answering import Answerer
-from armrag.decoding.marginals import LIKELIHOODS, log_prior
-from armrag.decoding.sequence import decode_sequence
-from armrag.decoding.token import decode_token
-from armrag.decoding.tree import Logs, Tree
 from armrag.errors import InputError
-from armrag.ingestion import Ingestion
-from armrag.marginalising import prompts_by_entry
 from armrag.memory import Memory
 from armrag.models.base import Scorer
-from armrag.parallel import on_torch_thread
 from armrag.readers.datasets import Example, read_examples
 from armrag.readers.problems import ProblemFile
-from armrag.records import Problem, Progress, digest
-from armrag.reproduction.rag_report import SetResult, summarise
-from armrag.reproduction.rag_sets import SETS, USUAL, Task, corpus_sections
+from armrag.records import Progress, digest
+from armrag.reproduction.rag_report import ARMS, SetResult, summarise
+from armrag.reproduction.rag_sets import SETS, USUAL, Task, add_corpus
+from armrag.reproduction.rag_trial import Trial
 from armrag.solver import Solver
 
 _MOST_PASSAGES_TO_SCAN = 200_000
@@ -38,11 +29,16 @@ class Protocol:
     data: Path | None
     corpus: Sequence[Path]
     ks: Sequence[int]
+    arms: Sequence[str]
     beams: int
     limit: int | None
     sample: int | None
     seed: int
     out: Path
+
+    def __post_init__(self) -> None:
+        if not self.arms or set(self.arms) - set(ARMS):
+            raise InputError(f"Give --compare any of: {', '.join(ARMS)}.")
 
 
 def reproduce_rag(
@@ -62,8 +58,7 @@ def reproduce_rag(
         collection = f"rag-{digest(list(map(str, corpus)))[:8]}" if corpus else memory.collection
         with memory.sibling(collection) as part:
             for file in corpus:
-                ingestion = Ingestion(part.store, part._encoder, None, on_progress)
-                ingestion.add_sections(file, corpus_sections(file))
+                add_corpus(part, file, on_progress)
             answerer = solver_for(part)._answerer(None)
             records = _records(name, task, examples, answerer, protocol, on_progress)
             passages = part.stats()["passages"]
@@ -112,8 +107,8 @@ def _records(
         answerer.temperature(),
         answerer.memory.query_encoder_name(),
     )
-    run = (model.name, model.habits.version, protocol.ks, protocol.beams, search, store.documents())
-    file = protocol.out / f"{name}-{digest(run)[:8]}.jsonl"
+    how = (model.name, model.habits.version, protocol.ks, sorted(protocol.arms), protocol.beams)
+    file = protocol.out / f"{name}-{digest(how, task.pose, search, store.documents())[:8]}.jsonl"
     protocol.out.mkdir(parents=True, exist_ok=True)
     file.touch()
     whole, _, _torn = file.read_bytes().rpartition(b"\n")
@@ -122,62 +117,12 @@ def _records(
         replies.truncate(len(whole) + bool(whole))
         for done, example in enumerate(examples, 1):
             if (key := (example.question, *example.answers)) not in saved:
-                saved[key] = _answer(task, example, answerer, protocol)
+                trial = Trial(task, example, answerer, protocol.ks, protocol.beams)
+                saved[key] = trial.record(protocol.arms)
                 replies.write(json.dumps(saved[key]).encode() + b"\n")
                 replies.flush()
             on_progress(Progress(name, done, len(examples)))
     return [saved[example.question, *example.answers] for example in examples]
-
-
-def _answer(task: Task, example: Example, answerer: Answerer, protocol: Protocol) -> dict[str, Any]:
-    """Every arm's reply at every k. The passages are read once for them all."""
-    model, ks = answerer.model, protocol.ks
-    assert isinstance(model, Scorer)
-    problem = Problem(task.pose.format(example.question))
-    found = answerer.memory.search(
-        example.question,
-        max(ks),
-        retriever=answerer.retriever,
-        kind="passage",
-        rerank=answerer.rerank,
-    )
-    prompts = prompts_by_entry(answerer, problem, found)
-    hits = [found[at] for at in prompts]
-
-    def reply(tree: Tree, prior: Logs, decode: str) -> str:
-        if task.labels:
-            tokens = tree.score([model.target(word) for word in task.labels.values()], len(prior))
-            return list(task.labels)[
-                int(np.argmax([LIKELIHOODS[decode](prior, t) for t in tokens]))
-            ]
-        decoder = decode_sequence if decode == "sequence" else decode_token
-        return model.text(decoder(tree, prior, protocol.beams, task.max_tokens).ids).strip()
-
-    def in_one_prompt(k: int) -> str:
-        prompt = answerer.prompt(problem, hits[:k], brief=True)
-        return reply(Tree(model.read([prompt.messages])), np.zeros(1), "token")
-
-    def replies() -> dict[str, dict[str, str]]:
-        tree = Tree(model.read([prompt.messages for prompt in prompts.values()])) if hits else None
-        alone = in_one_prompt(0)
-
-        def summed(decode: str, k: int) -> str:
-            scores = np.array([hit.score for hit in hits[:k]])
-            return reply(tree, log_prior(scores, answerer.temperature()), decode) if tree else alone
-
-        top = summed("token", 1)
-        ways: dict[str, Callable[[int], str]] = {"concat": in_one_prompt}
-        ways |= {decode: partial(summed, decode) for decode in LIKELIHOODS}
-        by_k = {arm: {str(k): way(k) if k > 1 else top for k in ks} for arm, way in ways.items()}
-        return {"none": {"0": alone}, "top": {"1": top}, **by_k}
-
-    holds = task.holds
-    return {
-        "question": example.question,
-        "answers": example.answers,
-        "holds": holds and [holds(hit.entry.searched, example.answers) for hit in hits],
-        "replies": on_torch_thread(replies),
-    }
 
 
 def _coverage(task: Task, examples: Sequence[Example], memory: Memory) -> float | None:

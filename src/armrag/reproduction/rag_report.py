@@ -3,15 +3,19 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from operator import gt
 from pathlib import Path
 from typing import Any
 
-from armrag.evaluation.statistics import wilson_interval
+from armrag.evaluation.statistics import paired_interval, wilson_interval
 from armrag.plots import line_chart
 from armrag.reproduction.rag_sets import Task
 
+ARMS = ("none", "top", "concat", "sequence", "token")
+DENSE_TOP = "dense-top"
 _NAMES = {
     "none": "no retrieval",
+    DENSE_TOP: "dense top passage",
     "top": "top passage",
     "concat": "one prompt",
     "sequence": "RAG-Sequence",
@@ -28,6 +32,9 @@ class Score:
     k: int
     metrics: dict[str, float]
     interval: tuple[float, float] | None
+    gain: float | None
+    """Over the dense top passage, on the same questions."""
+    gain_interval: tuple[float, float] | None
     unheld: int | None
     """Questions whose answer no retrieved passage holds."""
     right_unheld: int | None
@@ -57,21 +64,22 @@ class SetResult:
     @property
     def table(self) -> list[list[str]]:
         """A header, then a row for each arm and k."""
-        first = self.scores[0]
-        header = ["arm", "k", *first.metrics, *["95% interval"] * bool(first.interval)]
-        rows = [[*header, *["right with no passage holding it"] * (first.unheld is not None)]]
-        for score in self.scores:
-            cells = [
-                _NAMES[score.arm],
-                str(score.k),
-                *(f"{100 * v:.1f}" for v in score.metrics.values()),
-            ]
-            if score.interval:
-                cells.append(f"{100 * score.interval[0]:.1f} to {100 * score.interval[1]:.1f}")
-            if score.unheld is not None:
-                cells.append(f"{score.right_unheld} of {score.unheld}")
-            rows.append(cells)
-        return rows
+        rows = list(map(_cells, self.scores))
+        header = max(([*row] for row in rows), key=len)
+        return [header, *([row.get(title, "") for title in header] for row in rows)]
+
+
+def _cells(score: Score) -> dict[str, str]:
+    cells = {"arm": _NAMES[score.arm], "k": str(score.k)}
+    cells |= {title: f"{100 * value:.1f}" for title, value in score.metrics.items()}
+    if score.interval:
+        cells["95% interval"] = "{:.1f} to {:.1f}".format(*(100 * end for end in score.interval))
+    if score.gain is not None and score.gain_interval:
+        points = (100 * share for share in (score.gain, *score.gain_interval))
+        cells["against dense top"] = "{:+.1f} ({:+.1f} to {:+.1f})".format(*points)
+    if score.unheld is not None:
+        cells["right with no passage holding it"] = f"{score.right_unheld} of {score.unheld}"
+    return cells
 
 
 def summarise(
@@ -80,21 +88,32 @@ def summarise(
     """Score each arm at each k."""
     references = [record["answers"] for record in records]
 
+    def said(arm: str, k: int) -> list[str]:
+        return [record["replies"][arm][str(k)] for record in records]
+
+    def marks(arm: str, k: int) -> list[bool]:
+        return list(map(task.is_right, said(arm, k), references)) if task.is_right else []
+
+    baseline = next((arm for arm in (DENSE_TOP, "top") if arm in records[0]["replies"]), None)
+    base = marks(baseline, 1) if baseline else []
+
     def score(arm: str, k: int) -> Score:
-        replies = [record["replies"][arm][str(k)] for record in records]
-        metrics = {title: overlap(replies, references) for title, overlap in task.overlaps.items()}
-        right = list(map(task.is_right, replies, references)) if task.is_right else []
-        unheld = [at for at, record in enumerate(records) if not any((record["holds"] or ())[:k])]
+        metrics = {title: each(said(arm, k), references) for title, each in task.overlaps.items()}
+        right, is_paired = marks(arm, k), bool(base) and arm != baseline
+        fixed, broken = sum(map(gt, right, base)), sum(map(gt, base, right))
+        unheld = [at for at, r in enumerate(records) if not any(r["holds"].get(arm, ())[:k])]
         return Score(
             arm=arm,
             k=k,
             metrics=metrics or {task.metric: sum(right) / len(right)},
             interval=wilson_interval(sum(right), len(right)) if right else None,
+            gain=(fixed - broken) / len(right) if is_paired else None,
+            gain_interval=paired_interval(fixed, broken, len(right)) if is_paired else None,
             unheld=len(unheld) if task.holds else None,
             right_unheld=sum(right[at] for at in unheld) if task.holds else None,
         )
 
-    scores = [score(arm, int(k)) for arm, by_k in records[0]["replies"].items() for k in by_k]
+    scores = [score(arm, int(k)) for arm in _NAMES for k in records[0]["replies"].get(arm, ())]
     return SetResult(
         name=name,
         task=task.title,
@@ -115,6 +134,7 @@ def write_report(results: Sequence[SetResult], settings: dict[str, Any], out: Pa
             title: {s.k: 100 * s.metrics[metric] for s in result.scores if s.arm == arm}
             for arm, title in _NAMES.items()
         }
+        curves = {title: points for title, points in curves.items() if points}
         title = f"{result.name}, n = {result.n}"
         line_chart(out / f"{result.name}.png", curves, title, "passages retrieved (k)", metric)
         header, *rows = result.table

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from armrag.errors import InputError
+from armrag.memory import Memory
 from armrag.readers.datasets import NOT_ENOUGH_INFO, REFUTES, SUPPORTS, Example, read_examples
 from armrag.readers.documents import Section, read_document
 from armrag.readers.problems import ProblemFile
+from armrag.records import Progress
 from armrag.verifiers.exact import holds_answer
 
 References = Sequence[Sequence[str]]
@@ -139,8 +141,14 @@ SETS = {
 USUAL = list(SETS)[:8]
 
 
-def corpus_sections(path: Path) -> Iterator[Section]:
-    """The passages that come with a data set's questions, or else a file of documents."""
+def add_corpus(
+    memory: Memory, path: Path, on_progress: Callable[[Progress], None] | None = None
+) -> None:
+    """Add the passages that come with a data set's questions, or else a file of documents."""
+    memory._ingestion(None, on_progress).add_sections(path.resolve(), _sections(path))
+
+
+def _sections(path: Path) -> Iterator[Section]:
     passages = {}
     if path.suffix in {".json", ".jsonl"}:
         try:

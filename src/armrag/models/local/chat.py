@@ -4,6 +4,8 @@ import json
 import re
 from collections.abc import Sequence
 from datetime import date
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -69,8 +71,8 @@ class ChatFormat:
             return self.encode([{"role": "user", "content": merged}, *messages[2:]])
         return self._plain_ids(text)
 
-    def decode(self, ids: Sequence[int]) -> str:
-        """The text of a reply's ids."""
+    def decode(self, ids: Sequence[int], prompts: Sequence[Sequence[Message]] = ()) -> str:
+        """The text of a reply's ids, which need no help from the prompts."""
         return str(self._tokenizer.decode(list(ids)))
 
     def target(self, text: str) -> Ids:
@@ -102,19 +104,37 @@ class PlainFormat:
     stop_text = None
 
     def __init__(self, folder: Path) -> None:
-        self._tokenizer = weights.load("AutoTokenizer", folder).backend_tokenizer
+        loaded = weights.load("AutoTokenizer", folder)
+        self._tokenizer, self._unknown = loaded.backend_tokenizer, loaded.unk_token_id
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._tokenizer.encode_special_tokens = True  # a control token in the text stays text
 
     def encode(self, messages: Sequence[Message]) -> list[int]:
         """The prompt's ids."""
-        turns = (("Answer: " if m["role"] == "assistant" else "") + m["content"] for m in messages)
-        return list(self.target("\n\n".join(turns)))
+        return list(self.target(_joined(messages)))
 
-    def decode(self, ids: Sequence[int]) -> str:
-        """The text of a reply's ids."""
-        return str(self._tokenizer.decode(list(ids)))
+    def decode(self, ids: Sequence[int], prompts: Sequence[Sequence[Message]] = ()) -> str:
+        """The text of a reply's ids.
+
+        T5 has one token for all that it cannot spell, such as the ø of Bjørn. Each is read as
+        whatever follows the same tokens in the prompts.
+        """
+        ids = list(ids)
+        text = str(self._tokenizer.decode(ids))
+        if self._unknown not in ids:
+            return text
+        source = "\n".join(map(_joined, prompts))
+        read = self._tokenizer.encode(source)
+        seen = read.ids
+        places = [at for at, token in enumerate(seen) if token == self._unknown]
+        for at in reversed(range(len(ids))):
+            if ids[at] == self._unknown and places:
+                fits = {place: _shared_ending(ids[:at], seen[:place]) for place in places}
+                start, end = read.offsets[max(fits, key=fits.__getitem__)]
+                cut = len(self._tokenizer.decode(ids[:at]))
+                text = text[:cut] + source[start:end].strip() + text[cut:]
+        return text
 
     def target(self, text: str) -> Ids:
         """The ids of a whole reply, with its end."""
@@ -123,3 +143,12 @@ class PlainFormat:
     def line_ends(self) -> set[int]:
         """None: it has an end token."""
         return set()
+
+
+def _shared_ending(one: list[int], other: list[int]) -> int:
+    return len(list(takewhile(bool, map(eq, reversed(one), reversed(other)))))
+
+
+def _joined(messages: Sequence[Message]) -> str:
+    turns = (("Answer: " if m["role"] == "assistant" else "") + m["content"] for m in messages)
+    return "\n\n".join(turns)

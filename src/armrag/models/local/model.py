@@ -78,6 +78,10 @@ class LocalModel(Model):
         most = self._converted.window if self.habits.is_chat else most
         return min(self._window or most, most)
 
+    def prepare(self) -> None:
+        """Download and convert the model, if that has not been done."""
+        _ = self._format
+
     def count_tokens(self, messages: Sequence[Message]) -> int:
         """The prompt's exact length."""
         return len(self._format.encode(messages))
@@ -128,9 +132,9 @@ class LocalModel(Model):
             )
         return prompt
 
-    def text(self, ids: Sequence[int]) -> str:
-        """The text of a reply's ids."""
-        return self._format.decode(ids)
+    def text(self, ids: Sequence[int], prompts: Sequence[Sequence[Message]]) -> str:
+        """The text of the ids of a reply to those prompts."""
+        return self._format.decode(ids, prompts)
 
     def target(self, text: str) -> Ids:
         """The ids of a whole reply, with its end."""
@@ -157,10 +161,11 @@ class LocalModel(Model):
 
     @property
     def _converted(self) -> Converted:
-        self._prepared = self._prepared or on_torch_thread(
-            lambda: prepare(self._source, self.folder)
-        )
-        return self._prepared
+        def load() -> Converted:
+            self._prepared = self._prepared or prepare(self._source, self.folder)
+            return self._prepared
+
+        return self._prepared or on_torch_thread(load)
 
     @property
     def _format(self) -> "ChatFormat | PlainFormat":
@@ -201,7 +206,7 @@ class LocalModel(Model):
             ids.append(item)
             if not (stop or request.on_text):
                 continue
-            text = self._format.decode(ids)
+            text = self.text(ids, [request.messages])
             if stop and stop in text:
                 item = Finished(cut_off=False)
                 break
@@ -210,7 +215,7 @@ class LocalModel(Model):
             if request.on_text and safe > shown:
                 request.on_text(text[shown:safe])
                 shown = safe
-        text = self._format.decode(ids)
+        text = self.text(ids, [request.messages])
         text = text.partition(stop)[0] if stop else text
         if request.on_text and text[shown:]:
             request.on_text(text[shown:])

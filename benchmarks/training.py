@@ -1,0 +1,124 @@
+"""What `train rag` and `train dpr` gain on SQuAD articles that they never saw.
+
+SQuAD's 48 development articles are shuffled: 12 are for the test, 6 for choosing settings, and 30
+for training. Every paragraph is in the corpus. A rerun goes on from the files in --out.
+"""
+
+import argparse
+import json
+import random
+from operator import gt
+from pathlib import Path
+from typing import Any
+
+from armrag import Memory, Problem, ProblemFile, Solver, evaluate, open_model, train_dpr, train_rag
+from armrag.evaluation.statistics import paired_interval
+from armrag.readers.datasets import Example, read_examples
+from armrag.reproduction.rag_sets import SETS, add_corpus
+from armrag.verifiers.exact import holds_answer
+
+SQUAD = Path(__file__).resolve().parents[2] / "shared/data" / SETS["squad"].file
+ARTICLES = {"test": slice(12), "development": slice(12, 18), "training": slice(18, None)}
+MAX_TOKENS = 20
+
+Marks = dict[str, list[bool]]
+
+
+def questions(part: str, count: int | None) -> list[Example]:
+    """Some of the questions on one part's articles, or all."""
+    examples = read_examples(ProblemFile(SQUAD))
+    titles = sorted({e.positives[0].title for e in examples})
+    random.Random(0).shuffle(titles)
+    chosen = [e for e in examples if e.positives[0].title in titles[ARTICLES[part]]]
+    return random.Random(0).sample(chosen, count or len(chosen))
+
+
+def problems(examples: list[Example]) -> list[Problem]:
+    """Without their passages."""
+    return [Problem(e.question, e.answers) for e in examples]
+
+
+def recall(memory: Memory, examples: list[Example]) -> Marks:
+    """Whether one of the best passages holds an answer."""
+    held = [
+        [holds_answer(hit.entry.text, e.answers) for hit in memory.search(e.question, 5)]
+        for e in examples
+    ]
+    return {f"recall@{k}": [any(row[:k]) for row in held] for k in (1, 5)}
+
+
+def exact_match(model: str, memory: Memory, examples: list[Example], k: int) -> Marks:
+    """Whether RAG-Sequence's answer is right."""
+    solver = Solver(open_model(model, max_tokens=MAX_TOKENS), memory, k=k, floor=-1)
+    found = evaluate(solver, problems(examples), ["dense"], verifier="exact", decode="sequence")
+    solver.model.close()
+    return {"exact match": [bool(outcome.correct) for outcome in found.outcomes["dense"]]}
+
+
+def joint(args: argparse.Namespace, memory: Memory) -> dict[str, Marks]:
+    """The untrained model, then each way of training it."""
+    taught, held = problems(questions("training", args.train)), questions(args.part, None)
+    model, asked = f"local:{args.model}", held[: args.questions]
+    found = {"untrained": recall(memory, held) | exact_match(model, memory, asked, args.k)}
+    for arm in args.arms:
+        out, freeze = args.out / arm, "retriever" if arm == "frozen" else None
+        train_rag(Solver(model, memory, k=args.k), taught, out, freeze=freeze)
+        marks = recall(memory.with_query_encoder(out), held)
+        found[arm] = marks | exact_match(f"local:{out}", memory, asked, args.k)
+    return found
+
+
+def dpr(args: argparse.Namespace, memory: Memory) -> dict[str, Marks]:
+    """The encoder, then the pair that is trained from it."""
+    args.out.mkdir(parents=True, exist_ok=True)
+    rows = [
+        {"question": e.question, "answer": e.answers, "title": p.title, "passage": p.text}
+        for e in questions("training", args.train)
+        for p in e.positives
+    ]
+    (file := args.out / "training.json").write_text(json.dumps(rows))
+    train_dpr(file, args.out / "dpr", encoder=args.encoder)
+    held = questions(args.part, None)
+    with Memory(args.out / "dpr.db", encoder=str(args.out / "dpr")) as trained:
+        add_corpus(trained, SQUAD)
+        return {"untrained": recall(memory, held), "dpr": recall(trained, held)}
+
+
+def summary(found: dict[str, Marks]) -> dict[str, Any]:
+    """Each arm's figures in points, and its paired gains over the arms before it."""
+    lines: dict[str, Any] = {}
+    for at, (arm, marks) in enumerate(found.items()):
+        for metric, own in marks.items():
+            line = {"n": len(own), "points": round(100 * sum(own) / len(own), 1)}
+            for earlier in list(found)[:at]:
+                other = found[earlier][metric]
+                fixed, broken = sum(map(gt, own, other)), sum(map(gt, other, own))
+                gains = ((fixed - broken) / len(own), *paired_interval(fixed, broken, len(own)))
+                line[earlier] = "{:+.1%} ({:+.1%} to {:+.1%})".format(*gains)
+            lines[f"{arm}, {metric}"] = line
+    return lines
+
+
+def main() -> None:
+    """Print one JSON line."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("method", choices=["rag", "dpr"])
+    add("--model", default="google/flan-t5-small")
+    add("--encoder", default="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
+    add("--arms", nargs="*", choices=["frozen", "joint"], default=["frozen", "joint"])
+    add("--train", type=int, default=1000, help="questions to train on")
+    add("--questions", type=int, default=600, help="held-out questions to answer")
+    add("--part", choices=["test", "development"], default="test")
+    add("-k", type=int, default=5)
+    add("--memory", default="squad.db", help="keeps the encoded passages")
+    add("--out", type=Path, default="training-results")
+    args = parser.parse_args()
+    with Memory(args.memory, Path(args.encoder).name, encoder=args.encoder) as memory:
+        add_corpus(memory, SQUAD)
+        found = (joint if args.method == "rag" else dpr)(args, memory)
+    print(json.dumps({"settings": vars(args), **summary(found)}, default=str))
+
+
+if __name__ == "__main__":
+    main()
