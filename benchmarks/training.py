@@ -7,12 +7,12 @@ for training. Every paragraph is in the corpus. A rerun goes on from the files i
 import argparse
 import json
 import random
-from operator import gt
 from pathlib import Path
 from typing import Any
 
 from armrag import Memory, Problem, ProblemFile, Solver, evaluate, open_model, train_dpr, train_rag
-from armrag.evaluation.statistics import paired_interval
+from armrag.evaluation.statistics import paired_gain
+from armrag.evaluation.tables import signed_points
 from armrag.readers.datasets import Example, read_examples
 from armrag.reproduction.rag_sets import SETS, add_corpus
 from armrag.verifiers.exact import holds_answer
@@ -91,10 +91,7 @@ def summary(found: dict[str, Marks]) -> dict[str, Any]:
         for metric, own in marks.items():
             line = {"n": len(own), "points": round(100 * sum(own) / len(own), 1)}
             for earlier in list(found)[:at]:
-                other = found[earlier][metric]
-                fixed, broken = sum(map(gt, own, other)), sum(map(gt, other, own))
-                gains = ((fixed - broken) / len(own), *paired_interval(fixed, broken, len(own)))
-                line[earlier] = "{:+.1%} ({:+.1%} to {:+.1%})".format(*gains)
+                line[earlier] = signed_points(*paired_gain(own, found[earlier][metric]))
             lines[f"{arm}, {metric}"] = line
     return lines
 

@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 
 import armrag
 from armrag import Memory, Solver
+from armrag.decoding.tree import Tree
 from armrag.encoders import open_encoder
 
 FACTS = {thing: tiny.COLOURS[at % 4] for at, thing in enumerate(tiny.THINGS)}
@@ -212,7 +213,7 @@ def test_another_ranking_is_set_beside_the_dense_top_passage(cli, facts):
     base, top, token = found["scores"]
     assert [score["arm"] for score in found["scores"]] == ["dense-top", "top", "token"]
     assert (base["gain"], top["unheld"], base["unheld"] > 0) == (None, 0, True)
-    assert token["gain"] == token["metrics"]["exact match"] - base["metrics"]["exact match"]
+    assert token["gain"][0] == token["metrics"]["exact match"] - base["metrics"]["exact match"]
     assert "none, top, concat" in cli(*words, "--compare", "best").err
 
 
@@ -228,3 +229,28 @@ def test_skipping_negligible_passages_leaves_the_training_as_it_was(facts, monke
     monkeypatch.setattr("armrag.training.rag._NEGLIGIBLE", 0)
     assert quick.last_loss == pytest.approx(trained("whole").last_loss, abs=1e-3)
     assert changed("quick/generator", "whole/generator")  # so some were skipped
+
+
+def test_the_retriever_alone_learns_which_hints_help(cli, memory, jsonl, monkeypatch):
+    model = f"local:{tiny.saved('generator', 't5', spread=0.5)}"
+    rows = [{"question": q["question"], "answer": q["answer"]} for q in QUESTIONS]
+    cli("import", jsonl("past.jsonl", rows), "--encoder", tiny.saved("encoder", "bert"))
+    assert "train rag" in cli("search", "hat", "--retriever", "likelihood").err
+    words = ("train", "rag", "past.jsonl", "--model", model, "-k", 7, "--epochs", 60, "--json")
+    assert "--freeze generator" in cli(*words, "--out", "out").err
+    assert cli(*words, "--out", "out", "--freeze", "generator", "--learning-rate", 0.02).last
+    solver = Solver(model, memory)
+
+    def likelihood(retriever):
+        total = 0
+        for row in rows:
+            hits = memory.search(row["question"], 2, retriever=retriever)
+            hint = next(hit for hit in hits if hit.entry.question != row["question"])
+            prompt = solver._answerer(None).prompt(armrag.Problem(row["question"]), [hint])
+            tree = Tree(solver.model.read([prompt.messages]))
+            total += tree.score([solver.model.target(row["answer"])], 1)[0].sum()
+        return total
+
+    assert likelihood("likelihood") > likelihood("dense")
+    monkeypatch.setattr("armrag.training.hints.Tree", None)  # the scores are kept
+    assert cli(*words, "--out", "again", "--freeze", "generator").last["examples"] == len(rows)

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from armrag.errors import ArmragError, InputError, ModelError
     from armrag.evaluation import evaluate
+    from armrag.evaluation.tuning import tune
     from armrag.exchange import export_entries, import_entries
     from armrag.memory import Memory
     from armrag.models import open_model
+    from armrag.obfuscating import obfuscate
     from armrag.readers.problems import ProblemFile
     from armrag.records import Answer, Entry, Hit, Problem, Reply, Request, Verdict
     from armrag.solver import Solver
@@ -36,7 +38,9 @@ __all__ = [
     "export_entries",
     "grade",
     "import_entries",
+    "obfuscate",
     "open_model",
+    "tune",
     "verify",
 ]
 
@@ -45,9 +49,11 @@ __all__ = [
 _HOMES = {
     "errors": ("ArmragError", "InputError", "ModelError"),
     "evaluation": ("evaluate",),
+    "evaluation.tuning": ("tune",),
     "exchange": ("export_entries", "import_entries"),
     "memory": ("Memory",),
     "models": ("open_model",),
+    "obfuscating": ("obfuscate",),
     "readers.problems": ("ProblemFile",),
     "records": ("Answer", "Entry", "Hit", "Problem", "Reply", "Request", "Verdict"),
     "solver": ("Solver",),

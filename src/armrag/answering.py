@@ -8,6 +8,7 @@ from typing import Literal
 from armrag.errors import RequestRefusedError
 from armrag.memory import Memory
 from armrag.models.base import Model, Scorer
+from armrag.obfuscating import by_model
 from armrag.prompts import Prompt
 from armrag.records import Hit, Kind, Problem, Reply, Request, digest, problem_key
 from armrag.retrieval import prior_temperature
@@ -40,15 +41,16 @@ class Answerer:
     def hints(self, question: str, *, others_only: bool = False) -> list[Hit]:
         """Relevant passages, then rationales; with `others_only`, none for this very problem."""
         own, found = problem_key(question) if others_only else None, []
-        for kind in self.kinds():
+        for kind in self.kinds() if self.k else ():
             hits = self.memory.search(
                 question,
-                self.k and self.k + others_only,
+                self.k + others_only,
                 retriever=self.retriever,
                 kind=kind,
                 where=self.where,
                 floor=self.floor,
                 rerank=self.rerank,
+                rewritten=self._rewritten(question) if kind == "rationale" else question,
             )
             found += [hit for hit in hits if hit.entry.problem != own][: self.k]
         return found
@@ -111,6 +113,12 @@ class Answerer:
             return replies[0], 0
         winner, votes = counted.most_common(1)[0]
         return replies[ballots.index(winner)], votes
+
+    def _rewritten(self, question: str) -> str | None:
+        store = self.memory.store
+        if (self.retriever or store.settings().get("retriever")) != "obfuscated-model":
+            return None
+        return by_model(question, self.model, store)
 
     @property
     def _reader(self) -> Verifier:

@@ -128,6 +128,8 @@ class Learner:
                 self._stage("References", self._keep_reference, left, calls_model=False)
         finally:
             self._stopping.set()
+        if plan.attempts:
+            self._group_unsolved(self._unsolved(problems))
         outcomes = self._outcomes()
         counted = ("stored", "calls", "cut_off", "unchecked", "refused")
         return LearnReport(
@@ -162,6 +164,26 @@ class Learner:
                     elif correct is False:
                         self._store.set_status([entry.id], "retired")
                         _log.warning("%s has a new answer; retired %s.", problem.place, entry.id)
+
+    def _group_unsolved(self, problems: Sequence[Problem]) -> None:
+        """By the reference's shape where it shows one, and else by what `structure` foresees."""
+        from armrag.shapes import FORMLESS, shape_of
+        from armrag.structure.index import FEWEST_PROBLEMS
+
+        can_foresee = sum(size for _, size, _, _ in self._store.groups()) >= FEWEST_PROBLEMS
+        has_own_shapes = self._memory._structure.has_own_shapes()
+
+        def group(problem: Problem) -> str:
+            solution = problem.rationale or self._verifier.bare_reply(problem)
+            shown = replace(problem, rationale=solution)
+            if not has_own_shapes and (name := shape_of(shown).group) != FORMLESS:
+                return name
+            hits = self._memory.search(
+                problem.question, int(can_foresee), retriever="structure", kind="rationale"
+            )
+            return hits[0].entry.group if hits else ""
+
+        self._store.set_unsolved({problem_key(p.question): group(p) for p in problems})
 
     def _is_right_again(self, entry: Entry, problem: Problem) -> bool:
         """As when a correction to the file is undone."""

@@ -71,7 +71,9 @@ def marginalise(
         return None
     latent, prompts, model = [hits[at] for at in by_place], [*by_place.values()], answerer.model
     prior = log_prior(np.array([hit.score for hit in latent]), answerer.temperature())
-    if isinstance(model, Scorer):
+    # Two right solutions seldom share their wording, so what is summed is their final answer.
+    sums_answers = decode != "token" and latent[0].entry.kind == "rationale"
+    if isinstance(model, Scorer) and not sums_answers:
         found = on_torch_thread(lambda: _decode(answerer, model, prompts, prior, decode, beams))
     else:
         found = _vote(answerer, prompts, prior)
@@ -131,8 +133,10 @@ def _vote(answerer: Answerer, prompts: Sequence[Prompt], prior: np.ndarray) -> _
     winner = max(voters.values(), key=lambda own: log_marginal(prior, own), default=0 * prior)
     posterior = np.exp(log_posterior(prior, winner))
     reply = with_cost_of(replies[int(posterior.argmax())], replies)
-    note = (
-        "This model cannot score text, so this is a prior-weighted vote over one answer for each "
-        "entry, and not RAG-Sequence itself."
-    )
+    note = "This is a prior-weighted vote over the final answers, one under each rationale."
+    if prompts[0].passages:
+        note = (
+            "This model cannot score text, so this is a prior-weighted vote over one answer for "
+            "each passage, and not RAG-Sequence itself."
+        )
     return reply, posterior.tolist(), (), (note,)

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -20,8 +20,13 @@ from armrag.encoders import Encoder
 from armrag.errors import InputError
 from armrag.ingestion import AddReport, Ingestion, source_path
 from armrag.records import Entry, Fingerprint, Hit, Kind, Progress, Vectors
-from armrag.retrieval import Query, find_retriever, reranked
+from armrag.retrieval import Query, find_retriever, relevant, reranked
+from armrag.retrieval.obfuscation import obfuscated
 from armrag.store import Scope, open_store
+
+if TYPE_CHECKING:
+    from armrag.shapes import ShapeReader
+    from armrag.structure.index import StructureIndex, StructureReport
 
 _log = logging.getLogger(__name__)
 
@@ -54,6 +59,7 @@ class Memory:
         self._chosen = encoder
         self._loaded: tuple[Encoder, Fingerprint] | None = None
         self._lock = threading.Lock()
+        self._hidden: frozenset[str] = frozenset()
         self._last_query = threading.local()
         self._trained: Encoder | None = None
         if encoder is not None and (stored := self.store.fingerprint()):
@@ -122,7 +128,15 @@ class Memory:
         now = datetime.now(UTC).isoformat(timespec="seconds")
         new = [replace(entry, created=entry.created or now) for entry in given.values()]
         encoder, fingerprint = self._encoder()
-        return self.store.add(new, _vectors(encoder, new), fingerprint)
+        return self.store.add(self._grouped(new), _vectors(encoder, new), fingerprint)
+
+    def train_structure(self, shapes: "ShapeReader | None" = None) -> "StructureReport":
+        """Fit the `structure` retriever to the rationales, and group them by shape.
+
+        `shapes` is your own function from a solved Problem to its shape: a name, a list of parts,
+        or a mapping of parts to weights.
+        """
+        return self._structure.train(shapes)
 
     def search(
         self,
@@ -134,15 +148,19 @@ class Memory:
         where: Mapping[str, object] | None = None,
         floor: float | Literal["auto"] | None = None,
         rerank: bool | str = False,
+        rewritten: str | None = None,
     ) -> list[Hit]:
         """The best k active entries, at most one for each problem.
 
         `where` keeps entries whose metadata has those values. `floor` drops hits whose cosine
         with the text is lower, whatever the retriever; "auto" is the collection's own floor.
         `rerank` has a cross-encoder, the default or a named one, choose among the best 20.
+        `rewritten` is what the obfuscated retrievers look for, as `obfuscate` gives it.
         """
         settings = self.store.settings()
-        retrieve = find_retriever(retriever or settings.get("retriever", "dense"))
+        retrieve = find_retriever(name := retriever or settings.get("retriever", "dense"))
+        if name == "obfuscated-model" and rewritten is None:
+            raise InputError("obfuscated-model needs a model. Give one, or use obfuscated.")
         k = settings.get("k", DEFAULT_K) if k is None else k
         if k < 0:
             raise InputError(f"k is {k}. Ask for 0 hits or more.")
@@ -155,14 +173,17 @@ class Memory:
             trained = self._trained if kind != "rationale" else None
             return self._query_vector(trained or self._encoder()[0], text)
 
+        def disguised() -> Vectors:
+            row: Vectors = encoders.encode(self._encoder()[0], [rewritten or obfuscated(text)])[0]
+            return row
+
         depth = max(k, _RERANK_DEPTH) if rerank else k
-        hits = retrieve(self.store, Query(text, vector, Scope(kind, where or {})), depth)
+        scope = Scope(kind, where or {}, self._hidden)
+        query = Query(text, vector, scope, disguised, lambda: self._structure)
+        hits = retrieve(self.store, query, depth)
         if floor is not None and hits:
             least = settings.get("floor", fingerprint.floor) if floor == "auto" else floor
-            unit = encoders.normalised(vector())
-            stored = self.store.vectors([hit.entry.id for hit in hits])
-            near = {key for key, row in stored.items() if encoders.normalised(row) @ unit >= least}
-            hits = [hit for hit in hits if hit.entry.id in near]
+            hits = relevant(self.store, query, name, hits, least)
         return reranked(text, hits, rerank)[:k] if rerank and hits else hits
 
     def entries(self) -> Iterator[Entry]:
@@ -204,7 +225,14 @@ class Memory:
             "passages": totals["passage"],
             "retired": totals["retired"],
             "origins": dict(+origins),
+            "groups": [
+                {"group": group or "unknown", "size": size, "solved": solved, "tried": tried}
+                for group, size, solved, tried in self.store.groups()
+            ],
             "encoder": fingerprint and fingerprint.name,
+            "hints": settings.get("hints", True),
+            "retriever": settings.get("retriever", "dense"),
+            "k": settings.get("k", DEFAULT_K),
             "floor": settings.get("floor", fingerprint and fingerprint.floor),
             "verifier": settings.get("verifier"),
             "instructions": settings.get("instructions"),
@@ -215,6 +243,8 @@ class Memory:
         """Change the collection's encoder, in one step. Returns how many entries it holds."""
         opened = encoders.open_encoder(encoder, self._base_url)
         fingerprint = encoders.fingerprint(opened)
+        if self.store.has("rationale") and self._structure.has_own_shapes():
+            _log.warning("The fit to your own shapes is dropped. Run train structure again.")
         vectors: dict[str, Vectors] = {}
         while True:  # another process may add entries meanwhile
             if left := [entry for entry in self.store.entries() if entry.id not in vectors]:
@@ -226,6 +256,32 @@ class Memory:
     def check_encoder(self) -> None:
         """Load the encoder now, so that a fault in it shows before any model is paid."""
         self._encoder()
+
+    @cached_property
+    def _structure(self) -> "StructureIndex":
+        from armrag.structure.index import StructureIndex  # sqlglot is slow to import
+
+        return StructureIndex(self.store, self._hidden)
+
+    def _without(self, problems: Iterable[str]) -> "Memory":
+        """This collection, searched and learnt from as if it had never held some problems."""
+        view = copy(self)
+        view._hidden = frozenset(problems)
+        vars(view).pop("_structure", None)
+        return view
+
+    def _grouped(self, entries: list[Entry]) -> list[Entry]:
+        """Only a refit can run a user's own shape function."""
+        from armrag.shapes import shape_of
+
+        if self._structure.has_own_shapes():
+            return entries
+        return [
+            replace(entry, group=shape_of(entry.solved).group)
+            if entry.kind == "rationale" and not entry.group
+            else entry
+            for entry in entries
+        ]
 
     def _query_vector(self, encoder: Encoder, text: str) -> Vectors:
         """Each thread keeps its last, since one question is searched for once in each kind."""

@@ -122,5 +122,5 @@ def shown_reply(entry: Entry, verifier: Verifier | None) -> str:
         return entry.rationale
     if verifier is None or verifier.is_prose:
         return f"{entry.rationale}\nAnswer: {answer}"
-    ending = verifier.bare_reply(Problem(entry.question, entry.answer, entry.rationale))
+    ending = verifier.bare_reply(entry.solved)
     return entry.rationale if ending in entry.rationale else f"{entry.rationale}\n{ending}"

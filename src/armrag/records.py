@@ -83,6 +83,8 @@ class Entry:
     verifier: str = ""
     created: str = ""
     status: Status = "active"
+    group: str = ""
+    """A rationale's place in the taxonomy of solution shapes."""
     helped: int = 0
     hurt: int = 0
 
@@ -99,6 +101,11 @@ class Entry:
     def problem(self) -> str:
         """Shared by all rationales for one problem. A passage stands alone."""
         return problem_key(self.question, self.context) if self.kind == "rationale" else self.id
+
+    @property
+    def solved(self) -> Problem:
+        """A rationale's problem, with its answer and this solution."""
+        return Problem(self.question, self.answer, self.rationale, self.metadata)
 
     @property
     def place(self) -> str:
@@ -118,7 +125,7 @@ class Entry:
         """The fields that apply to this kind of entry."""
         unused = {
             "rationale": ("title", "page", "heading"),
-            "passage": ("question", "rationale", "answer", "context"),
+            "passage": ("question", "rationale", "answer", "context", "group"),
         }[self.kind]
         return {name: value for name, value in asdict(self).items() if name not in unused}
 
@@ -202,6 +209,15 @@ class Fingerprint:
         hosted = self.name.startswith("openai:") and other.name.startswith("openai:")
         is_renamed = hosted and self.name != other.name
         return not is_renamed and _alike(self.passage_probe, other.passage_probe)
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """What a retriever has learnt from a collection."""
+
+    settings: Mapping[str, Any]
+    parameters: bytes
+    version: int = 0
 
 
 def _alike(a: Vectors, b: Vectors) -> bool:

@@ -108,14 +108,13 @@ class Solver:
         """
         if not (question := question.encode(errors="replace").decode().strip()):
             raise InputError("The question is empty. Give its text.")
-        asking = self._asking(self._reader(), decode, samples, beams, seed)
+        asking = self._asking(self._answerer(self._reader()), decode, samples, beams, seed)
         return asking.answer(question, on_text)
 
     def _asking(
-        self, verifier: Verifier | None, decode: str | None, samples: int, beams: int, seed: int
+        self, answerer: Answerer, decode: str | None, samples: int, beams: int, seed: int
     ) -> Asking:
         decode = decode or self.model.habits.decode
-        answerer = self._answerer(verifier)
         return Asking(answerer=answerer, decode=decode, samples=samples, beams=beams, seed=seed)
 
     def _judge(self, verifier: VerifierLike | None) -> Verifier:
@@ -137,8 +136,11 @@ class Solver:
                 self._readers[name] = None
         return self._readers[name]
 
-    def _answerer(self, verifier: Verifier | None) -> Answerer:
+    def _answerer(self, verifier: Verifier | None, *, on_trial: bool = False) -> Answerer:
+        """Hints that `tune` has turned off return `on_trial`, or with a k or a retriever."""
         instructions = self._instructions
+        is_wanted = on_trial or self._k is not None or self._retriever is not None
+        is_off = not (is_wanted or self._setting("hints", True))
         return Answerer(
             model=self.model,
             memory=self._searched(),
@@ -147,7 +149,7 @@ class Solver:
             if instructions is None
             else instructions,
             retriever=self._retriever,
-            k=self._setting("k", DEFAULT_K) if self._k is None else self._k,
+            k=0 if is_off else self._setting("k", DEFAULT_K) if self._k is None else self._k,
             floor="auto" if self._floor is None else self._floor,
             where=self._where,
             rerank=self._rerank,

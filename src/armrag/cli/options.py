@@ -69,7 +69,12 @@ def retrieval(parser: ArgumentParser) -> None:
 def ranking(parser: ArgumentParser) -> None:
     """What puts entries in order."""
     add = parser.add_argument_group("ranking").add_argument
-    add("--retriever", metavar="NAME", help="dense (the default), bm25 or hybrid")
+    add(
+        "--retriever",
+        metavar="NAME",
+        help="dense (the default), bm25, hybrid, structure, likelihood, obfuscated or "
+        "obfuscated-model",
+    )
     add("--rerank", action="store_true", help="have a cross-encoder choose among the best 20")
     add("--reranker", metavar="ID", help="another cross-encoder than ms-marco-MiniLM-L6-v2")
 
@@ -98,7 +103,7 @@ def prior(parser: ArgumentParser) -> None:
         "--prior-temperature",
         type=number(float, 1e-6),
         metavar="T",
-        help="divides the retriever's scores (default: 0.05 for cosines, 1 for logits)",
+        help="divides the retriever's scores (each has its own default; 0.05 for cosines)",
     )
 
 
@@ -163,13 +168,13 @@ def training(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("training").add_argument
     count = number(int, 1)
     add("--out", required=True, metavar="FOLDER", help="for the result; a rerun goes on from it")
-    add("--epochs", type=count, default=1, metavar="N", help="passes over the file (default: 1)")
+    add("--epochs", type=count, metavar="N", help="passes over the file (1; over rationales, 10)")
     add("--batch-size", type=count, metavar="N", help="for each process (dpr: 16, rag: 8)")
     add(
         "--learning-rate",
         type=number(float, 0, 1),
         metavar="RATE",
-        help="the peak rate for the encoders (dpr: 2e-5, rag: 1e-5)",
+        help="the peak rate for the encoders (dpr: 2e-5, rag: 1e-5, over rationales: 1e-3)",
     )
     add(
         "--save-every",

@@ -49,7 +49,7 @@ def say_hits(hits: Sequence[Hit]) -> None:
         )
         origin = f"{entry.origin}, {Path(entry.source).name}".rstrip(", ")
         origin = entry.place if entry.kind == "passage" else origin
-        facts = (f"score {hit.score:.3g}", weights, origin, f"id {entry.id}")
+        facts = (f"score {hit.score:.3g}", weights, entry.group, origin, f"id {entry.id}")
         say(f"    ({', '.join(filter(None, facts))})")
 
 

@@ -51,7 +51,7 @@ def build_parser() -> ArgumentParser:
         "--compare",
         default="none,random,dense",
         metavar="ARM,...",
-        help="of none, random, copy, self-consistency, dense, bm25, hybrid (default: %(default)s)",
+        help="of none, random, copy, self-consistency, or any --retriever (default: %(default)s)",
     )
     add(
         "--split",
@@ -69,8 +69,16 @@ def build_parser() -> ArgumentParser:
     add("--records", metavar="FILE.jsonl", help="write each question's outcome in each arm")
     add("--fresh", action="store_true", help="call the model even where a reply is saved")
 
+    purpose = "choose the retriever, k and floor on held-out problems, and save them"
+    add = command("tune", "solving.tune", purpose, options.task, options.model, options.rows)
+    add("file", nargs="?", metavar="FILE", help="problems, if not those that were learnt from")
+    add("--questions", type=number(int, 10), default=100, metavar="N", help="default: 100")
+    add("--dry-run", action="store_true", help="report, and change no setting")
+
     purpose = "show the entries nearest to a text"
-    add = command("search", "upkeep.search", purpose, options.retrieval, options.rows)
+    add = command(
+        "search", "upkeep.search", purpose, options.retrieval, options.model, options.rows
+    )
     add("text", nargs="?", metavar="TEXT", help="the query")
     add("--from", dest="file", metavar="FILE", help="a file of questions")
     add("--kind", choices=["rationale", "passage"], help="only entries of this kind")
@@ -86,7 +94,7 @@ def build_parser() -> ArgumentParser:
     add("--source", metavar="PATH", help="every entry that came from this file or folder")
     add("--replies", action="store_true", help="every reply that learn and eval saved to resume")
 
-    command("stats", "upkeep.stats", "count a collection's entries")
+    command("stats", "upkeep.stats", "count a collection's entries, and its groups' solve rates")
 
     purpose = "check each row's output against its answer"
     add = command("grade", "upkeep.grade", purpose, options.verifier, options.rows)
@@ -104,6 +112,10 @@ def build_parser() -> ArgumentParser:
 
 
 def _train(methods: Any) -> None:
+    purpose = "learn from the rationales to foresee how a question will be solved"
+    add = _command(methods, "structure", "upkeep.train_structure", purpose)
+    add("--shapes", metavar="python:module:function", help="your own reading of a solution")
+
     purpose = "fit a query and a passage encoder, with in-batch and hard negatives"
     add = _command(methods, "dpr", "studies.train_dpr", purpose, options.rows, options.training)
     add("file", metavar="FILE", help="questions with their passages, or with answers to look for")
@@ -121,12 +133,12 @@ def _train(methods: Any) -> None:
         help="hold out this share of the titles, and report recall@5 before and after",
     )
 
-    purpose = "fit the query encoder and a generator jointly, over the memory's passages"
+    purpose = "fit the query encoder and a generator jointly, or only a retriever of rationales"
     add = _command(methods, "rag", "studies.train_rag", purpose, options.rows, options.training)
     add("file", metavar="FILE", help=f"questions and answers, as {_FILE}")
     add("--model", default=os.environ.get("ARMRAG_MODEL"), help="the generator, local:ID_OR_FOLDER")
     add("--instructions", metavar="FILE", help="the system prompt, if not the collection's")
-    add("-k", type=number(int, 1), default=5, metavar="N", help="passages to sum over (default: 5)")
+    add("-k", type=number(int, 1), default=5, metavar="N", help="entries to sum over (default: 5)")
     add("--decode", choices=["sequence", "token"], default="sequence", help="default: sequence")
     add("--freeze", choices=["retriever", "generator"], help="train only the other")
     add(
@@ -139,9 +151,40 @@ def _train(methods: Any) -> None:
 
 
 def _reproduce(papers: Any) -> None:
+    purpose = "the seven experiments of Melz 2023, with the controls that they lack"
+    add = _command(
+        papers, "arm-rag", "papers.reproduce_arm_rag", purpose, options.model, options.task
+    )
+    add("--data", required=True, metavar="PATH", help="GSM8K's folder, or any problem file")
+    for option, usual, what in (
+        ("--learn", 5000, "problems to learn from"),
+        ("--test", 2473, "problems to test on"),
+        ("--samples", 100, "tries at the single problem"),
+        ("--attempts", 5, "tries at each learning problem"),
+        ("-k", 5, "hints in a prompt"),
+    ):
+        add(option, type=number(int, 1), default=usual, metavar="N", help=f"{what} ({usual})")
+    add("--experiments", default="1,2,3,4,5,6,7", metavar="N,...", help="default: all seven")
+    add(
+        "--index",
+        choices=["question", "rationale", "both"],
+        default="both",
+        help="search the question alone, the question with its rationale, or each in turn (both)",
+    )
+    add(
+        "--compare",
+        default="random,self-consistency,structure",
+        metavar="ARM,...",
+        help="more arms on the test problems; also dense, obfuscated (default: %(default)s)",
+    )
+    add("--temperature", type=number(float, 0, 2), default=1.0, metavar="T", help="default: 1")
+    add("--seed", type=number(int, 0), default=0, metavar="N", help="default: 0")
+    add("--dry-run", action="store_true", help="only state the calls and tokens that it needs")
+    add("--out", default="arm-rag-results", metavar="FOLDER", help="for the report")
+
     purpose = "the four tasks of Lewis et al. 2020, with each way of using the passages"
     groups = (options.model, options.ranking, options.marginal, options.sampling)
-    add = _command(papers, "rag", "studies.reproduce_rag", purpose, *groups)
+    add = _command(papers, "rag", "papers.reproduce_rag", purpose, *groups)
     add("--data", metavar="FOLDER", help="public data, laid out as docs/rag.md says")
     add(
         "--sets",

@@ -10,7 +10,7 @@ from functools import partial
 from armrag.cli import inputs
 from armrag.cli.output import note, say, say_hits, say_json, say_table
 from armrag.cli.progress import progress
-from armrag.evaluation import experiment, report
+from armrag.evaluation import experiment, report, tuning
 from armrag.evaluation.arms import arrange
 from armrag.evaluation.tables import accuracy_table, comparison_table
 from armrag.learning import LearnReport
@@ -88,6 +88,41 @@ def evaluate(args: Namespace) -> None:
             say_table(comparison_table(found))
     for warning in found.warnings:
         (note if args.json else say)(f"Warning: {warning}")
+
+
+def tune(args: Namespace) -> None:
+    """`armrag tune`."""
+    with closing(inputs.model(args)) as model, inputs.memory(args) as memory:
+        solver = Solver(
+            model, memory, instructions=inputs.instructions(args), verifier=args.verifier
+        )
+        with progress("right") as show:
+            found = tuning.tune(
+                solver,
+                inputs.problem_file(args) if args.file else None,
+                questions=args.questions,
+                seed=args.seed,
+                save=not args.dry_run,
+                on_progress=show,
+            )
+    if args.json:
+        say_json(asdict(found))
+        return
+    rows = [["retriever", "k", "floor", "accuracy"], ["none", "", "", f"{found.without_hints:.1%}"]]
+    rows += [[*map(str, vars(each).values()), f"{share:.1%}"] for each, share in found.accuracies]
+    say_table(rows)
+    best, (low, high) = found.best, found.interval
+    say(
+        f"\nOn {found.n} held-out problems, the best is {best.retriever} with k {best.k} and floor "
+        f"{best.floor:g}: {100 * found.gain:+.1f} points on no hints ({100 * low:+.1f} to "
+        f"{100 * high:+.1f}). Being the best of several flatters it, so confirm with eval."
+    )
+    if args.dry_run:
+        say(f"Hints {'help' if found.hints else 'do not help'}. This was a dry run.")
+    elif found.hints:
+        say("It is now the collection's default.")
+    else:
+        say("Hints do not help here, so they are now off. -k or --retriever brings them back.")
 
 
 @contextmanager

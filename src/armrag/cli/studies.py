@@ -1,24 +1,20 @@
-"""The commands that train, and that run the papers' protocols."""
+"""The commands that change weights."""
 
 from argparse import Namespace
-from contextlib import closing
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from armrag.cli import inputs
-from armrag.cli.output import say, say_json, say_table
+from armrag.cli.output import say, say_json
 from armrag.cli.progress import progress
 from armrag.encoders import DEFAULT_ENCODER
-from armrag.errors import InputError, require_extra
+from armrag.errors import InputError
 from armrag.models import open_model
 from armrag.solver import Solver
 
 if TYPE_CHECKING:
     from armrag.training.loop import TrainReport
-
-_MOST_K = 100
 
 
 def train_dpr(args: Namespace) -> None:
@@ -66,48 +62,9 @@ def train_rag(args: Namespace) -> None:
             on_progress=show,
             **_schedule(args),
         )
-    _say_trained(report, args, f"armrag ask --model local:{args.out} -k {args.k} QUESTION")
-
-
-def reproduce_rag(args: Namespace) -> None:
-    """`armrag reproduce rag`."""
-    require_extra("train", "The RAG protocol", "torch", "matplotlib", "torchmetrics")
-    from armrag.reproduction import rag, rag_report
-
-    ks = args.k.replace(",", " ").split()
-    if not ks or not all(k.isdecimal() and 1 <= int(k) <= _MOST_K for k in ks):
-        raise InputError(f"Give -k whole numbers from 1 to {_MOST_K}, such as 1,5,10.")
-    named = [part.strip().partition("=") for part in args.sets.split(",")] if args.sets else []
-    protocol = rag.Protocol(
-        sets={name: Path(file).expanduser() if file else None for name, _, file in named},
-        data=args.data and Path(args.data),
-        corpus=list(map(Path, args.corpus)),
-        ks=sorted(set(map(int, ks))),
-        arms=args.compare.replace(",", " ").split(),
-        beams=args.beams,
-        limit=args.limit,
-        sample=args.sample,
-        seed=args.seed,
-        out=Path(args.out),
-    )
-    search = {
-        "retriever": args.retriever,
-        "rerank": args.reranker or args.rerank,
-        "prior_temperature": args.prior_temperature,
-    }
-    results = []
-    with closing(inputs.model(args)) as model, inputs.memory(args) as memory, progress() as show:
-        settings = {"model": model.name, "beams": args.beams, "seed": args.seed, **search}
-        for result in rag.reproduce_rag(protocol, memory, partial(Solver, model, **search), show):
-            results.append(result)
-            rag_report.write_report(results, settings, protocol.out)
-            if not args.json:
-                say(f"\n{result.heading}")
-                say_table(result.table)
-    if args.json:
-        say_json({"settings": settings, "sets": list(map(asdict, results))})
-    else:
-        say(f"\nThe table, the plots and every reply are in {args.out}.")
+        has_passages = memory.store.has("passage")
+    use = f"--model local:{args.out} -k {args.k}" if has_passages else "--retriever likelihood"
+    _say_trained(report, args, f"armrag ask {use} QUESTION")
 
 
 def _schedule(args: Namespace) -> dict[str, Any]:

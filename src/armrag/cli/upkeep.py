@@ -2,22 +2,30 @@
 
 from argparse import Namespace
 from collections import Counter
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 
 from armrag import exchange, verification
 from armrag.cli import inputs
-from armrag.cli.output import note, say, say_hits, say_json
+from armrag.cli.output import note, say, say_hits, say_json, say_table
 from armrag.cli.progress import progress
 from armrag.errors import InputError
+from armrag.obfuscating import obfuscate
 from armrag.verifiers import remembered_verifier
+from armrag.verifiers.custom import load_function
 
+_MOST_GROUPS = 30
 _VERDICTS = {True: "right", False: "wrong", None: "could not check"}
 
 
 def search(args: Namespace) -> None:
     """`armrag search`."""
-    with inputs.memory(args) as memory:
+    with inputs.memory(args) as memory, ExitStack() as stack:
+        retriever = args.retriever or memory.store.settings().get("retriever", "dense")
+        needs_model = retriever == "obfuscated-model"
+        model = stack.enter_context(closing(inputs.model(args))) if needs_model else None
         for query in inputs.questions(args):
+            rewritten = obfuscate(query, model) if retriever.startswith("obfuscated") else None
             hits = memory.search(
                 query,
                 args.k,
@@ -26,12 +34,16 @@ def search(args: Namespace) -> None:
                 where=inputs.where(args),
                 floor=args.floor,
                 rerank=args.reranker or args.rerank,
+                rewritten=rewritten,
             )
             if args.json:
-                say_json({"query": query, "hits": [hit.to_json() for hit in hits]})
+                shown = {"rewritten": rewritten} if rewritten else {}
+                say_json({"query": query, **shown, "hits": [hit.to_json() for hit in hits]})
                 continue
             if args.file:
                 say(f"\nQuery: {query}")
+            if rewritten:
+                say(f"Searched for: {rewritten}")
             say_hits(hits)
             if not hits:
                 note(f"Nothing found in collection {memory.collection!r} of {args.memory}.")
@@ -92,9 +104,37 @@ def stats(args: Namespace) -> None:
         "origins": ", ".join(f"{count} {origin}" for origin, count in found["origins"].items()),
         "instructions": found["instructions"] and f"{len(found['instructions'])} characters",
         "collections": ", ".join(found["collections"]),
+        "hints": "" if found["hints"] else "off, since tune found that they do not help",
+        "groups": "",
     }
     lines = (f"{name:13}{value}" for name, value in shown.items() if value not in (None, ""))
     _summarise(args, found, "\n".join(lines))
+    if not args.json and (groups := found["groups"]):
+        say()
+        rows = [
+            [each["group"], str(each["size"]), _rate(each["solved"], each["tried"])]
+            for each in groups[:_MOST_GROUPS]
+        ]
+        say_table([["group", "size", "solved by the model"], *rows])
+        if more := len(groups[_MOST_GROUPS:]):
+            say(f"--json lists {more} smaller groups too.")
+
+
+def _rate(solved: int, tried: int) -> str:
+    return f"{solved} of {tried}, {solved / tried:4.0%}" if tried else "not tried"
+
+
+def train_structure(args: Namespace) -> None:
+    """`armrag train structure`."""
+    with inputs.memory(args) as memory:
+        found = memory.train_structure(args.shapes and load_function(args.shapes, "shape function"))
+    text = (
+        f"Fitted on {found.problems} problems in {found.groups} groups, in {found.seconds:g} s.\n"
+        f"With a problem left out, its hits' likeness to it in shape is "
+        f"{found.structure_likeness:.2f}, against {found.dense_likeness:.2f} for dense.\n"
+        "To use it: --retriever structure. To see whether answers gain: armrag tune"
+    )
+    _summarise(args, asdict(found), text)
 
 
 def grade(args: Namespace) -> None:

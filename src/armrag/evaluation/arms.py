@@ -92,7 +92,7 @@ class Arms:
         if not hits:
             return Outcome(correct=False, reason="the memory is empty")
         entry = hits[0].entry
-        text = self._verifier.bare_reply(Problem(entry.question, entry.answer, entry.rationale))
+        text = self._verifier.bare_reply(entry.solved)
         text = text or entry.rationale
         verdict = self._verifier.check(text, problem)
         return Outcome(**vars(verdict), text=text, hints=(entry.id,), seconds=self._lap())

@@ -40,8 +40,8 @@ def evaluate(
     """
     names = arrange(compare.split(",") if isinstance(compare, str) else compare)
     judge = solver._judge(verifier)
-    asking = solver._asking(judge, decode, samples or DEFAULT_SAMPLES, beams, seed)
-    answerer, store = asking.answerer, solver.memory.store
+    answerer, store = solver._answerer(judge, on_trial=True), solver.memory.store
+    asking = solver._asking(answerer, decode, samples or DEFAULT_SAMPLES, beams, seed)
     given = load_problems(problems, judge)
     if repeats := len(given) - len(unique := distinct(given)):
         _log.warning("%d rows repeat an earlier question, which counts once.", repeats)

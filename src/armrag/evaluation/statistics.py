@@ -1,7 +1,9 @@
 """Intervals and tests for right-or-wrong outcomes. All intervals are 95%."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from math import comb, sqrt
+from operator import gt
 
 _Z = 1.959964
 
@@ -26,3 +28,9 @@ def mcnemar_p(fixed: int, broken: int) -> float:
     changed = fixed + broken
     tail = sum(comb(changed, count) for count in range(min(fixed, broken) + 1))
     return min(1.0, float(Fraction(2 * tail, 2**changed)))
+
+
+def paired_gain(marks: Sequence[bool], baseline: Sequence[bool]) -> tuple[float, float, float]:
+    """The difference of two accuracies on the same questions, and the ends of its interval."""
+    fixed, broken = sum(map(gt, marks, baseline)), sum(map(gt, baseline, marks))
+    return ((fixed - broken) / len(marks), *paired_interval(fixed, broken, len(marks)))

@@ -34,3 +34,14 @@ def comparison_table(evaluation: Evaluation) -> list[list[str]]:
         for each in evaluation.comparisons
     ]
     return [["paired", "points", "95% interval", "fixed", "broken", "p", "verdict"], *rows]
+
+
+def signed_points(gain: float, low: float, high: float) -> str:
+    """A difference of shares, with its interval."""
+    return f"{100 * gain:+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
+
+
+def markdown(table: list[list[str]]) -> str:
+    """A header and rows, as a Markdown table."""
+    header, *rows = table
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))

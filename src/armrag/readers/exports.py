@@ -7,7 +7,14 @@ from armrag.errors import InputError
 from armrag.records import Entry, Kind, Origin, Status
 
 _CHOICES = {"kind": get_args(Kind), "origin": get_args(Origin), "status": get_args(Status)}
-_SETTINGS = {"instructions": str, "verifier": str, "retriever": str, "k": int, "floor": float}
+_SETTINGS = {
+    "instructions": str,
+    "verifier": str,
+    "retriever": str,
+    "k": int,
+    "floor": float,
+    "hints": bool,
+}
 
 
 @dataclass(frozen=True)

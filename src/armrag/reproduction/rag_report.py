@@ -3,11 +3,11 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from operator import gt
 from pathlib import Path
 from typing import Any
 
-from armrag.evaluation.statistics import paired_interval, wilson_interval
+from armrag.evaluation.statistics import paired_gain, wilson_interval
+from armrag.evaluation.tables import markdown, signed_points
 from armrag.plots import line_chart
 from armrag.reproduction.rag_sets import Task
 
@@ -32,9 +32,8 @@ class Score:
     k: int
     metrics: dict[str, float]
     interval: tuple[float, float] | None
-    gain: float | None
-    """Over the dense top passage, on the same questions."""
-    gain_interval: tuple[float, float] | None
+    gain: tuple[float, float, float] | None
+    """Over the dense top passage on the same questions, and the ends of its interval."""
     unheld: int | None
     """Questions whose answer no retrieved passage holds."""
     right_unheld: int | None
@@ -74,9 +73,8 @@ def _cells(score: Score) -> dict[str, str]:
     cells |= {title: f"{100 * value:.1f}" for title, value in score.metrics.items()}
     if score.interval:
         cells["95% interval"] = "{:.1f} to {:.1f}".format(*(100 * end for end in score.interval))
-    if score.gain is not None and score.gain_interval:
-        points = (100 * share for share in (score.gain, *score.gain_interval))
-        cells["against dense top"] = "{:+.1f} ({:+.1f} to {:+.1f})".format(*points)
+    if score.gain:
+        cells["against dense top"] = signed_points(*score.gain)
     if score.unheld is not None:
         cells["right with no passage holding it"] = f"{score.right_unheld} of {score.unheld}"
     return cells
@@ -99,16 +97,14 @@ def summarise(
 
     def score(arm: str, k: int) -> Score:
         metrics = {title: each(said(arm, k), references) for title, each in task.overlaps.items()}
-        right, is_paired = marks(arm, k), bool(base) and arm != baseline
-        fixed, broken = sum(map(gt, right, base)), sum(map(gt, base, right))
+        right = marks(arm, k)
         unheld = [at for at, r in enumerate(records) if not any(r["holds"].get(arm, ())[:k])]
         return Score(
             arm=arm,
             k=k,
             metrics=metrics or {task.metric: sum(right) / len(right)},
             interval=wilson_interval(sum(right), len(right)) if right else None,
-            gain=(fixed - broken) / len(right) if is_paired else None,
-            gain_interval=paired_interval(fixed, broken, len(right)) if is_paired else None,
+            gain=paired_gain(right, base) if base and arm != baseline else None,
             unheld=len(unheld) if task.holds else None,
             right_unheld=sum(right[at] for at in unheld) if task.holds else None,
         )
@@ -137,9 +133,7 @@ def write_report(results: Sequence[SetResult], settings: dict[str, Any], out: Pa
         curves = {title: points for title, points in curves.items() if points}
         title = f"{result.name}, n = {result.n}"
         line_chart(out / f"{result.name}.png", curves, title, "passages retrieved (k)", metric)
-        header, *rows = result.table
-        table = (f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
-        lines += ["", f"## {result.name}", "", result.heading, "", *table]
+        lines += ["", f"## {result.name}", "", result.heading, "", markdown(result.table)]
         lines += ["", f"![{metric} by k]({result.name}.png)"]
     (out / "results.md").write_text("\n".join([*lines, ""]), encoding="utf-8")
     summary = {"settings": settings, "sets": list(map(asdict, results))}

@@ -2,31 +2,38 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from armrag.encoders import DEFAULT_RERANKER
+import numpy as np
+
+from armrag.encoders import DEFAULT_RERANKER, normalised
 from armrag.errors import InputError
-from armrag.records import Hit, Vectors
+from armrag.records import Hit, Kind, Vectors
+from armrag.retrieval import likelihood
 from armrag.store import Scope, Store
 
 if TYPE_CHECKING:
     from armrag.encoders.reranker import Reranker
+    from armrag.structure.index import StructureIndex
 
 __all__ = [
     "COSINE_TEMPERATURE",
+    "OFF_TOPIC",
     "RETRIEVERS",
     "Query",
     "find_retriever",
     "prior_temperature",
+    "relevant",
     "reranked",
 ]
 
 _FUSION_OFFSET = 60
 _FUSION_DEPTH = 50
 COSINE_TEMPERATURE = 0.05
-_TEMPERATURES = {"dense": COSINE_TEMPERATURE, "bm25": 2.0, "hybrid": 0.0005}
+_TEMPERATURES = {"bm25": 4.0, "hybrid": 0.0005}
+_RERANKED_TEMPERATURE = 2.0
 _loading = threading.Lock()
 
 
@@ -37,6 +44,9 @@ class Query:
     text: str
     vector: Callable[[], Vectors]
     scope: Scope
+    disguised: Callable[[], Vectors]
+    """The vector of the text with its nouns and names replaced."""
+    structure: "Callable[[], StructureIndex]"
 
 
 Retriever = Callable[[Store, Query, int], list[Hit]]
@@ -61,7 +71,53 @@ def _hybrid(store: Store, query: Query, k: int) -> list[Hit]:
     return sorted(fused.values(), key=lambda hit: -hit.score)[:k]
 
 
-RETRIEVERS: dict[str, Retriever] = {"dense": _dense, "bm25": _bm25, "hybrid": _hybrid}
+def _obfuscated(store: Store, query: Query, k: int) -> list[Hit]:
+    return store.nearest(query.disguised(), k, query.scope)
+
+
+def _likelihood(store: Store, query: Query, k: int) -> list[Hit]:
+    return store.nearest(likelihood.adapted(query.vector(), likelihood.load(store)), k, query.scope)
+
+
+def _structure(store: Store, query: Query, k: int) -> list[Hit]:
+    ids, cosines = store.scored(query.vector(), query.scope)
+    scores = query.structure().scores(query.text, query.vector(), ids, cosines)
+    order = np.argsort(-scores, kind="stable")
+    hits: dict[str, Hit] = {}
+    for start in range(0, len(ids), 2 * k):
+        page = {ids[at]: float(scores[at]) for at in order[start : start + 2 * k]}
+        found = (Hit(entry, page[entry.id]) for entry in store.get([*page]))
+        for hit in sorted(found, key=lambda hit: -hit.score):
+            hits.setdefault(hit.entry.problem, hit)
+        if len(hits) >= k:
+            break
+    return [*hits.values()][:k]
+
+
+def _of_rationales(retriever: Retriever) -> Retriever:
+    """Passages have no solution, and what they are about is what matters."""
+
+    def retrieve(store: Store, query: Query, k: int) -> list[Hit]:
+        ways: dict[Kind, Retriever] = {"passage": _dense, "rationale": retriever}
+        hits = [
+            hit
+            for kind, way in ways.items()
+            if query.scope.kind in {None, kind} and store.has(kind)
+            for hit in way(store, replace(query, scope=replace(query.scope, kind=kind)), k)
+        ]
+        return sorted(hits, key=lambda hit: -hit.score)[:k]
+
+    return retrieve
+
+
+OFF_TOPIC: dict[str, Retriever] = {
+    "obfuscated": _of_rationales(_obfuscated),
+    "obfuscated-model": _of_rationales(_obfuscated),
+    "structure": _of_rationales(_structure),
+    "likelihood": _of_rationales(_likelihood),
+}
+"""Those whose best rationales may share no topic with the query."""
+RETRIEVERS: dict[str, Retriever] = {"dense": _dense, "bm25": _bm25, "hybrid": _hybrid, **OFF_TOPIC}
 
 
 def find_retriever(name: str) -> Retriever:
@@ -69,6 +125,23 @@ def find_retriever(name: str) -> Retriever:
     if name not in RETRIEVERS:
         raise InputError(f"There is no retriever {name!r}. Use {', '.join(RETRIEVERS)}.")
     return RETRIEVERS[name]
+
+
+def relevant(store: Store, query: Query, name: str, hits: Sequence[Hit], floor: float) -> list[Hit]:
+    """The hits whose cosine with the query reaches a floor.
+
+    Where a retriever looks past the topic, its rationales all stay if any in the scope reaches it.
+    """
+    unit = normalised(query.vector())
+
+    def near(candidates: Sequence[Hit]) -> set[str]:
+        stored = store.vectors([hit.entry.id for hit in candidates])
+        return {key for key, row in stored.items() if normalised(row) @ unit >= floor}
+
+    kept, scope = near(hits), replace(query.scope, kind="rationale")
+    if name in OFF_TOPIC and near(store.nearest(query.vector(), 1, scope)):
+        kept |= {hit.entry.id for hit in hits if hit.entry.kind == "rationale"}
+    return [hit for hit in hits if hit.entry.id in kept]
 
 
 def reranked(text: str, hits: Sequence[Hit], reranker: bool | str) -> list[Hit]:
@@ -81,11 +154,15 @@ def reranked(text: str, hits: Sequence[Hit], reranker: bool | str) -> list[Hit]:
 
 
 def prior_temperature(store: Store, retriever: str | None, *, is_reranked: bool = False) -> float:
-    """What a retriever's scores are divided by to make a prior. Cosines alone give a flat one."""
+    """What a retriever's scores are divided by to make a prior. Cosines alone give a flat one.
+
+    `benchmarks/prior.py` chose these.
+    """
+    if is_reranked:
+        return _RERANKED_TEMPERATURE
     name, encoder = retriever or store.settings().get("retriever", "dense"), store.fingerprint()
     is_unit = encoder is None or abs(encoder.passage_probe @ encoder.passage_probe - 1) < 0.01
-    are_logits = is_reranked or (name == "dense" and not is_unit)  # DPR's dot products are
-    return 1.0 if are_logits else _TEMPERATURES[name]
+    return _TEMPERATURES.get(name, COSINE_TEMPERATURE if is_unit else 1.0)  # DPR gives logits
 
 
 @cache

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from armrag.records import Call, Entry, Fingerprint, Hit, Kind, Status, Vectors
+from armrag.records import Call, Entry, Fingerprint, Fitted, Hit, Kind, Status, Vectors
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,8 @@ class Scope:
 
     kind: Kind | None = None
     where: Mapping[str, object] = field(default_factory=dict)
+    hidden: frozenset[str] = frozenset()
+    """Problems to leave out."""
 
 
 class Store(Protocol):
@@ -39,7 +41,10 @@ class Store(Protocol):
         """Store those entries that are new, all or none, and return their number."""
 
     def replace_vectors(self, vectors: Mapping[str, Vectors], encoder: Fingerprint) -> bool:
-        """Swap in another encoder's vectors, by id. Changes nothing unless all are given."""
+        """Swap in another encoder's vectors, by id, and drop what was fitted to the old ones.
+
+        Changes nothing unless all are given.
+        """
 
     def get(self, ids: Sequence[str]) -> list[Entry]:
         """Those of the entries that exist."""
@@ -80,11 +85,26 @@ class Store(Protocol):
     def nearest(self, vector: Vectors, k: int, scope: Scope) -> list[Hit]:
         """The best entries by exact inner product."""
 
+    def scored(self, vector: Vectors, scope: Scope) -> tuple[list[str], Vectors]:
+        """Every entry's id and inner product, with no limit to one for each problem."""
+
     def matching(self, text: str, k: int, scope: Scope) -> list[Hit]:
         """The best entries by BM25, among those that share a word with `text`."""
 
     def sample(self, seed: int, k: int, scope: Scope) -> list[Hit]:
         """Entries drawn at random."""
+
+    def fitted(self, retriever: str, known: Fitted | None) -> Fitted | None:
+        """What a retriever has learnt: `known` itself, if that is still the latest."""
+
+    def save_fitted(self, retriever: str, fitted: Fitted, groups: Mapping[str, str]) -> Fitted:
+        """Replace that, and regroup entries by id. Returns it with its version."""
+
+    def set_unsolved(self, groups: Mapping[str, str]) -> None:
+        """Record the group of each problem that the model failed at."""
+
+    def groups(self) -> list[tuple[str, int, int, int]]:
+        """For each group: problems held, those that the model solved, and those that it tried."""
 
     def call(self, key: str) -> Call | None:
         """A finished model call."""

@@ -21,6 +21,7 @@ class Matrix:
         self.positions: NDArray[np.int64] = np.empty(0, np.int64)
         self.kinds: NDArray[np.str_] = np.empty(0, np.str_)
         self.problems: list[str] = []
+        self.ids: list[str] = []
         self._room: Vectors = np.empty((0, 0), np.float32)
 
     @property
@@ -37,16 +38,17 @@ class Matrix:
         if rewrites != self._counters[1]:
             self._clear()
         rows = db.execute(
-            "SELECT position, kind, problem, vector FROM entries "
+            "SELECT position, kind, problem, id, vector FROM entries "
             "WHERE +collection = ? AND status = 'active' AND position > ? ORDER BY position",
             [self._collection, int(self.positions[-1]) if len(self.positions) else 0],
         ).fetchall()
         if rows:
-            positions, kinds, problems, blobs = zip(*rows, strict=True)
+            positions, kinds, problems, ids, blobs = zip(*rows, strict=True)
             self._append(from_blob(b"".join(blobs)).reshape(len(rows), -1))
             self.positions = np.concatenate([self.positions, positions])
             self.kinds = np.concatenate([self.kinds, kinds])
             self.problems += problems
+            self.ids += ids
         self._counters = (changes, rewrites)
 
     def _append(self, new: Vectors) -> None:

@@ -72,4 +72,14 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             PRIMARY KEY (collection, key)
         )""",
     ),
+    (
+        """ALTER TABLE entries ADD COLUMN "group" TEXT NOT NULL DEFAULT ''""",
+        "ALTER TABLE fitted ADD COLUMN settings TEXT NOT NULL DEFAULT '{}'",
+        """CREATE TABLE unsolved (
+            collection TEXT NOT NULL REFERENCES collections,
+            problem TEXT NOT NULL,
+            "group" TEXT NOT NULL,
+            PRIMARY KEY (collection, problem)
+        )""",
+    ),
 )

@@ -11,7 +11,7 @@ from armrag.store.base import Scope
 
 _PLAIN = (
     "kind", "status", "source", "origin", "model", "verifier", "created", "helped", "hurt",
-    "question", "title", "page", "heading",
+    "question", "title", "page", "heading", "group",
 )  # fmt: skip
 _FILTERABLE = ("source", "origin", "model")
 _METADATA_EQUALS = """EXISTS (

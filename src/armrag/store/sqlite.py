@@ -3,13 +3,15 @@
 import json
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from armrag.errors import InputError
-from armrag.records import Call, Entry, Fingerprint, Hit, Kind, Reply, Status, Vectors
+from armrag.records import Call, Entry, Fingerprint, Fitted, Hit, Kind, Reply, Status, Vectors
 from armrag.store.base import Scope
 from armrag.store.connection import Connection
 from armrag.store.matrix import Matrix
@@ -17,6 +19,20 @@ from armrag.store.rows import condition, from_blob, from_row, to_blob, to_json, 
 from armrag.store.terms import terms
 
 _GIVEN = "collection = ? AND id IN (SELECT value FROM json_each(?))"
+_GROUPS = """
+    WITH held AS (
+        SELECT problem, "group", min(position), sum(origin = 'attempt') > 0 AS solved,
+            sum(origin IN ('attempt', 'rationalized', 'reference')) > 0 AS tried
+        FROM entries WHERE collection = ? AND kind = 'rationale' AND status = 'active'
+        GROUP BY problem
+    )
+    SELECT "group", sum(size), sum(solved), sum(tried) FROM (
+        SELECT "group", 1 AS size, solved, tried FROM held
+        UNION ALL
+        SELECT "group", 0, 0, 1 FROM unsolved
+        WHERE collection = ? AND problem NOT IN (SELECT problem FROM held)
+    ) GROUP BY "group" ORDER BY sum(max(size, tried)) DESC, "group"
+"""
 _PAGE = 500
 _MOST_QUERY_TERMS = 512
 
@@ -61,8 +77,9 @@ class SqliteStore:
             added = 0
             for entry, vector in zip(entries, vectors, strict=True):
                 row = to_row(entry) | {"collection": self.collection, "vector": to_blob(vector)}
+                columns = ", ".join(f'"{name}"' for name in row)
                 inserted = db.execute(
-                    f"INSERT INTO entries ({', '.join(row)}) VALUES ({', '.join('?' * len(row))}) "
+                    f"INSERT INTO entries ({columns}) VALUES ({', '.join('?' * len(row))}) "
                     "ON CONFLICT DO NOTHING",
                     list(row.values()),
                 )
@@ -85,6 +102,7 @@ class SqliteStore:
                 "UPDATE entries SET vector = ? WHERE collection = ? AND id = ?",
                 ((to_blob(vector), self.collection, name) for name, vector in vectors.items()),
             )
+            db.execute("DELETE FROM fitted WHERE collection = ?", [self.collection])
             self._set_fingerprint(db, encoder)
             self._count_change(db, rewrite=True)
         return True
@@ -163,11 +181,19 @@ class SqliteStore:
 
     def forget_calls(self) -> None:
         with self._connection.writing() as db:
-            db.execute("DELETE FROM calls WHERE collection = ?", [self.collection])
+            for table in ("calls", "unsolved"):
+                db.execute(f"DELETE FROM {table} WHERE collection = ?", [self.collection])
         self._connection.scrub()
 
     def nearest(self, vector: Vectors, k: int, scope: Scope) -> list[Hit]:
         return self._best(lambda matrix: matrix @ vector, k, scope)
+
+    def scored(self, vector: Vectors, scope: Scope) -> tuple[list[str], Vectors]:
+        matrix = self._matrix
+        with self._connection.reading() as db:
+            rows = self._allowed(db, scope)
+            scores = (matrix.vectors @ vector)[rows] if len(rows) else np.empty(0, np.float32)
+            return [matrix.ids[row] for row in rows], scores
 
     def sample(self, seed: int, k: int, scope: Scope) -> list[Hit]:
         return self._best(
@@ -187,9 +213,44 @@ class SqliteStore:
                 [" OR ".join(f'"{word}"' for word in words), *values],
             )
             try:
-                return _first_of_each_problem(db, ranked, k)
+                shown = (row for row in ranked if row["problem"] not in scope.hidden)
+                return _first_of_each_problem(db, shown, k)
             finally:
                 ranked.close()
+
+    def fitted(self, retriever: str, known: Fitted | None) -> Fitted | None:
+        chosen, key = "FROM fitted WHERE collection = ? AND retriever = ?", self.collection
+        if known and self._read(
+            f"SELECT 1 {chosen} AND changes = ?", key, retriever, known.version
+        ):
+            return known
+        for row in self._read(f"SELECT * {chosen}", key, retriever):
+            return Fitted(json.loads(row["settings"]), row["parameters"], row["changes"])
+        return None
+
+    def save_fitted(self, retriever: str, fitted: Fitted, groups: Mapping[str, str]) -> Fitted:
+        with self._connection.writing() as db:
+            self._count_change(db, rewrite=False)
+            (version,) = db.execute(
+                "INSERT OR REPLACE INTO fitted (collection, retriever, changes, parameters, "
+                "settings) SELECT name, ?, changes, ?, ? FROM collections WHERE name = ? "
+                "RETURNING changes",
+                [retriever, fitted.parameters, to_json(fitted.settings), self.collection],
+            ).fetchall()[0]
+            db.executemany(
+                'UPDATE entries SET "group" = ? WHERE collection = ? AND id = ?',
+                ((group, self.collection, name) for name, group in groups.items()),
+            )
+        return replace(fitted, version=version)
+
+    def set_unsolved(self, groups: Mapping[str, str]) -> None:
+        with self._connection.writing() as db:
+            self._create(db)
+            rows = ((self.collection, *pair) for pair in groups.items())
+            db.executemany("INSERT OR REPLACE INTO unsolved VALUES (?, ?, ?)", rows)
+
+    def groups(self) -> list[tuple[str, int, int, int]]:
+        return list(map(tuple, self._read(_GROUPS, self.collection, self.collection)))
 
     def call(self, key: str) -> Call | None:
         query = "SELECT * FROM calls WHERE collection = ? AND key = ?"
@@ -236,6 +297,10 @@ class SqliteStore:
                            WHERE value IN (SELECT value FROM json_each(?))))""",
             [self.collection, *given, given[1]],
         )
+        db.execute(
+            f"DELETE FROM unsolved WHERE collection = ? AND problem IN (SELECT problem {chosen})",
+            [self.collection, *given],
+        )
         db.execute(f"DELETE FROM keywords WHERE rowid IN (SELECT position {chosen})", given)
         sources = {source for (source,) in db.execute(f"SELECT source {chosen}", given)}
         deleted = db.execute(f"DELETE {chosen}", given).rowcount
@@ -250,19 +315,25 @@ class SqliteStore:
     def _best(self, score: Callable[[Vectors], Vectors], k: int, scope: Scope) -> list[Hit]:
         matrix = self._matrix
         with self._connection.reading() as db:
-            matrix.refresh(db)
-            if not len(matrix.positions):
+            if not len(candidates := self._allowed(db, scope)):
                 return []
             scores = score(matrix.vectors)
-            allowed = matrix.kinds == scope.kind if scope.kind else np.ones(len(scores), bool)
-            if scope.where:
-                clause, values = condition(self.collection, scope)
-                rows = db.execute(f"SELECT position FROM entries WHERE {clause}", values)
-                allowed &= np.isin(matrix.positions, [position for (position,) in rows])
-            candidates = np.flatnonzero(allowed)
             order = candidates[np.argsort(-scores[candidates], kind="stable")]
             ranked = ((int(matrix.positions[i]), matrix.problems[i], scores[i]) for i in order)
             return _first_of_each_problem(db, ranked, k)
+
+    def _allowed(self, db: sqlite3.Connection, scope: Scope) -> NDArray[np.intp]:
+        """The rows of the matrix, brought up to date, that are within a scope."""
+        matrix = self._matrix
+        matrix.refresh(db)
+        allowed = matrix.kinds == scope.kind if scope.kind else np.ones(len(matrix.ids), bool)
+        if scope.where:
+            clause, values = condition(self.collection, scope)
+            rows = db.execute(f"SELECT position FROM entries WHERE {clause}", values)
+            allowed &= np.isin(matrix.positions, [position for (position,) in rows])
+        if scope.hidden:
+            allowed &= np.array([name not in scope.hidden for name in matrix.problems], bool)
+        return np.flatnonzero(allowed)
 
     def _create(self, db: sqlite3.Connection) -> None:
         db.execute("INSERT OR IGNORE INTO collections (name) VALUES (?)", [self.collection])

@@ -21,6 +21,7 @@ from armrag.problems import Problems, load_problems
 from armrag.records import Fingerprint, Problem, Progress, alternatives
 from armrag.solver import Solver
 from armrag.store import Scope
+from armrag.training.hints import train_hints
 from armrag.training.loop import Loop, Schedule, TrainReport
 from armrag.training.towers import TrainableTower, open_tower
 
@@ -34,9 +35,9 @@ def train_rag(
     *,
     decode: Literal["sequence", "token"] = "sequence",
     freeze: Literal["retriever", "generator"] | None = None,
-    epochs: int = 1,
+    epochs: int | None = None,
     batch_size: int = 8,
-    learning_rate: float = 1e-5,
+    learning_rate: float | None = None,
     generator_rate: float = 1e-4,
     save_every: int = 200,
     seed: int = 0,
@@ -46,7 +47,15 @@ def train_rag(
 
     The passage encoder is frozen, so the memory stays as it is. Of several processes, only the
     first gets a report.
+
+    Over a collection of rationales alone, the generator must be frozen, and the result is the
+    memory's `likelihood` retriever.
     """
+    store = solver.memory.store
+    over_hints = store.has("rationale") and not store.has("passage")
+    usual_epochs, usual_rate = (10, 1e-3) if over_hints else (1, 1e-5)
+    epochs = usual_epochs if epochs is None else epochs
+    learning_rate = usual_rate if learning_rate is None else learning_rate
     schedule = Schedule(
         out=Path(out), epochs=epochs, batch_size=batch_size, save_every=save_every, seed=seed
     )
@@ -58,11 +67,14 @@ def train_rag(
         raise InputError(
             "Only a local: model can be trained. Try --model local:google/flan-t5-small."
         )
-    stored = solver.memory.store.fingerprint()
-    if not (stored and solver.memory.store.has("passage")):
-        raise InputError("The collection has no passages to train over. Run armrag add first.")
-    examples = load_problems(problems, None)
-    answerer = solver._answerer(solver._reader())
+    if not ((stored := store.fingerprint()) and (over_hints or store.has("passage"))):
+        raise InputError("The collection is empty. Run armrag add, learn or import first.")
+    answerer = solver._answerer(solver._reader(), on_trial=True)
+    examples = load_problems(problems, answerer.verifier)
+    if over_hints and freeze != "generator":
+        raise InputError("Over rationales only the retriever learns. Add --freeze generator.")
+    if over_hints:
+        return train_hints(answerer, examples, schedule, learning_rate, on_progress)
     source = str(model.habits.checkpoint or answerer.memory.query_encoder_name())
     query, passage = open_tower(source, "rationale"), open_tower(stored.name, "passage")
     _check_same(passage, stored)

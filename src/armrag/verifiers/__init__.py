@@ -35,7 +35,7 @@ def open_verifier(verifier: VerifierLike) -> Verifier:
     if verifier in _PLAIN:
         return _PLAIN[verifier]()
     if verifier.startswith("python:"):
-        return load_function(verifier)
+        return FunctionVerifier(load_function(verifier, "verifier"), verifier)
     if verifier.startswith("sql:"):
         from armrag.verifiers.sql.verifier import SqlVerifier
 

@@ -62,20 +62,21 @@ class FunctionVerifier(Verifier):
         return Verdict(None, extracted, f"{self.name} returned {result!r:.40}, not True or False")
 
 
-def load_function(name: str) -> FunctionVerifier:
-    """The verifier `python:module:function`. The module may be in the working directory."""
+def load_function(name: str, role: str) -> Callable[..., Any]:
+    """The function `python:module:function`. The module may be in the working directory."""
     module, _, function = name.removeprefix("python:").rpartition(":")
     if not module or not function:
-        raise InputError(f"Write the verifier {name!r} as python:module:function.")
+        raise InputError(f"Write the {role} {name!r} as python:module:function.")
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     try:
-        found = getattr(importlib.import_module(module.removesuffix(".py")), function)
-        return FunctionVerifier(found, name)
-    except InputError:
-        raise
+        found: Callable[..., Any] = getattr(
+            importlib.import_module(module.removesuffix(".py")), function
+        )
+        inspect.signature(found)
+        return found
     except Exception as error:
         raise InputError(
-            f"Cannot load the verifier {name} ({type(error).__name__}: {error}). The module must "
+            f"Cannot load the {role} {name} ({type(error).__name__}: {error}). The module must "
             "be in the working directory or on PYTHONPATH."
         ) from error

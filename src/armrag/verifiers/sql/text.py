@@ -60,7 +60,7 @@ def split_first(sql: str) -> tuple[str, str]:
 
 def is_ordered(query: str, dialect: str) -> bool:
     """Whether the query orders its final rows."""
-    tree = _parse(query, dialect)
+    tree = parse_query(query, dialect)
     if tree is None:
         return bool(re.search(r"\bORDER\s+BY\b[^)]*$", query, re.IGNORECASE))
     return bool(tree.args.get("order") or tree.unnest().args.get("order"))
@@ -68,7 +68,7 @@ def is_ordered(query: str, dialect: str) -> bool:
 
 def with_ties_broken(query: str, dialect: str, columns: int, direction: str) -> str:
     """An ordered query, further ordered by all its columns. If it cannot be parsed, as it is."""
-    tree = _parse(query, dialect)
+    tree = parse_query(query, dialect)
     if tree is None or not tree.args.get("order"):
         return query
     keys = (f"{column} {direction}" for column in range(1, columns + 1))
@@ -77,11 +77,12 @@ def with_ties_broken(query: str, dialect: str, columns: int, direction: str) -> 
 
 def is_constant(query: str, dialect: str) -> bool:
     """Whether the query certainly reads no table."""
-    tree = _parse(query, dialect)
+    tree = parse_query(query, dialect)
     return tree is not None and tree.find(exp.Table) is None
 
 
-def _parse(query: str, dialect: str) -> exp.Query | None:
+def parse_query(query: str, dialect: str) -> exp.Query | None:
+    """The first statement, if it is a query that sqlglot can read."""
     try:
         trees = sqlglot.parse(query, dialect=dialect)
     except (sqlglot.errors.SqlglotError, RecursionError):

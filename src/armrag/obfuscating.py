@@ -1,0 +1,37 @@
+"""ARM-RAG's own obfuscation, in which the model finds a question's nouns and names."""
+
+import re
+import time
+
+from armrag.models import ModelLike, open_model
+from armrag.models.base import Model
+from armrag.records import Call, Message, Request, digest, problem_key
+from armrag.retrieval.obfuscation import obfuscated
+from armrag.store import Store
+
+_TASK = "List the nouns and names in the text, with commas between them. Write nothing else."
+_SHOWN = {
+    "Priya packs 6 jars in each crate. How many crates hold 54 jars?": "Priya, jars, crate, crates",
+    "Which rivers flow through both Peru and Brazil?": "rivers, Peru, Brazil",
+}
+
+
+def obfuscate(question: str, model: ModelLike | None = None) -> str:
+    """The question with its nouns and names replaced. Rules find them, or else the model does."""
+    return obfuscated(question) if model is None else by_model(question, open_model(model), None)
+
+
+def by_model(question: str, model: Model, store: Store | None) -> str:
+    """The same. A store keeps the model's reply, so that a question costs one call."""
+    turns = [("system", _TASK)]
+    for text, nouns in _SHOWN.items():
+        turns += [("user", f"Text: {text}"), ("assistant", nouns)]
+    messages = [Message(role=r, content=c) for r, c in [*turns, ("user", f"Text: {question}")]]
+    key = digest("nouns", model.name, model.habits.version, messages)
+    if (call := store.call(key) if store else None) is None:
+        began = time.monotonic()
+        reply = model.generate(Request(messages))
+        call = Call(key, problem_key(question), key, (), reply, time.monotonic() - began)
+        if store:
+            store.save_call(call)
+    return obfuscated(question, re.findall(r"[^\W\d_]{2,}", call.reply.text))

@@ -1,0 +1,94 @@
+"""The ARM-RAG protocol's calls. Every reply is kept, right or wrong, so that a rerun goes on."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from armrag.answering import Answerer, derive_seed
+from armrag.parallel import in_order
+from armrag.records import Call, Entry, Hit, Problem, Progress, Reply, digest, problem_key
+from armrag.store import Store
+from armrag.verifiers import Verifier
+from armrag.verifiers.spans import visible
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One reply to a problem, with the hints that fitted its prompt."""
+
+    problem: Problem
+    hints: Sequence[Hit]
+    reply: Reply
+    is_right: bool
+
+    @property
+    def tokens(self) -> int:
+        """Read and written."""
+        return self.reply.prompt_tokens + self.reply.output_tokens
+
+    @property
+    def entry(self) -> Entry:
+        """As a hint."""
+        problem, text = self.problem, visible(self.reply.text)
+        return Entry(
+            question=problem.question, rationale=text, answer=problem.answer, origin="attempt"
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calls:
+    """Attempt 0 at a prompt is greedy, and the others are sampled."""
+
+    answerer: Answerer
+    verifier: Verifier
+    store: Store
+    temperature: float
+    seed: int
+    on_progress: Callable[[Progress], None]
+
+    def attempts(
+        self,
+        stage: str,
+        problems: Sequence[Problem],
+        hints: Callable[[Problem], Sequence[Hit]],
+        end: int,
+        start: int = 0,
+    ) -> list[list[Attempt]]:
+        """For each problem, the attempts with those numbers."""
+        hints_at = cache(lambda at: hints(problems[at]))
+        work = [(at, number) for at in range(len(problems)) for number in range(start, end)]
+        found: list[list[Attempt]] = [[] for _ in problems]
+        right = tokens = 0
+        made = in_order(
+            lambda item: self._attempt(problems[item[0]], hints_at(item[0]), item[1]),
+            work,
+            self.answerer.model.concurrency,
+        )
+        for done, ((at, _), attempt) in enumerate(zip(work, made, strict=True), 1):
+            found[at].append(attempt)
+            right, tokens = right + attempt.is_right, tokens + attempt.tokens
+            self.on_progress(Progress(stage, done, len(work), right, tokens))
+        return found
+
+    def winner(self, attempts: Sequence[Attempt]) -> Attempt:
+        """The first with the commonest answer."""
+        replies = [attempt.reply for attempt in attempts]
+        best, _ = self.answerer.vote(replies, self.answerer.prompt(attempts[0].problem, ()))
+        return attempts[replies.index(best)]
+
+    def _attempt(self, problem: Problem, hints: Sequence[Hit], number: int) -> Attempt:
+        model, prompt = self.answerer.model, self.answerer.prompt(problem, hints)
+        seed = derive_seed(self.seed, problem.question, number)
+        draw, seen = (self.temperature, seed) if number else (0.0, 0), digest(prompt.messages)
+        key = digest("arm-rag", model.name, model.habits.version, model.max_tokens, seen, draw)
+        if (call := self.store.call(key)) is None:
+            began = time.monotonic()
+            reply, _ = self.answerer.write(prompt, *draw)
+            call = Call(
+                key, problem_key(problem.question), seen, (), reply, time.monotonic() - began
+            )
+            self.store.save_call(call)
+        reply = call.reply
+        is_right = not reply.cut_off and bool(self.verifier.check(reply.text, problem).correct)
+        return Attempt(problem, prompt.hints, reply, is_right)

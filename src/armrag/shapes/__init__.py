@@ -1,0 +1,56 @@
+"""Read the shape of a solution: as SQL, Python or arithmetic, or failing those, as words."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+
+from armrag.errors import InputError
+from armrag.records import Problem, alternatives
+from armrag.shapes.arithmetic import arithmetic_shape
+from armrag.shapes.base import Parts, Shape, likeness
+from armrag.shapes.python import python_shape
+from armrag.shapes.sql import sql_shape
+
+__all__ = ["FORMLESS", "Parts", "Shape", "ShapeReader", "likeness", "own_shape", "shape_of"]
+
+ShapeReader = Callable[[Problem], str | Iterable[str] | Mapping[str, float]]
+"""A user's own: from a solved problem to a name, to parts, or to parts with weights."""
+
+FORMLESS = "no working"
+_MOST_CHARACTERS = 20_000
+_MOST_LABEL_WORDS = 5
+
+
+def shape_of(solved: Problem) -> Shape:
+    """The shape of a problem's rationale, or with none, of its answer."""
+    answer = next(iter(alternatives(solved.answer)), "")
+    text = (solved.rationale or answer)[:_MOST_CHARACTERS]
+    return (
+        sql_shape(text)
+        or python_shape(text)
+        or arithmetic_shape(text, solved.question)
+        or _wording(text, answer)
+    )
+
+
+def own_shape(reader: ShapeReader, solved: Problem) -> Shape:
+    """The shape that a user's function gives. Its heaviest part names the group."""
+    try:
+        given = reader(solved)
+        counted = Counter([given] if isinstance(given, str) else given)
+        parts = {str(name): float(weight) for name, weight in counted.items() if weight > 0}
+    except Exception as error:
+        raise InputError(
+            f"The shape function failed on {solved.place} ({error!r}). It takes a Problem, and "
+            "returns a name, a list of parts, or a mapping of parts to weights."
+        ) from error
+    return Shape(parts or {"none": 1}, max(parts, key=parts.__getitem__, default="none"))
+
+
+def _wording(text: str, answer: str) -> Shape:
+    """A short answer in words is a label, and counts for as much as all the wording."""
+    words = set(re.findall(r"[^\W\d_]+", text.casefold()))
+    parts = {f"word {word}": 1 / len(words) for word in sorted(words)} or {"no words": 1.0}
+    if len(answer.split()) <= _MOST_LABEL_WORDS and re.search(r"[^\W\d_]{2}", answer):
+        return Shape(parts | {f"answer {answer.casefold()}": 1.0}, answer)
+    return Shape(parts, "reasoning in words" if len(words) > _MOST_LABEL_WORDS else FORMLESS)

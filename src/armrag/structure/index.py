@@ -1,0 +1,197 @@
+"""A collection's fitted forecast, and its rationales' shapes."""
+
+import logging
+import random
+import threading
+import time
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from armrag.encoders import normalised
+from armrag.errors import InputError
+from armrag.records import Entry, Fitted, Vectors
+from armrag.shapes import Parts, Shape, ShapeReader, likeness, own_shape, shape_of
+from armrag.store import Store
+from armrag.structure.forecast import Forecast, fit_forecast
+
+_log = logging.getLogger(__name__)
+
+FEWEST_PROBLEMS, MOST_PROBLEMS = 30, 20_000
+_NAME = "structure"
+_MEANING_WEIGHTS = (0.05, 0.1, 0.2, 0.5, 1.0)
+_TRIAL_QUESTIONS, _TRIAL_HITS = 1000, 3
+_TOLERANCE = 0.003
+"""Meaning gets as much weight as it can have while costing no more likeness than this."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class StructureReport:
+    """The likeness of a problem's shape to its best three hits', with that problem left out."""
+
+    problems: int
+    groups: int
+    structure_likeness: float
+    dense_likeness: float
+    meaning_weight: float
+    seconds: float
+
+
+@dataclass
+class _Fit:
+    stored: Fitted
+    forecast: Forecast
+    rows: dict[str, int] = field(default_factory=dict)
+    points: Vectors = field(default_factory=lambda: np.empty((0, 0), np.float32))
+
+
+class StructureIndex:
+    """It fits itself at first use, and again whenever the collection has doubled.
+
+    With `hidden` problems, it learns without them and stores nothing.
+    """
+
+    def __init__(self, store: Store, hidden: frozenset[str] = frozenset()) -> None:
+        self._store, self._hidden = store, hidden
+        self._fit: _Fit | None = None
+        self._lock = threading.RLock()
+        self._tried_at = -1
+        self._has_warned = False
+
+    def train(self, reader: ShapeReader | None = None) -> StructureReport:
+        """Fit anew, with the built-in shapes or the user's own."""
+        began, entries = time.monotonic(), self._rationales()
+        read = partial(own_shape, reader) if reader else shape_of
+        shapes = {entry.id: read(entry.solved) for entry in entries}
+        newest = [*{entry.problem: entry for entry in entries}.values()][-MOST_PROBLEMS:]
+        vectors = self._store.vectors([entry.id for entry in newest])
+        taught = [entry for entry in newest if entry.id in vectors]
+        if len(taught) < FEWEST_PROBLEMS:
+            raise InputError(
+                f"structure needs {FEWEST_PROBLEMS} solved problems to learn from, and the "
+                f"collection has {len(taught)}. Run learn or import first."
+            )
+        matrix = normalised(np.stack([vectors[entry.id] for entry in taught]))
+        coded = {name: _coded(shape) for name, shape in shapes.items()}
+        parts = [coded[entry.id] for entry in taught]
+        forecast, unseen = fit_forecast([entry.question for entry in taught], matrix, parts)
+        weight, with_shapes, without = _trial(unseen, forecast.space.points(parts), matrix, parts)
+        distinct = {tuple(own.items()): own for own in coded.values()}
+        places = {key: at for at, key in enumerate(distinct)}
+        settings = {
+            "meaning_weight": weight,
+            "own_shapes": reader is not None,
+            "shapes": list(distinct.values()),
+            "entries": {name: places[tuple(own.items())] for name, own in coded.items()},
+        }
+        stored = Fitted(settings, forecast.to_bytes())
+        with self._lock:
+            if not self._hidden:
+                groups = {name: shape.group for name, shape in shapes.items()}
+                stored = self._store.save_fitted(_NAME, stored, groups)
+            self._fit = _opened(stored)
+        return StructureReport(
+            problems=len(taught),
+            groups=len({shape.group for shape in shapes.values()}),
+            structure_likeness=with_shapes,
+            dense_likeness=without,
+            meaning_weight=weight,
+            seconds=round(time.monotonic() - began, 1),
+        )
+
+    def has_own_shapes(self) -> bool:
+        """Whether the stored fit came from a user's function."""
+        stored = self._store.fitted(_NAME, self._fit.stored if self._fit else None)
+        return bool(stored and stored.settings["own_shapes"])
+
+    def scores(
+        self, question: str, vector: Vectors, ids: Sequence[str], cosines: Vectors
+    ) -> Vectors:
+        """For each rationale, a weighted mean of its expected likeness in shape and its cosine."""
+        with self._lock:
+            if not (ids and (fit := self._current(len(ids)))):
+                return cosines
+            if new := [name for name in ids if name not in fit.rows]:
+                self._place(fit, new)
+            points = fit.points[[fit.rows[name] for name in ids]]
+        (wanted,) = fit.forecast.points([question], vector[None])
+        weight: float = fit.stored.settings["meaning_weight"]
+        return np.asarray((points @ wanted + weight * cosines) / (1 + weight), np.float32)
+
+    def _rationales(self) -> list[Entry]:
+        return [
+            entry
+            for entry in self._store.entries()
+            if (entry.kind, entry.status) == ("rationale", "active")
+            and entry.problem not in self._hidden
+        ]
+
+    def _current(self, count: int) -> _Fit | None:
+        known = self._fit.stored if self._fit else None
+        if not self._hidden and (stored := self._store.fitted(_NAME, known)) is not known:
+            self._fit = _opened(stored) if stored else None
+        if count != self._tried_at and (self._fit is None or self._is_outgrown(self._fit, count)):
+            self._tried_at = count
+            self._train_if_possible()
+        return self._fit
+
+    def _is_outgrown(self, fit: _Fit, count: int) -> bool:
+        settings = fit.stored.settings
+        return count >= 2 * len(settings["entries"]) and not settings["own_shapes"]
+
+    def _train_if_possible(self) -> None:
+        try:
+            report = self.train()
+        except InputError as error:
+            if not self._has_warned:
+                _log.warning("Ranking by meaning alone. %s", error)
+            self._has_warned = True
+        else:
+            _log.info("Fitted structure on %d problems in %g s.", report.problems, report.seconds)
+
+    def _place(self, fit: _Fit, ids: list[str]) -> None:
+        """A memory names no code, so a new entry's own kind of shape can only be predicted."""
+        vectors = self._store.vectors(ids)
+        entries = [entry for entry in self._store.get(ids) if entry.id in vectors]
+        if entries and fit.stored.settings["own_shapes"]:
+            matrix = np.stack([vectors[entry.id] for entry in entries])
+            points = fit.forecast.points([entry.question for entry in entries], matrix)
+        else:
+            points = fit.forecast.space.points([_coded(shape_of(e.solved)) for e in entries])
+        fit.rows |= dict.fromkeys(ids, 0)  # for any that has just been forgotten
+        fit.rows |= {entry.id: at for at, entry in enumerate(entries, len(fit.points))}
+        fit.points = np.vstack([fit.points, points])
+
+
+def _coded(shape: Shape) -> Parts:
+    """Hashed, so that a fit spells out nothing of an entry that is later forgotten."""
+    names = (f"{zlib.crc32(name.encode(errors='replace')):x}" for name in shape.parts)
+    return dict(sorted(zip(names, shape.parts.values(), strict=True)))
+
+
+def _opened(stored: Fitted) -> _Fit:
+    forecast = Forecast.from_bytes(stored.parameters)
+    points = forecast.space.points(stored.settings["shapes"])
+    return _Fit(stored, forecast, dict(stored.settings["entries"]), points)
+
+
+def _trial(
+    unseen: Vectors, points: Vectors, vectors: Vectors, parts: Sequence[Parts]
+) -> tuple[float, float, float]:
+    """The weight of meaning, the likeness of the hits with it, and that of dense hits."""
+    asked = random.Random(0).sample(range(len(parts)), min(len(parts), _TRIAL_QUESTIONS))
+    truth = likeness([parts[at] for at in asked], parts)
+    expected, cosines = unseen[asked] @ points.T, vectors[asked] @ vectors.T
+    cosines[range(len(asked)), asked] = -np.inf
+
+    def found(scores: Vectors) -> float:
+        best = np.argpartition(-scores, _TRIAL_HITS, axis=1)[:, :_TRIAL_HITS]
+        return round(float(np.take_along_axis(truth, best, 1).mean()), 4)
+
+    by_weight = {weight: found(expected + weight * cosines) for weight in _MEANING_WEIGHTS}
+    least = max(by_weight.values()) - _TOLERANCE
+    weight = max(weight for weight, score in by_weight.items() if score >= least)
+    return weight, by_weight[weight], found(cosines)

@@ -1,0 +1,78 @@
+"""`reproduce arm-rag`, with a scripted server."""
+
+import re
+from pathlib import Path
+
+import pytest
+from scripted import add_up, hints_in, sums
+
+from armrag.reproduction.arm_rag_sets import split_problems
+from armrag.verifiers import open_verifier
+
+SIZES = ("--learn", 6, "--test", 4, "--samples", 6, "--attempts", 3, "-k", 3)
+
+
+def fickle(body):
+    """Alone it is right on even seeds; with hints, if they are right."""
+    messages, seed = body["messages"], body.get("seed", 0)
+    if "nouns" in messages[0]["content"]:
+        return "plus"
+    is_right = "Oops" not in hints_in(messages)[0] if hints_in(messages) else seed % 2 == 0
+    return f"Try {seed}. {add_up(messages)}" if is_right else "Oops. The answer is 0."
+
+
+@pytest.fixture
+def run(cli, jsonl, server):
+    server.script = fickle
+    file = jsonl("sums.jsonl", sums(10, 1))
+    return lambda *more: cli("reproduce", "arm-rag", "--data", file, *SIZES, *more)
+
+
+def test_all_seven_run_with_their_controls_and_resume(run, server):
+    assert re.search(r"about \d+ calls and [\d,]+ tokens", run("--dry-run").out)
+    assert not server.bodies
+    found = run("--json").last
+    rows = {row["what"]: row for row in found["rows"]}
+    assert "".join(row["experiment"] or "-" for row in found["rows"]) == "12345-667667---"
+    alone, right, wrong = found["rows"][:3]
+    assert (wrong["accuracy"], right["accuracy"], right["paper"]) == (0, 1, 0.8)
+    assert 0 < alone["accuracy"] < 1
+    assert rows["learning problems, index of question"]["own_hits"] > 1 / 3  # so hints repeat
+    assert rows["test problems, index of question"]["own_hits"] == 0
+    assert set(rows["test problems, structure"]["against"]) == {"none", "random"}
+    (voted,) = (row for what, row in rows.items() if "self-consistency" in what)
+    assert voted["tokens"] >= rows["test problems, index of question"]["tokens"]
+    assert not any("blorp" in str(body) for body in server.bodies)
+    calls = len(server.bodies)
+    assert calls <= found["estimate"]["calls"] < 2 * calls
+    assert (run("--json").last, len(server.bodies)) == (found, calls)
+    assert "| 5 learning problems, any of 3" in Path("arm-rag-results/results.md").read_text()
+
+
+def test_a_problem_that_is_never_solved_is_reported_and_replaced(run, server):
+    server.script = lambda body: "0" if " 7 plus" in str(body) else fickle(body)
+    rows = run("--experiments", "1,2", "--json").last["rows"]
+    assert [(row["experiment"], row["paper"]) for row in rows] == [
+        ("1", 0.34),
+        ("1", None),
+        ("2", None),
+    ]
+    assert (rows[0]["accuracy"], "sometimes solves" in rows[1]["what"]) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (("--learn", 9), "Lower --learn"),
+        (("--experiments", 8), "from 1 to 7"),
+        (("--compare", "best"), "any of"),
+        (("--out", "sums.jsonl"), "is a file"),
+    ],
+)
+def test_bad_choices_are_refused_before_any_call(run, server, words, said):
+    assert (said in run(*words).err, server.bodies) == (True, [])
+
+
+def test_the_papers_split(data):
+    single, learning, test = split_problems(data, 500, 200, open_verifier("numeric"))
+    assert (single.answer, learning[-1].line, test[0].line, len(test)) == ("70000", 500, 5001, 200)
