@@ -62,7 +62,8 @@ def joint(args: argparse.Namespace, memory: Memory) -> dict[str, Marks]:
     found = {"untrained": recall(memory, held) | exact_match(model, memory, asked, args.k)}
     for arm in args.arms:
         out, freeze = args.out / arm, "retriever" if arm == "frozen" else None
-        train_rag(Solver(model, memory, k=args.k), taught, out, freeze=freeze)
+        solver = Solver(model, memory, k=args.k)
+        train_rag(solver, taught, out, freeze=freeze, learning_rate=args.learning_rate)
         marks = recall(memory.with_query_encoder(out), held)
         found[arm] = marks | exact_match(f"local:{out}", memory, asked, args.k)
     return found
@@ -77,7 +78,7 @@ def dpr(args: argparse.Namespace, memory: Memory) -> dict[str, Marks]:
         for p in e.positives
     ]
     (file := args.out / "training.json").write_text(json.dumps(rows))
-    train_dpr(file, args.out / "dpr", encoder=args.encoder)
+    train_dpr(file, args.out / "dpr", encoder=args.encoder, learning_rate=args.learning_rate)
     held = questions(args.part, None)
     with Memory(args.out / "dpr.db", encoder=str(args.out / "dpr")) as trained:
         add_corpus(trained, SQUAD)
@@ -106,6 +107,7 @@ def main() -> None:
     add("--arms", nargs="*", choices=["frozen", "joint"], default=["frozen", "joint"])
     add("--train", type=int, default=1000, help="questions to train on")
     add("--questions", type=int, default=600, help="held-out questions to answer")
+    add("--learning-rate", type=float, default=3e-5, help="for the encoders")
     add("--part", choices=["test", "development"], default="test")
     add("-k", type=int, default=5)
     add("--memory", default="squad.db", help="keeps the encoded passages")
