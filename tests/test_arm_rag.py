@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from scripted import add_up, hints_in, sums
+from scripted import add_up, error, hints_in, sums
 
 from armrag.reproduction.arm_rag_sets import split_problems
 from armrag.verifiers import open_verifier
@@ -35,7 +35,7 @@ def test_all_seven_run_with_their_controls_and_resume(run, server):
     rows = {row["what"]: row for row in found["rows"]}
     assert "".join(row["experiment"] or "-" for row in found["rows"]) == "12345-667667---"
     alone, right, wrong = found["rows"][:3]
-    assert (wrong["accuracy"], right["accuracy"], right["paper"]) == (0, 1, 0.8)
+    assert (wrong["accuracy"], right["accuracy"], right["paper"]) == (0, 1, None)
     assert 0 < alone["accuracy"] < 1
     assert rows["learning problems, index of question"]["own_hits"] > 1 / 3  # so hints repeat
     assert rows["test problems, index of question"]["own_hits"] == 0
@@ -52,12 +52,17 @@ def test_all_seven_run_with_their_controls_and_resume(run, server):
 def test_a_problem_that_is_never_solved_is_reported_and_replaced(run, server):
     server.script = lambda body: "0" if " 7 plus" in str(body) else fickle(body)
     rows = run("--experiments", "1,2", "--json").last["rows"]
-    assert [(row["experiment"], row["paper"]) for row in rows] == [
-        ("1", 0.34),
-        ("1", None),
-        ("2", None),
-    ]
+    assert [row["experiment"] for row in rows] == ["1", "1", "2"]
     assert (rows[0]["accuracy"], "sometimes solves" in rows[1]["what"]) == (0, True)
+
+
+def test_equal_hints_are_dropped_one_by_one_for_a_server_that_refuses(run, server):
+    def short(body):
+        is_long = len(hints_in(body["messages"])) > 1
+        return error(400, "maximum context length") if is_long else add_up(body["messages"])
+
+    server.script = short
+    assert [row["own_hits"] for row in run("--experiments", 2, "--json").last["rows"]] == [None, 1]
 
 
 @pytest.mark.parametrize(

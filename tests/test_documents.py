@@ -128,7 +128,8 @@ def test_a_table_as_people_save_it(content):
     ("content", "texts"),
     [
         ("Soap,2.50,2.50\nTea,4,3\n", ["Soap | 2.50 | 2.50", "Tea | 4 | 3"]),
-        ("Soap,fresh\n", ["Soap | fresh"]),
+        ("Soap,2\n", ["Soap | 2"]),
+        ("Laptop,1999\nMouse,25\n", ["Laptop | 1999", "Mouse | 25"]),
         ("town,2020,2021\nOslo,4,5\n", ["town: Oslo; 2020: 4; 2021: 5"]),
         ("size,10,20\n1,4,5\n", ["size: 1; 10: 4; 20: 5"]),
     ],

@@ -139,4 +139,6 @@ def test_letters_that_t5_cannot_spell_come_from_the_passage(memory):
         pieces = []
         answer = solver.ask("who is the mayor of Kestrel Bay", decode=decode, on_text=pieces.append)
         assert (answer.answer, "".join(pieces)) == ("Bjørn Dahl", "Bjørn Dahl [1]")
+    chats = [[{"role": "user", "content": "From Łomza to Øresund"}]]
+    assert solver.model.text(solver.model.target("Øresund"), chats) == "Øresund"
     assert answer.prompt[0]["content"].startswith("question: who is the mayor of Kestrel Bay? con")

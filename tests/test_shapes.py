@@ -50,6 +50,7 @@ def test_one_method_has_one_name_however_it_is_written(text):
         ("3 * 4 + 5 = 12 + 5 = 17. Again, 3 * 4 + 5 = 17.", "+*"),
         ("16 * 2 = 32 and 8 * 4 = 32", "**"),
         (r"\frac{30 - 6}{4} = 6", "-/"),
+        ("2**10 + 1 = 1025", "+"),
         ("2(3 + 4) = 14", "+*"),
         ("1 / 0 = 2, then 3 + 4 = 7", "+"),
     ],
@@ -87,6 +88,7 @@ def test_a_program_keeps_its_shape_under_other_names():
 def test_labels_and_prose_fall_back_to_words():
     assert shape("", answer="lost_card").group == "lost_card"
     assert shape("Select the one that fits, as all birds have wings.").group == "reasoning in words"
+    assert shape("Select the card from wallet, 24/7.", answer="lost card").group == "lost card"
     assert shape("", answer="12").group == "no working"
 
 

@@ -11,6 +11,7 @@ import pytest
 from scripted import ScriptedModel, hints_in, solved
 
 from armrag import InputError, Memory, Solver, evaluate, obfuscate, tune
+from armrag.encoders import DEFAULT_ENCODER, open_encoder
 from armrag.store.migrations import APPLICATION_ID, MIGRATIONS
 from armrag.structure.ridge import fit_ridge
 
@@ -83,7 +84,8 @@ def test_it_fits_itself_and_finds_new_entries_before_a_refit(full):
 def test_with_too_few_entries_it_falls_back_and_says_so(memory, cli):
     memory.remember(solved(**row) for row in taught(10))
     ran, dense = (cli("search", ASKED, "--json", "--retriever", r) for r in ("structure", "dense"))
-    assert (ran.last, "meaning alone" in ran.err) == (dense.last, True)
+    assert [hit["id"] for hit in ran.last["hits"]] == [hit["id"] for hit in dense.last["hits"]]
+    assert "meaning alone" in ran.err
     assert cli("train", "structure").status == 2
 
 
@@ -184,6 +186,9 @@ def test_obfuscation_is_consistent_and_keeps_the_numbers_and_the_method():
         "Ysolde buys 4 blorps for $2.50. Each blorp is 10% off. How many blorps has Ysolde, and"
     )
     assert obfuscate(text) == f"{wanted} Tancred?"
+    assert obfuscate("Tim has 3 times as many toys as Andy and gives 2 to Bob") == (
+        "Ysolde has 3 times as many blorps as Tancred and gives 2 to Oriel"
+    )
     assert obfuscate(text, lambda _: "Nouns: bag, Ray, 4") == f"{wanted} Ann?"
 
 
@@ -198,7 +203,9 @@ def test_only_the_retriever_sees_the_obfuscated_query(full, cli, server):
     for _ in range(2):
         answer = Solver(model, full, retriever="obfuscated-model").ask(ASKED)
     assert [hit.entry.id for hit in answer.sources] == [hit["id"] for hit in line["hits"]]
-    assert (answer.prompt[-1]["content"], len(model.requests)) == (ASKED, 3)
+    assert (answer.prompt[-1]["content"], len(model.requests)) == (ASKED, 4)
+    with closing(sqlite3.connect("armrag.db")) as db:
+        assert not db.execute("SELECT * FROM calls").fetchall()
 
 
 def copies_the_method(row, messages):
@@ -228,6 +235,12 @@ def test_tune_turns_off_hints_that_do_not_help(memory, cli, jsonl, server):
     assert "now off" in cli("tune").out
     assert (cli(*ask).last["sources"], len(cli(*ask, "-k", 2).last["sources"])) == ([], 2)
     assert evaluate(Solver(knows(rows), memory), rows[:1], "dense").outcomes["dense"][0].hints
+    Path("note.txt").write_text(rows[0]["question"])
+    cli("add", "note.txt")
+    server.script = lambda _: "1"
+    answer = cli(*ask).last
+    assert [source["kind"] for source in answer["sources"]] == ["passage"]
+    assert any("Hints are off" in note for note in answer["notes"])
     Path("past.jsonl").unlink()
     assert "are gone" in cli("tune").err
 
@@ -239,3 +252,40 @@ def test_sequence_sums_final_answers_over_rationales(full):
     assert float(answer.answer) == 7
     assert [hit.posterior for hit in answer.sources] == pytest.approx([0, 0.5, 0.5], abs=0.01)
     assert "final answers" in answer.notes[0]
+
+
+def test_tune_keeps_to_what_was_learnt_and_saves_nothing_unmeasured(memory, cli, jsonl):
+    rows = taught(60)
+    cli("import", jsonl("past.jsonl", rows), "--verifier", "numeric", "--limit", 40)
+    model = ScriptedModel(lambda _: "No idea.")
+    with pytest.raises(InputError, match="nothing is saved"):
+        tune(Solver(model, memory))
+    asked = {request.messages[-1]["content"] for request in model.requests}
+    assert asked < {row["question"] for row in rows[:40]}
+    assert memory.stats()["hints"]
+    jsonl("past.jsonl", [row | {"answer": "0"} for row in rows])
+    with pytest.raises(InputError, match="--answer-field"):
+        tune(Solver(model, memory))
+
+
+def test_references_that_the_model_never_tried_count_as_not_tried(memory):
+    Solver(lambda _: "", memory).learn(taught(6), "numeric", attempts=0, keep_reference=True)
+    assert {group["tried"] for group in memory.stats()["groups"]} == {0}
+
+
+def test_an_entry_of_an_unseen_shape_is_found_before_a_refit(full):
+    full.train_structure()
+    full.remember([solved("My card has not come", "It takes 3-5 days.", "card_arrival")])
+    assert groups(full, "structure", "My card has not come")[0] == "card_arrival"
+
+
+def test_long_vectors_and_a_new_encoder_leave_structure_as_it_was(full):
+    class Long:
+        def encode(self, texts):
+            return 9 * inner.encode(texts)
+
+    inner = open_encoder(DEFAULT_ENCODER)
+    before = [hit.score for hit in full.search(ASKED, retriever="structure")]
+    full.reencode(Long())
+    after = [hit.score for hit in full.search(ASKED, retriever="structure")]
+    assert after == pytest.approx(before, abs=0.01)

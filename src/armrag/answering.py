@@ -32,11 +32,14 @@ class Answerer:
     where: Mapping[str, object]
     rerank: bool | str = False
     prior_temperature: float | None = None
+    with_rationales: bool = True
+    saves_calls: bool = False
+    """Whether a call that only serves retrieval may be kept in the memory, for a rerun."""
 
     def kinds(self) -> list[Kind]:
         """The kinds of entry that the collection holds, in a prompt's order."""
         both: tuple[Kind, ...] = ("passage", "rationale")
-        return [kind for kind in both if self.memory.store.has(kind)]
+        return [kind for kind in both[: 1 + self.with_rationales] if self.memory.store.has(kind)]
 
     def hints(self, question: str, *, others_only: bool = False) -> list[Hit]:
         """Relevant passages, then rationales; with `others_only`, none for this very problem."""
@@ -118,7 +121,7 @@ class Answerer:
         store = self.memory.store
         if (self.retriever or store.settings().get("retriever")) != "obfuscated-model":
             return None
-        return by_model(question, self.model, store)
+        return by_model(question, self.model, store if self.saves_calls else None)
 
     @property
     def _reader(self) -> Verifier:

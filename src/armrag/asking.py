@@ -84,6 +84,8 @@ class Asking:
             numbers = _citations(question, written, notes)
             if prompt.is_prose and numbers and not set(numbers) & set(citations.cited(text)):
                 text += " " + "".join(f"[{number}]" for number in numbers)
+        if not self.answerer.with_rationales:
+            notes.append("Hints are off, since tune found that they do not help. -k shows them.")
         if prompt.dropped:
             notes.append(
                 f"Dropped {prompt.dropped} of {prompt.dropped + len(prompt.hints)} hints to fit "

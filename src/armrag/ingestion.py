@@ -227,7 +227,8 @@ class Ingestion:
     def _advance(self, done: int, *, partly: bool = False) -> None:
         """Progress is in bytes. Within a file, its text's length stands in for them."""
         self._done = max(self._done, min(done, self._end - 1)) if partly else done
-        self._on_progress(Progress("Adding", self._done, self._total, self._report.passages))
+        stored = self._report.passages
+        self._on_progress(Progress("Adding", self._done, self._total, stored, in_bytes=True))
 
     def _unread(self, message: str) -> None:
         self._report.unread.append(message)

@@ -121,6 +121,8 @@ class Learner:
                 left = [problem for problem in problems if self._wants_more(problem)]
                 self._stage(f"Round {number}", partial(self._attempt, round_number=number), left)
                 by_round.append(self._tally["solved"])
+            if plan.attempts:
+                self._group_unsolved(self._unsolved(problems))
             if plan.rationalize:
                 self._stage("Rationalizing", self._rationalize, self._unsolved(problems))
             if plan.keep_reference:
@@ -128,8 +130,6 @@ class Learner:
                 self._stage("References", self._keep_reference, left, calls_model=False)
         finally:
             self._stopping.set()
-        if plan.attempts:
-            self._group_unsolved(self._unsolved(problems))
         outcomes = self._outcomes()
         counted = ("stored", "calls", "cut_off", "unchecked", "refused")
         return LearnReport(

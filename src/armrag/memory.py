@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cache, cached_property
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -60,6 +60,7 @@ class Memory:
         self._loaded: tuple[Encoder, Fingerprint] | None = None
         self._lock = threading.Lock()
         self._hidden: frozenset[str] = frozenset()
+        self._index: StructureIndex | None = None
         self._last_query = threading.local()
         self._trained: Encoder | None = None
         if encoder is not None and (stored := self.store.fingerprint()):
@@ -182,7 +183,8 @@ class Memory:
         query = Query(text, vector, scope, disguised, lambda: self._structure)
         hits = retrieve(self.store, query, depth)
         if floor is not None and hits:
-            least = settings.get("floor", fingerprint.floor) if floor == "auto" else floor
+            tuned = {} if kind == "passage" else settings
+            least = tuned.get("floor", fingerprint.floor) if floor == "auto" else floor
             hits = relevant(self.store, query, name, hits, least)
         return reranked(text, hits, rerank)[:k] if rerank and hits else hits
 
@@ -251,30 +253,33 @@ class Memory:
                 vectors.update(zip((e.id for e in left), _vectors(opened, left), strict=True))
             if self.store.replace_vectors(vectors, fingerprint):
                 self._chosen, self._trained, self._loaded = None, None, (opened, fingerprint)
+                self.store.update_settings({"floor": None})  # it was on the old encoder's scale
                 return len(vectors)
 
     def check_encoder(self) -> None:
         """Load the encoder now, so that a fault in it shows before any model is paid."""
         self._encoder()
 
-    @cached_property
+    @property
     def _structure(self) -> "StructureIndex":
         from armrag.structure.index import StructureIndex  # sqlglot is slow to import
 
-        return StructureIndex(self.store, self._hidden)
+        with self._lock:
+            self._index = self._index or StructureIndex(self.store, self._hidden)
+            return self._index
 
     def _without(self, problems: Iterable[str]) -> "Memory":
         """This collection, searched and learnt from as if it had never held some problems."""
         view = copy(self)
         view._hidden = frozenset(problems)
-        vars(view).pop("_structure", None)
+        view._index = None
         return view
 
     def _grouped(self, entries: list[Entry]) -> list[Entry]:
         """Only a refit can run a user's own shape function."""
         from armrag.shapes import shape_of
 
-        if self._structure.has_own_shapes():
+        if all(e.kind == "passage" for e in entries) or self._structure.has_own_shapes():
             return entries
         return [
             replace(entry, group=shape_of(entry.solved).group)

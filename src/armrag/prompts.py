@@ -86,7 +86,8 @@ class Prompt:
     def keeping(self, hints: Sequence[Hit]) -> "Prompt":
         """With only some of its hints."""
         dropped = self.dropped + len(self.hints) - len(hints)
-        return replace(self, hints=tuple(h for h in self.hints if h in hints), dropped=dropped)
+        kept = set(map(id, hints))  # two hints may be equal
+        return replace(self, hints=tuple(h for h in self.hints if id(h) in kept), dropped=dropped)
 
     def _request(self) -> str:
         entries = [hit.entry for hit in self.passages]

@@ -271,3 +271,4 @@ class Progress:
     solved: int = 0
     tokens: int = 0
     loss: float | None = None
+    in_bytes: bool = False

@@ -140,7 +140,6 @@ class Solver:
         """Hints that `tune` has turned off return `on_trial`, or with a k or a retriever."""
         instructions = self._instructions
         is_wanted = on_trial or self._k is not None or self._retriever is not None
-        is_off = not (is_wanted or self._setting("hints", True))
         return Answerer(
             model=self.model,
             memory=self._searched(),
@@ -149,11 +148,13 @@ class Solver:
             if instructions is None
             else instructions,
             retriever=self._retriever,
-            k=0 if is_off else self._setting("k", DEFAULT_K) if self._k is None else self._k,
+            k=self._setting("k", DEFAULT_K) if self._k is None else self._k,
             floor="auto" if self._floor is None else self._floor,
             where=self._where,
             rerank=self._rerank,
             prior_temperature=self._prior_temperature,
+            with_rationales=is_wanted or self._setting("hints", True),
+            saves_calls=on_trial,
         )
 
     def _searched(self) -> Memory:

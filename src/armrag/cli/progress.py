@@ -16,9 +16,7 @@ _BAR = "{desc}: {n_fmt}/{total_fmt} |{bar}| {elapsed}, {remaining} left{postfix}
 
 
 @contextmanager
-def progress(
-    counted: str | None = None, *, in_bytes: bool = False
-) -> Iterator[Callable[[Progress], None]]:
+def progress(counted: str | None = None) -> Iterator[Callable[[Progress], None]]:
     """A callback that shows progress. `counted` is the word for what goes well."""
     bar: tqdm[Never] | None = None
     stage, began, shown, first = "", 0.0, 0.0, 0
@@ -40,7 +38,7 @@ def progress(
                     initial=state.done,
                     bar_format=_BAR,
                     smoothing=0.02,
-                    unit_scale=in_bytes,
+                    unit_scale=state.in_bytes,
                 )
         if bar is not None:
             bar.set_postfix_str(figures, refresh=False)
@@ -51,7 +49,8 @@ def progress(
                 (now - began) * (state.total - state.done) / max(1, state.done - first),
             )
             time_left = f"{tqdm.format_interval(left)} left" if left else ""
-            share = f"{state.done / state.total:.0%}" if in_bytes else f"{state.done}/{state.total}"
+            share = f"{state.done}/{state.total}"
+            share = f"{state.done / state.total:.0%}" if state.in_bytes else share
             parts = (f"{stage}: {share}", figures, time_left)
             note(", ".join(filter(None, parts)))
 

@@ -10,6 +10,7 @@ from functools import partial
 from armrag.cli import inputs
 from armrag.cli.output import note, say, say_hits, say_json, say_table
 from armrag.cli.progress import progress
+from armrag.errors import InputError
 from armrag.evaluation import experiment, report, tuning
 from armrag.evaluation.arms import arrange
 from armrag.evaluation.tables import accuracy_table, comparison_table
@@ -92,6 +93,9 @@ def evaluate(args: Namespace) -> None:
 
 def tune(args: Namespace) -> None:
     """`armrag tune`."""
+    reading = ("limit", "sample", "sheet", "encoding", "question_field", "answer_field")
+    if not args.file and any(getattr(args, name) for name in reading):
+        raise InputError("Options for reading a file need that FILE. Name it.")
     with closing(inputs.model(args)) as model, inputs.memory(args) as memory:
         solver = Solver(
             model, memory, instructions=inputs.instructions(args), verifier=args.verifier

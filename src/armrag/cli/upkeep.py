@@ -51,7 +51,7 @@ def search(args: Namespace) -> None:
 
 def add(args: Namespace) -> None:
     """`armrag add`."""
-    with inputs.memory(args) as memory, progress("passages", in_bytes=True) as show:
+    with inputs.memory(args) as memory, progress("passages") as show:
         added = memory.add(*args.paths, sync=args.sync, encoding=args.encoding, on_progress=show)
     others = {
         "outdated passages removed": added.removed,

@@ -13,7 +13,7 @@ from armrag.evaluation.arms import Arms
 from armrag.evaluation.statistics import mcnemar_p, paired_interval
 from armrag.parallel import in_order
 from armrag.problems import Problems, checkable, distinct, load_problems
-from armrag.records import Problem, Progress, problem_key
+from armrag.records import Entry, Problem, Progress, problem_key
 from armrag.solver import Solver
 from armrag.verifiers import Verifier
 
@@ -92,12 +92,19 @@ def tune(
     plain = run("none", "no hints", answerer)
     fingerprint = memory.store.fingerprint()
     assert fingerprint
-    best = best_of(*(Setting(name, 3, fingerprint.floor) for name in _RETRIEVERS))
+    # A fit to the user's own shapes has seen the held-out problems, and cannot be made anew here.
+    names = _RETRIEVERS[: -1 if solver.memory._structure.has_own_shapes() else None]
+    best = best_of(*(Setting(name, 3, fingerprint.floor) for name in names))
     best = best_of(*(replace(best, k=k) for k in _KS))
     nearest = [memory.search(problem.question, 1, retriever="dense") for problem in held]
     strict = round(median(hits[0].score if hits else best.floor for hits in nearest), 2)
     best = best_of(best, *(replace(best, floor=floor) for floor in (strict, -1.0)))
 
+    if not any(plain) and not any(tried[best]):
+        raise InputError(
+            "No reply was judged right in any setting, so nothing is saved. To see why, run eval "
+            "with --report."
+        )
     fixed, broken = sum(map(gt, tried[best], plain)), sum(map(gt, plain, tried[best]))
     p = mcnemar_p(fixed, broken)
     helps = fixed > broken and (p < _SIGNIFICANT or mean(map(sum, tried.values())) > sum(plain))
@@ -121,10 +128,14 @@ def _held_out(
     """Not the entries themselves, which are only the problems that were solved."""
     entries = [entry for entry in solver.memory.entries() if entry.kind == "rationale"]
     sources = sorted({entry.source for entry in entries if Path(entry.source).is_file()})
+    learnt = {entry.problem for entry in entries} | set(solver.memory.store.unsolved())
     if given is None and not sources:
         raise InputError("The files that this collection came from are gone. Name a problem file.")
     files: list[Problems] = [*sources] if given is None else [given]
     problems = distinct([problem for file in files for problem in load_problems(file, judge)])
+    if given is None:  # the rest of a file may be the user's test questions
+        problems = [problem for problem in problems if problem_key(problem.question) in learnt]
+        _check_answers(problems, entries)
     known, held = {entry.problem for entry in entries}, list[Problem]()
     spare = int(_MOST_HELD_SHARE * len(known))
     for problem in random.Random(seed).sample(problems, len(problems)):
@@ -138,3 +149,15 @@ def _held_out(
             "more first, or name a file of other problems."
         )
     return held
+
+
+def _check_answers(problems: list[Problem], entries: list[Entry]) -> None:
+    stored = {(entry.problem, entry.answer) for entry in entries}
+    known = {entry.problem for entry in entries}
+    pairs = [(problem_key(problem.question), problem.answer) for problem in problems]
+    same = [pair in stored for pair in pairs if pair[0] in known]
+    if same and mean(same) < 0.5:
+        raise InputError(
+            "The answers in the collection's files are not those that it learnt from. Name the "
+            "file, with the options that learn had, such as --answer-field."
+        )

@@ -125,14 +125,16 @@ def _under_likeliest_header(
 
 
 def _is_data(first: list[str], below: list[list[str]]) -> bool:
-    """Whether a row has numbers wherever the rows below it have. Years may head columns."""
+    """Whether a row has numbers wherever the rows below it have. Several years are a header."""
     columns = zip(first, zip_longest(*below, fillvalue=""), strict=False)
     tops = [
         top.strip()
         for top, cells in columns
         if top.strip() and 2 * sum(map(_is_number, cells)) > sum(map(bool, cells))
     ]
-    return not below or (all(map(_is_number, tops)) and not all(map(_YEAR.fullmatch, tops)))
+    are_years = len(tops) > 1 and all(map(_YEAR.fullmatch, tops))
+    has_numbers = bool(tops) if below else any(map(_is_number, first))
+    return has_numbers and all(map(_is_number, tops)) and not are_years
 
 
 def _is_number(cell: str) -> bool:

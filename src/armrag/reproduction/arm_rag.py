@@ -23,9 +23,11 @@ from armrag.reproduction.arm_rag_report import Row
 INDEXES = {"question": "question", "rationale": "question and rationale"}
 EXTRA_ARMS = ("random", "self-consistency", "dense", "obfuscated", "structure")
 _AIMED_SHARE = 1 / 3
+_CANDIDATES = 20
+"""How many learning problems are tried only to find one that is sometimes solved."""
 _REPLY_GROWTH = 1.2
 """A model's solution, against the length of a reference one. It serves only the estimate."""
-_NOUN_TOKENS = 100
+_LEAST_REPLY_TOKENS = _NOUN_TOKENS = 100
 
 Hints = Callable[[Problem], Sequence[Hit]]
 
@@ -34,7 +36,8 @@ Hints = Callable[[Problem], Sequence[Hit]]
 class Protocol:
     """One run's problems and choices."""
 
-    single: Problem
+    single: Problem | None
+    """The paper's single problem, if the data has it."""
     learning: Sequence[Problem]
     test: Sequence[Problem]
     experiments: frozenset[int]
@@ -54,16 +57,18 @@ class Protocol:
 
 
 def estimate(protocol: Protocol, answerer: Answerer) -> tuple[int, int]:
-    """The calls and tokens that a run from nothing needs, roughly."""
+    """The calls and tokens that a run from nothing needs, should the single problem go unsolved."""
     wants, model, some = protocol.wants, answerer.model, protocol.learning[:100]
     asked = mean(model.count_tokens(answerer.prompt(p, ()).messages) for p in some)
     bare = mean(estimate_tokens(p.question) for p in some)
     reply = _REPLY_GROWTH * mean(estimate_tokens(p.rationale or str(p.answer)) for p in some)
+    reply = max(reply, _LEAST_REPLY_TOKENS)
     plain, hinted = asked + reply, asked + reply + protocol.k * (bare + reply)
     learning, test = len(protocol.learning), len(protocol.test) * wants(6, 7)
     votes = math.ceil(hinted / plain) if "self-consistency" in protocol.arms else 1
     attempts = protocol.attempts if wants(5, 6, 7) else wants(4)
-    plains = protocol.samples * wants(1, 2, 3) + learning * attempts + test * votes
+    again = protocol.samples + (not wants(5, 6, 7)) * min(learning, _CANDIDATES) * protocol.attempts
+    plains = (protocol.samples + again) * wants(1, 2, 3) + learning * attempts + test * votes
     hinteds = protocol.samples * (wants(2) + wants(3))
     hinteds += len(protocol.indexes) * (wants(6) * (learning + test) + wants(7) * test)
     hinteds += test * len(set(protocol.arms) - {"self-consistency"})
@@ -82,14 +87,18 @@ class Experiments:
         """Each result, as it is known."""
         protocol, calls, is_unsolved = self._protocol, self._calls, False
         if protocol.wants(1, 2, 3):
-            yield from (rows := list(self._on_one(protocol.single, "the paper's problem", True)))
+            single = protocol.single or protocol.test[0]
+            title = "the paper's problem" if protocol.single else f"line {single.line}"
+            yield from (rows := list(self._on_one(single, title, bool(protocol.single))))
             is_unsolved = not any(rows[0].marks)
         if not (protocol.wants(4, 5, 6, 7) or is_unsolved):
             return
+        learning = protocol.learning[: None if protocol.wants(5, 6, 7) else _CANDIDATES]
         count = protocol.attempts if protocol.wants(5, 6, 7) or is_unsolved else 1
-        tried = calls.attempts("Learning problems", protocol.learning, lambda _: (), count)
+        tried = calls.attempts("Learning problems", learning, lambda _: (), count)
         if protocol.wants(4):
-            yield _row("4", "learning problems, once", [each[0] for each in tried], 73.2)
+            once = calls.attempts("Learning problems, once", protocol.learning, lambda _: (), 1)
+            yield _row("4", "learning problems, once", [each[0] for each in once], 73.2)
         if protocol.wants(5):
             solved = [max(each, key=lambda attempt: attempt.is_right) for each in tried]
             row = _row("5", f"learning problems, any of {count} attempts", solved, 91.9)

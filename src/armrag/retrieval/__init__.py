@@ -80,7 +80,7 @@ def _likelihood(store: Store, query: Query, k: int) -> list[Hit]:
 
 
 def _structure(store: Store, query: Query, k: int) -> list[Hit]:
-    ids, cosines = store.scored(query.vector(), query.scope)
+    ids, cosines = store.cosines(query.vector(), query.scope)
     scores = query.structure().scores(query.text, query.vector(), ids, cosines)
     order = np.argsort(-scores, kind="stable")
     hits: dict[str, Hit] = {}

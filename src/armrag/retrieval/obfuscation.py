@@ -34,13 +34,16 @@ _LONGEST_PHRASE = 3
 
 def obfuscated(text: str, words: Collection[str] | None = None) -> str:
     """The text with those nouns and names replaced, or else those that English grammar suggests."""
-    chosen = {_stem(word) for word in (_likely_nouns(text) if words is None else words)}
+    given = list(_likely_nouns(text) if words is None else words)
+    chosen, named = set(map(_stem, given)), {word.casefold() for word in given}
     stand_ins: dict[str, str] = {}
     supplies = {False: cycle(_NONSENSE.split()), True: cycle(_RARE_NAMES.split())}
-    in_lower_case = {_stem(token) for token in _TOKEN.findall(text) if token.islower()}
+    tokens = (token for token in _TOKEN.findall(text) if token not in _NEVER_NOUNS)
+    in_lower_case = {_stem(token) for token in tokens if token.islower()}
 
     def replaced(match: re.Match[str]) -> str:
-        if (stem := _stem(match[0])) not in chosen or not match[0].isalpha():
+        is_spared = match[0].casefold() in _NEVER_NOUNS - named or not match[0].isalpha()
+        if (stem := _stem(match[0])) not in chosen or is_spared:
             return match[0]
         is_name = match[0][0].isupper() and stem not in in_lower_case
         if stem not in stand_ins:

@@ -18,18 +18,23 @@ ShapeReader = Callable[[Problem], str | Iterable[str] | Mapping[str, float]]
 
 FORMLESS = "no working"
 _MOST_CHARACTERS = 20_000
-_MOST_LABEL_WORDS = 5
+_MOST_BARE_WORDS = 5
+_LABEL = re.compile(r"[^\W\d]{2}[\w'&/?-]*(?: [^\W\d][\w'&/?-]*){0,4}")
+"""A short answer in words. It counts for as much as all of a rationale's wording."""
 
 
 def shape_of(solved: Problem) -> Shape:
     """The shape of a problem's rationale, or with none, of its answer."""
     answer = next(iter(alternatives(solved.answer)), "")
     text = (solved.rationale or answer)[:_MOST_CHARACTERS]
+    if _LABEL.fullmatch(answer) and not sql_shape(answer):
+        return Shape(_wording(text) | {f"answer {answer.casefold()}": 1.0}, answer)
+    is_prose = len(text.split()) > _MOST_BARE_WORDS
     return (
         sql_shape(text)
         or python_shape(text)
         or arithmetic_shape(text, solved.question)
-        or _wording(text, answer)
+        or Shape(_wording(text), "reasoning in words" if is_prose else FORMLESS)
     )
 
 
@@ -47,10 +52,6 @@ def own_shape(reader: ShapeReader, solved: Problem) -> Shape:
     return Shape(parts or {"none": 1}, max(parts, key=parts.__getitem__, default="none"))
 
 
-def _wording(text: str, answer: str) -> Shape:
-    """A short answer in words is a label, and counts for as much as all the wording."""
+def _wording(text: str) -> dict[str, float]:
     words = set(re.findall(r"[^\W\d_]+", text.casefold()))
-    parts = {f"word {word}": 1 / len(words) for word in sorted(words)} or {"no words": 1.0}
-    if len(answer.split()) <= _MOST_LABEL_WORDS and re.search(r"[^\W\d_]{2}", answer):
-        return Shape(parts | {f"answer {answer.casefold()}": 1.0}, answer)
-    return Shape(parts, "reasoning in words" if len(words) > _MOST_LABEL_WORDS else FORMLESS)
+    return {f"word {word}": 1 / len(words) for word in sorted(words)} or {"no words": 1.0}

@@ -14,6 +14,7 @@ _REWRITES = [
         (r"\\(?:times|cdot)|[\u00d7\u00b7\u22c5]|\b(?:times|multiplied by)\b", " * "),
         (r"(?<![^\W\d])x(?= ?\\?[$€£(]?\.?\d)", " * "),
         (r"\\div|÷|\bdivided by\b", " / "),
+        (r"(?<=\d)\*\*(?=\d)", "^"),
         (r"\bplus\b", " + "),
         (r"[\u2212\u2013]|\bminus\b", " - "),
         (r" ?(?:\\?%|percent\b)", "%"),

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import math
+import re
 import warnings
 from collections import Counter
 
@@ -16,7 +17,9 @@ _NOISE = (ast.Name, ast.Constant, ast.expr_context, ast.arguments, ast.arg, ast.
 
 def python_shape(text: str) -> Shape | None:
     """None if the text defines no function, and has no block that is marked as Python."""
-    for language, code in [*reversed(fenced_blocks(text)), ("", text)]:
+    start = re.search(r"^(?:def|import|from|class) ", text, re.MULTILINE)
+    unfenced = text[start.start() :] if start else ""
+    for language, code in [*reversed(fenced_blocks(text)), ("", unfenced)]:
         if not (language.startswith("py") or "def " in code):
             continue
         try:

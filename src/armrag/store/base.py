@@ -85,8 +85,8 @@ class Store(Protocol):
     def nearest(self, vector: Vectors, k: int, scope: Scope) -> list[Hit]:
         """The best entries by exact inner product."""
 
-    def scored(self, vector: Vectors, scope: Scope) -> tuple[list[str], Vectors]:
-        """Every entry's id and inner product, with no limit to one for each problem."""
+    def cosines(self, vector: Vectors, scope: Scope) -> tuple[list[str], Vectors]:
+        """Every entry's id and cosine, with no limit to one for each problem."""
 
     def matching(self, text: str, k: int, scope: Scope) -> list[Hit]:
         """The best entries by BM25, among those that share a word with `text`."""
@@ -99,6 +99,9 @@ class Store(Protocol):
 
     def save_fitted(self, retriever: str, fitted: Fitted, groups: Mapping[str, str]) -> Fitted:
         """Replace that, and regroup entries by id. Returns it with its version."""
+
+    def unsolved(self) -> list[str]:
+        """The problems that the model has failed at, whether or not it solved them later."""
 
     def set_unsolved(self, groups: Mapping[str, str]) -> None:
         """Record the group of each problem that the model failed at."""

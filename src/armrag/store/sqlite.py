@@ -21,16 +21,15 @@ from armrag.store.terms import terms
 _GIVEN = "collection = ? AND id IN (SELECT value FROM json_each(?))"
 _GROUPS = """
     WITH held AS (
-        SELECT problem, "group", min(position), sum(origin = 'attempt') > 0 AS solved,
-            sum(origin IN ('attempt', 'rationalized', 'reference')) > 0 AS tried
+        SELECT problem, "group", min(position), sum(origin = 'attempt') > 0 AS solved
         FROM entries WHERE collection = ? AND kind = 'rationale' AND status = 'active'
         GROUP BY problem
-    )
+    ), failed AS (SELECT problem, "group" FROM unsolved WHERE collection = ?)
     SELECT "group", sum(size), sum(solved), sum(tried) FROM (
-        SELECT "group", 1 AS size, solved, tried FROM held
+        SELECT "group", 1 AS size, solved,
+            solved OR problem IN (SELECT problem FROM failed) AS tried FROM held
         UNION ALL
-        SELECT "group", 0, 0, 1 FROM unsolved
-        WHERE collection = ? AND problem NOT IN (SELECT problem FROM held)
+        SELECT "group", 0, 0, 1 FROM failed WHERE problem NOT IN (SELECT problem FROM held)
     ) GROUP BY "group" ORDER BY sum(max(size, tried)) DESC, "group"
 """
 _PAGE = 500
@@ -188,11 +187,13 @@ class SqliteStore:
     def nearest(self, vector: Vectors, k: int, scope: Scope) -> list[Hit]:
         return self._best(lambda matrix: matrix @ vector, k, scope)
 
-    def scored(self, vector: Vectors, scope: Scope) -> tuple[list[str], Vectors]:
+    def cosines(self, vector: Vectors, scope: Scope) -> tuple[list[str], Vectors]:
         matrix = self._matrix
         with self._connection.reading() as db:
-            rows = self._allowed(db, scope)
-            scores = (matrix.vectors @ vector)[rows] if len(rows) else np.empty(0, np.float32)
+            if not len(rows := self._allowed(db, scope)):
+                return [], np.empty(0, np.float32)
+            squares = np.einsum("ij,ij->i", matrix.vectors, matrix.vectors) * (vector @ vector)
+            scores = (matrix.vectors @ vector / np.sqrt(squares.clip(1e-24)))[rows]
             return [matrix.ids[row] for row in rows], scores
 
     def sample(self, seed: int, k: int, scope: Scope) -> list[Hit]:
@@ -242,6 +243,10 @@ class SqliteStore:
                 ((group, self.collection, name) for name, group in groups.items()),
             )
         return replace(fitted, version=version)
+
+    def unsolved(self) -> list[str]:
+        query = "SELECT problem FROM unsolved WHERE collection = ?"
+        return [problem for (problem,) in self._read(query, self.collection)]
 
     def set_unsolved(self, groups: Mapping[str, str]) -> None:
         with self._connection.writing() as db:

@@ -5,13 +5,13 @@ regression maps a question's cues and vector to its point. A second corrects the
 since likeness does not grow evenly with the cues.
 """
 
-import io
 import json
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -80,24 +80,24 @@ class Forecast:
         rough = self.first(self.reader.rows(list(map(cues, questions)), vectors))
         return self.second(_nearness(rough, self.centres))
 
-    def to_bytes(self) -> bytes:
-        """NumPy's .npz, without pickles."""
-        plain = [self.space.landmarks, self.reader.hashes, self.reader.vector_scale]
-        arrays = (*vars(self.first).values(), self.centres, *vars(self.second).values())
-        file = io.BytesIO()
-        np.savez(
-            file, np.frombuffer(json.dumps(plain).encode(), np.uint8), self.space.axes, *arrays
-        )
-        return file.getvalue()
+    def arrays(self) -> dict[str, Any]:
+        """Everything, for NumPy to save."""
+        plain = json.dumps([self.space.landmarks, self.reader.hashes, self.reader.vector_scale])
+        return {
+            "plain": np.frombuffer(plain.encode(), np.uint8),
+            "axes": self.space.axes,
+            "first": np.vstack([self.first.weights, self.first.offset]),
+            "centres": self.centres,
+            "second": np.vstack([self.second.weights, self.second.offset]),
+        }
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Forecast":
-        """The inverse of `to_bytes`."""
-        with np.load(io.BytesIO(data), allow_pickle=False) as file:
-            plain, axes, *arrays = (file[f"arr_{at}"] for at in range(len(file)))
-        landmarks, hashes, scale = json.loads(plain.tobytes())
-        first, centres, second = Ridge(*arrays[:2]), arrays[2], Ridge(*arrays[3:])
-        return cls(ShapeSpace(landmarks, axes), _Reader(hashes, scale), first, centres, second)
+    def from_arrays(cls, arrays: Mapping[str, Any]) -> "Forecast":
+        """The inverse of `arrays`."""
+        landmarks, hashes, scale = json.loads(arrays["plain"].tobytes())
+        first, second = (Ridge(rows[:-1], rows[-1]) for rows in (arrays["first"], arrays["second"]))
+        space = ShapeSpace(landmarks, arrays["axes"])
+        return cls(space, _Reader(hashes, scale), first, arrays["centres"], second)
 
 
 def fit_forecast(

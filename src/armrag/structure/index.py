@@ -1,12 +1,13 @@
 """A collection's fitted forecast, and its rationales' shapes."""
 
+import io
 import logging
 import random
 import threading
 import time
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -24,6 +25,7 @@ FEWEST_PROBLEMS, MOST_PROBLEMS = 30, 20_000
 _NAME = "structure"
 _MEANING_WEIGHTS = (0.05, 0.1, 0.2, 0.5, 1.0)
 _TRIAL_QUESTIONS, _TRIAL_HITS = 1000, 3
+_SAME_QUESTION = 0.995
 _TOLERANCE = 0.003
 """Meaning gets as much weight as it can have while costing no more likeness than this."""
 
@@ -44,8 +46,9 @@ class StructureReport:
 class _Fit:
     stored: Fitted
     forecast: Forecast
-    rows: dict[str, int] = field(default_factory=dict)
-    points: Vectors = field(default_factory=lambda: np.empty((0, 0), np.float32))
+    rows: dict[str, int]
+    """Each entry's place in `points`."""
+    points: Vectors
 
 
 class StructureIndex:
@@ -84,12 +87,15 @@ class StructureIndex:
         settings = {
             "meaning_weight": weight,
             "own_shapes": reader is not None,
-            "shapes": list(distinct.values()),
             "entries": {name: places[tuple(own.items())] for name, own in coded.items()},
         }
-        stored = Fitted(settings, forecast.to_bytes())
+        file, points = io.BytesIO(), forecast.space.points([*distinct.values()])
+        np.savez(file, points=points, **forecast.arrays())
+        stored = Fitted(settings, file.getvalue())
         with self._lock:
             if not self._hidden:
+                if reader or self.has_own_shapes():  # their groups came from other shapes
+                    self._store.set_unsolved(dict.fromkeys(self._store.unsolved(), ""))
                 groups = {name: shape.group for name, shape in shapes.items()}
                 stored = self._store.save_fitted(_NAME, stored, groups)
             self._fit = _opened(stored)
@@ -104,8 +110,9 @@ class StructureIndex:
 
     def has_own_shapes(self) -> bool:
         """Whether the stored fit came from a user's function."""
-        stored = self._store.fitted(_NAME, self._fit.stored if self._fit else None)
-        return bool(stored and stored.settings["own_shapes"])
+        with self._lock:
+            self._refresh()
+            return bool(self._fit and self._fit.stored.settings["own_shapes"])
 
     def scores(
         self, question: str, vector: Vectors, ids: Sequence[str], cosines: Vectors
@@ -119,7 +126,9 @@ class StructureIndex:
             points = fit.points[[fit.rows[name] for name in ids]]
         (wanted,) = fit.forecast.points([question], vector[None])
         weight: float = fit.stored.settings["meaning_weight"]
-        return np.asarray((points @ wanted + weight * cosines) / (1 + weight), np.float32)
+        mixed = (points @ wanted + weight * cosines) / (1 + weight)
+        scores: Vectors = np.where(cosines < _SAME_QUESTION, mixed, np.maximum(mixed, 1) * cosines)
+        return scores
 
     def _rationales(self) -> list[Entry]:
         return [
@@ -129,10 +138,13 @@ class StructureIndex:
             and entry.problem not in self._hidden
         ]
 
-    def _current(self, count: int) -> _Fit | None:
+    def _refresh(self) -> None:
         known = self._fit.stored if self._fit else None
         if not self._hidden and (stored := self._store.fitted(_NAME, known)) is not known:
-            self._fit = _opened(stored) if stored else None
+            self._fit, self._tried_at = _opened(stored) if stored else None, -1
+
+    def _current(self, count: int) -> _Fit | None:
+        self._refresh()
         if count != self._tried_at and (self._fit is None or self._is_outgrown(self._fit, count)):
             self._tried_at = count
             self._train_if_possible()
@@ -153,28 +165,33 @@ class StructureIndex:
             _log.info("Fitted structure on %d problems in %g s.", report.problems, report.seconds)
 
     def _place(self, fit: _Fit, ids: list[str]) -> None:
-        """A memory names no code, so a new entry's own kind of shape can only be predicted."""
+        """The question's forecast stands in for as much of a shape as the landmarks miss.
+
+        For a user's own shapes that is all, since a memory names no code to run.
+        """
         vectors = self._store.vectors(ids)
         entries = [entry for entry in self._store.get(ids) if entry.id in vectors]
-        if entries and fit.stored.settings["own_shapes"]:
-            matrix = np.stack([vectors[entry.id] for entry in entries])
-            points = fit.forecast.points([entry.question for entry in entries], matrix)
-        else:
-            points = fit.forecast.space.points([_coded(shape_of(e.solved)) for e in entries])
         fit.rows |= dict.fromkeys(ids, 0)  # for any that has just been forgotten
+        if not entries:
+            return
+        matrix = np.stack([vectors[entry.id] for entry in entries])
+        points = fit.forecast.points([entry.question for entry in entries], matrix)
+        if not fit.stored.settings["own_shapes"]:
+            read = fit.forecast.space.points([_coded(shape_of(e.solved)) for e in entries])
+            points = read + (1 - (read * read).sum(1, keepdims=True)).clip(0) * points
         fit.rows |= {entry.id: at for at, entry in enumerate(entries, len(fit.points))}
         fit.points = np.vstack([fit.points, points])
 
 
 def _coded(shape: Shape) -> Parts:
-    """Hashed, so that a fit spells out nothing of an entry that is later forgotten."""
+    """Hashed, so that the landmarks do not spell out an entry that is later forgotten."""
     names = (f"{zlib.crc32(name.encode(errors='replace')):x}" for name in shape.parts)
     return dict(sorted(zip(names, shape.parts.values(), strict=True)))
 
 
 def _opened(stored: Fitted) -> _Fit:
-    forecast = Forecast.from_bytes(stored.parameters)
-    points = forecast.space.points(stored.settings["shapes"])
+    with np.load(io.BytesIO(stored.parameters), allow_pickle=False) as file:
+        forecast, points = Forecast.from_arrays(file), file["points"]
     return _Fit(stored, forecast, dict(stored.settings["entries"]), points)
 
 

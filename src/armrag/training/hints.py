@@ -6,7 +6,7 @@ so the result is small, is kept in the memory, and needs no torch to search with
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -52,8 +52,9 @@ def train_hints(
             "No problem has both a verified reply and two other rationales to choose between. "
             "Run learn or import first, and give -k 2 or more."
         )
-    adapter = _Adapter(len(cases[0].query), answerer.temperature())
-    identity = ("hints", [case.scores.tolist() for case in cases], answerer.temperature())
+    temperature = replace(answerer, retriever="dense", rerank=False).temperature()
+    adapter = _Adapter(len(cases[0].query), temperature)
+    identity = ("hints", [case.scores.tolist() for case in cases], temperature)
     loop = Loop(adapter, {adapter: rate}, schedule, identity)
     report = loop.run(cases, on_progress)
     if not loop.is_main:

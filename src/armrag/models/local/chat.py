@@ -43,6 +43,7 @@ class ChatFormat:
         config = json.loads((folder / "tokenizer_config.json").read_text(encoding="utf-8"))
         self._names = {name: config.get(name) or "" for name in ("bos_token", "eos_token")}
         file = folder / "chat_template.jinja"
+        self.unknown_id = None
         self.stop_text = None if file.exists() else _PLAIN_STOP
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
@@ -105,7 +106,7 @@ class PlainFormat:
 
     def __init__(self, folder: Path) -> None:
         loaded = weights.load("AutoTokenizer", folder)
-        self._tokenizer, self._unknown = loaded.backend_tokenizer, loaded.unk_token_id
+        self._tokenizer, self.unknown_id = loaded.backend_tokenizer, loaded.unk_token_id
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._tokenizer.encode_special_tokens = True  # a control token in the text stays text
@@ -118,19 +119,23 @@ class PlainFormat:
         """The text of a reply's ids.
 
         T5 has one token for all that it cannot spell, such as the ø of Bjørn. Each is read as
-        whatever follows the same tokens in the prompts.
+        whatever stands between the same tokens in the prompts.
         """
         ids = list(ids)
         text = str(self._tokenizer.decode(ids))
-        if self._unknown not in ids:
+        if self.unknown_id not in ids:
             return text
         source = "\n".join(map(_joined, prompts))
         read = self._tokenizer.encode(source)
         seen = read.ids
-        places = [at for at, token in enumerate(seen) if token == self._unknown]
+        places = [at for at, token in enumerate(seen) if token == self.unknown_id]
         for at in reversed(range(len(ids))):
-            if ids[at] == self._unknown and places:
-                fits = {place: _shared_ending(ids[:at], seen[:place]) for place in places}
+            if ids[at] == self.unknown_id and places:
+                fits = {
+                    place: _shared_start(ids[at::-1], seen[place::-1])
+                    + _shared_start(ids[at:], seen[place:])
+                    for place in places
+                }
                 start, end = read.offsets[max(fits, key=fits.__getitem__)]
                 cut = len(self._tokenizer.decode(ids[:at]))
                 text = text[:cut] + source[start:end].strip() + text[cut:]
@@ -145,8 +150,8 @@ class PlainFormat:
         return set()
 
 
-def _shared_ending(one: list[int], other: list[int]) -> int:
-    return len(list(takewhile(bool, map(eq, reversed(one), reversed(other)))))
+def _shared_start(one: list[int], other: list[int]) -> int:
+    return len(list(takewhile(bool, map(eq, one, other))))
 
 
 def _joined(messages: Sequence[Message]) -> str:

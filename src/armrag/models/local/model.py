@@ -204,7 +204,8 @@ class LocalModel(Model):
                     f"{self.name} failed: {item}. If memory ran out, lower --concurrency."
                 ) from item
             ids.append(item)
-            if not (stop or request.on_text):
+            # What an unknown token stands for depends on the tokens that are still to come.
+            if not (stop or request.on_text) or self._format.unknown_id in ids:
                 continue
             text = self.text(ids, [request.messages])
             if stop and stop in text:
