@@ -24,13 +24,13 @@ MAX_TOKENS = 20
 Marks = dict[str, list[bool]]
 
 
-def questions(part: str, count: int | None) -> list[Example]:
-    """Some of the questions on one part's articles, or all."""
+def questions(part: str, count: int) -> list[Example]:
+    """Some of the questions on one part's articles."""
     examples = read_examples(ProblemFile(SQUAD))
     titles = sorted({e.positives[0].title for e in examples})
     random.Random(0).shuffle(titles)
     chosen = [e for e in examples if e.positives[0].title in titles[ARTICLES[part]]]
-    return random.Random(0).sample(chosen, count or len(chosen))
+    return random.Random(0).sample(chosen, min(count, len(chosen)))
 
 
 def problems(examples: list[Example]) -> list[Problem]:
@@ -57,7 +57,7 @@ def exact_match(model: str, memory: Memory, examples: list[Example], k: int) -> 
 
 def joint(args: argparse.Namespace, memory: Memory) -> dict[str, Marks]:
     """The untrained model, then each way of training it."""
-    taught, held = problems(questions("training", args.train)), questions(args.part, None)
+    taught, held = problems(questions("training", args.train)), _held_out(args)
     model, asked = f"local:{args.model}", held[: args.questions]
     found = {"untrained": recall(memory, held) | exact_match(model, memory, asked, args.k)}
     for arm in args.arms:
@@ -79,10 +79,15 @@ def dpr(args: argparse.Namespace, memory: Memory) -> dict[str, Marks]:
     ]
     (file := args.out / "training.json").write_text(json.dumps(rows))
     train_dpr(file, args.out / "dpr", encoder=args.encoder, learning_rate=args.learning_rate)
-    held = questions(args.part, None)
+    held = _held_out(args)
     with Memory(args.out / "dpr.db", encoder=str(args.out / "dpr")) as trained:
         add_corpus(trained, SQUAD)
         return {"untrained": recall(memory, held), "dpr": recall(trained, held)}
+
+
+def _held_out(args: argparse.Namespace) -> list[Example]:
+    """Recall is cheap, so it is measured on four times the questions that are answered."""
+    return questions(args.part, 4 * args.questions)
 
 
 def summary(found: dict[str, Marks]) -> dict[str, Any]:
