@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from armrag.reproduction.rag_sets import Task
 
 ARMS = ("none", "top", "concat", "sequence", "token")
 DENSE_TOP = "dense-top"
+FIXED_K = {"none": 0, DENSE_TOP: 1, "top": 1}
 _NAMES = {
     "none": "no retrieval",
     DENSE_TOP: "dense top passage",
@@ -126,11 +128,10 @@ def write_report(results: Sequence[SetResult], settings: dict[str, Any], out: Pa
     lines.append("These corpora are not the paper's 21 million passages, so the figures differ.")
     for result in results:
         metric = next(iter(result.scores[0].metrics))
-        curves = {
-            title: {s.k: 100 * s.metrics[metric] for s in result.scores if s.arm == arm}
-            for arm, title in _NAMES.items()
-        }
-        curves = {title: points for title, points in curves.items() if points}
+        curves: dict[str, dict[int, float] | float] = {}
+        for arm, scores in groupby(result.scores, lambda score: score.arm):
+            points = {score.k: 100 * score.metrics[metric] for score in scores}
+            curves[_NAMES[arm]] = points[FIXED_K[arm]] if arm in FIXED_K else points
         title = f"{result.name}, n = {result.n}"
         line_chart(out / f"{result.name}.png", curves, title, "passages retrieved (k)", metric)
         lines += ["", f"## {result.name}", "", result.heading, "", markdown(result.table)]

@@ -16,7 +16,7 @@ from armrag.models.base import Scorer
 from armrag.parallel import on_torch_thread
 from armrag.readers.datasets import Example
 from armrag.records import Hit, Message, Problem
-from armrag.reproduction.rag_report import ARMS, DENSE_TOP
+from armrag.reproduction.rag_report import ARMS, DENSE_TOP, FIXED_K
 from armrag.reproduction.rag_sets import Task
 
 
@@ -47,7 +47,7 @@ class Trial:
             seen[DENSE_TOP] = self._search(1, "dense", False)
 
         def replies() -> dict[str, dict[str, str]]:
-            fixed = {"none": [0], "top": [1], DENSE_TOP: [1]}
+            fixed = {arm: [k] for arm, k in FIXED_K.items()}
             return {
                 arm: {str(k): self._reply(arm, hits[:k]) for k in fixed.get(arm, self._ks)}
                 for arm, hits in seen.items()
