@@ -32,6 +32,7 @@ class Answerer:
     where: Mapping[str, object]
     rerank: bool | str = False
     prior_temperature: float | None = None
+    asks_instructions: bool = False
     with_rationales: bool = True
     saves_calls: bool = False
     """Whether a call that only serves retrieval may be kept in the memory, for a rerun."""
@@ -80,7 +81,7 @@ class Answerer:
         question = (verifier.pose(problem) if verifier else problem.question) + addition
         can_score = isinstance(model, Scorer)
         prompt = Prompt(system, tuple(hints), question, verifier, model.habits, brief, can_score)
-        return prompt.fitted(model)
+        return replace(prompt, is_instruction=self.asks_instructions).fitted(model)
 
     def write(
         self,

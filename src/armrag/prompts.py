@@ -29,6 +29,8 @@ class Prompt:
     brief: bool = False
     """The reply is to be compared or summed with others, so it should be a few words."""
     can_score: bool = False
+    is_instruction: bool = False
+    """The question says all that is wanted, so it follows the passages with no wording of ours."""
     dropped: int = 0
     """How many hints did not fit."""
 
@@ -104,7 +106,7 @@ class Prompt:
             parts = [f"[{n}] {title}\n{text}" for n, (title, text) in enumerate(pairs, 1)]
             return "\n\n".join([*parts, f"{_CITE} {_DECLINE}", f"Question: {self.question}"])
         parts = [f"{title}: {text}" if title else text for title, text in pairs]
-        if not self.is_prose:
+        if self.is_instruction or not self.is_prose:
             return "\n\n".join([*parts, self.question])
         if not self.habits.is_chat:  # as T5 was trained to read, question mark and all
             mark = "?" if self.question[-1:].isalnum() else ""

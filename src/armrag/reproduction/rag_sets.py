@@ -85,13 +85,13 @@ _TREC = replace(
 _ABSTRACTIVE = Task(
     title="abstractive QA",
     overlaps={"ROUGE-L": _rouge_l, "BLEU-1": _bleu_1},
-    pose="{} (Answer in a full sentence.)",
+    pose='Write a sentence that answers the question "{}?"',
     max_tokens=64,
 )
 _GENERATION = Task(
     title="question generation",
     overlaps={"BLEU-1": _bleu_1},
-    pose='What is a question whose answer is "{}"?',
+    pose='Write a question whose answer is "{}".',
     is_reversed=True,
     max_tokens=32,
 )
@@ -99,14 +99,14 @@ _TWO_WAY = Task(
     title="fact verification, 2-way",
     metric="accuracy",
     is_right=lambda reply, labels: reply == labels[0],
-    pose='Is it true that "{}"? Reply yes or no.',
-    labels={SUPPORTS: "yes", REFUTES: "no"},
+    pose='Can we conclude that "{}"?\n\nOPTIONS:\n- Yes\n- No',
+    labels={SUPPORTS: "Yes", REFUTES: "No"},
 )
 _THREE_WAY = replace(
     _TWO_WAY,
     title="fact verification, 3-way",
-    pose='Is it true that "{}"? Reply yes, no, or it is not possible to tell.',
-    labels={**_TWO_WAY.labels, NOT_ENOUGH_INFO: "it is not possible to tell"},
+    pose='Can we conclude that "{}"?\n\nOPTIONS:\n- Yes\n- It\'s impossible to say\n- No',
+    labels={**_TWO_WAY.labels, NOT_ENOUGH_INFO: "It's impossible to say"},
 )
 
 _ORACLE, _SQUAD = "nq-open-oracle/nq-open-oracle.jsonl", "squad/dev-v1.1.json"

@@ -1,6 +1,7 @@
 """One question of the RAG protocol, answered in each way of using the passages."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +29,7 @@ class Trial:
     ) -> None:
         assert isinstance(answerer.model, Scorer)
         self._model: Scorer = answerer.model
+        answerer = replace(answerer, asks_instructions=task.pose != "{}")
         self._task, self._example, self._answerer = task, example, answerer
         self._ks, self._beams = ks, beams
         self._problem = Problem(task.pose.format(example.question))
