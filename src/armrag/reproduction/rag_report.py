@@ -58,7 +58,7 @@ class SetResult:
         """What was run, and what limits it."""
         text = f"{self.name} ({self.task}): {self.n} questions, {self.passages:,} passages."
         if self.coverage is not None:
-            text += f" The corpus holds an answer to {self.coverage:.0%} of them"
+            text += f" For {self.coverage:.0%}, an answer's text is somewhere in the corpus"
             text += ", so retrieval cannot help the rest." if self.coverage < _LOW_COVERAGE else "."
         return text
 
