@@ -92,6 +92,7 @@ def test_export_then_import_loses_nothing(cli, memory):
         status="retired",
         origin="feedback",
         helped=3,
+        group="fractions",
         hurt=4,
     )
     with memory.sibling("other") as other:
