@@ -39,8 +39,8 @@ class Answerer:
 
     def kinds(self) -> list[Kind]:
         """The kinds of entry that the collection holds, in a prompt's order."""
-        both: tuple[Kind, ...] = ("passage", "rationale")
-        return [kind for kind in both[: 1 + self.with_rationales] if self.memory.store.has(kind)]
+        shown: list[Kind] = ["passage", "rationale"] if self.with_rationales else ["passage"]
+        return [kind for kind in shown if self.memory.store.has(kind)]
 
     def hints(self, question: str, *, others_only: bool = False) -> list[Hit]:
         """Relevant passages, then rationales; with `others_only`, none for this very problem."""

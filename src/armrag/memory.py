@@ -277,10 +277,10 @@ class Memory:
 
     def _grouped(self, entries: list[Entry]) -> list[Entry]:
         """Only a refit can run a user's own shape function."""
-        from armrag.shapes import shape_of
-
         if all(e.kind == "passage" for e in entries) or self._structure.has_own_shapes():
             return entries
+        from armrag.shapes import shape_of
+
         return [
             replace(entry, group=shape_of(entry.solved).group)
             if entry.kind == "rationale" and not entry.group

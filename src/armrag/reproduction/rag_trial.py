@@ -76,7 +76,7 @@ class Trial:
         return Tree(self._model.read(self._chats))
 
     def _reply(self, arm: str, hits: Sequence[Hit]) -> str:
-        if [hit.entry for hit in hits] == [hit.entry for hit in self._hits[:1]] != []:
+        if len(hits) == 1 and self._hits and hits[0].entry == self._hits[0].entry:
             return self._decoded(self._tree, np.zeros(1), "token", self._chats)
         if hits and arm in LIKELIHOODS:
             prior = log_prior(np.array([hit.score for hit in hits]), self._answerer.temperature())

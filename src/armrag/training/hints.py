@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from armrag import encoders
 from armrag.answering import Answerer
 from armrag.decoding.marginals import log_prior, sequence_likelihood
 from armrag.decoding.tree import Tree
@@ -78,15 +77,14 @@ class _Adapter(torch.nn.Module):
 
 
 def _case(answerer: Answerer, problem: Problem) -> _Case | None:
-    memory, own = answerer.memory, problem_key(problem.question)
-    found = memory.search(problem.question, answerer.k + 1, retriever="dense", kind="rationale")
-    hits = [hit for hit in found if hit.entry.problem != own][: answerer.k]
     if not (reply := _verified_reply(answerer, problem)):
         return None
+    memory = answerer.memory._without([problem_key(problem.question)])
+    hits = memory.search(problem.question, answerer.k, retriever="dense", kind="rationale")
     if len(scores := _scores(answerer, problem, hits, reply)) < 2:
         return None
     vectors = memory.store.vectors([*scores])
-    (query,) = encoders.encode(memory._encoder()[0], [problem.question])
+    query = memory._query_vector(memory._encoder()[0], problem.question)
     hints = torch.tensor(np.stack([vectors[name] for name in scores]))
     return _Case(torch.tensor(query), hints, torch.tensor([*scores.values()])[:, None])
 
