@@ -6,12 +6,22 @@ from collections.abc import Callable, Iterable, Mapping
 
 from armrag.errors import InputError
 from armrag.records import Problem, alternatives
-from armrag.shapes.arithmetic import arithmetic_shape
-from armrag.shapes.base import Parts, Shape, likeness
+from armrag.shapes.arithmetic import ROLES, arithmetic_shape
+from armrag.shapes.base import Parts, Shape, Uses, likeness
 from armrag.shapes.python import python_shape
 from armrag.shapes.sql import sql_shape
 
-__all__ = ["FORMLESS", "Parts", "Shape", "ShapeReader", "likeness", "own_shape", "shape_of"]
+__all__ = [
+    "FORMLESS",
+    "ROLES",
+    "Parts",
+    "Shape",
+    "ShapeReader",
+    "Uses",
+    "likeness",
+    "own_shape",
+    "shape_of",
+]
 
 ShapeReader = Callable[[Problem], str | Iterable[str] | Mapping[str, float]]
 """A user's own: from a solved problem to a name, to parts, or to parts with weights."""

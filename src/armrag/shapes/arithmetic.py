@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from armrag.shapes.base import Shape
+from armrag.shapes.base import Shape, Uses
 from armrag.shapes.equations import calculations, is_number
 
 _OPERATIONS: dict[type, tuple[str, Callable[[float, float], float]]] = {
@@ -18,6 +18,10 @@ _OPERATIONS: dict[type, tuple[str, Callable[[float, float], float]]] = {
     ast.Div: ("quotient", operator.truediv),
     ast.Pow: ("power", math.pow),
 }
+_FIRST_INPUTS = {"difference": "minuend", "quotient": "dividend"}
+_PLACES = ("sum", "difference", "product", "quotient", *_FIRST_INPUTS.values())
+ROLES = (*_PLACES, *(f"then {place}" for place in _PLACES))
+"""Where a number stands in a step, and where that step's result stands in the next."""
 _PERCENTAGE = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(?:\\?%|per ?cent)", re.IGNORECASE)
 _LINK_WEIGHT = 0.15
 _MOST_STEPS = 50
@@ -47,7 +51,7 @@ def arithmetic_shape(text: str, question: str) -> Shape | None:
         parts |= dict.fromkeys(links, _LINK_WEIGHT)
         if node.base:
             parts |= {"percentage": 1, node.role: 1}
-    return Shape(parts, _name(graph.nodes))
+    return Shape(parts, _name(graph.nodes), _uses(graph.nodes))
 
 
 class _Graph:
@@ -109,6 +113,21 @@ class _Graph:
                 if base.value and (share := self._share(value / base.value)):
                     return effects[share], base
         return "", None
+
+
+def _uses(nodes: list[_Node]) -> Uses:
+    placed = [
+        (each, node.operation if at else _FIRST_INPUTS.get(node.operation, node.operation), node)
+        for node in nodes
+        for at, each in enumerate(node.inputs)
+    ]
+    first_places = {each: place for each, place, _ in reversed(placed)}
+    uses: dict[float, Counter[str]] = {}
+    for each, place, step in placed:
+        if not each.inputs:
+            later = [f"then {first_places[step]}"] if step in first_places else []
+            uses.setdefault(round(each.value, 6), Counter()).update([place, *later])
+    return uses
 
 
 def _factors(*nodes: _Node) -> Iterator[_Node]:

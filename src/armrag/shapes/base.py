@@ -1,13 +1,15 @@
 """How a problem was solved, apart from what it was about."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from armrag.records import Vectors
 
 Parts = Mapping[str, float]
+Uses = Mapping[float, Parts]
+"""For each number that a calculation starts from, how often it has each role."""
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,7 @@ class Shape:
 
     parts: Parts
     group: str
+    uses: Uses = field(default_factory=dict)
 
 
 def likeness(these: Sequence[Parts], those: Sequence[Parts]) -> Vectors:

@@ -1,76 +1,125 @@
-"""What in a question's wording tells how it is solved."""
+"""What in a question's wording tells how it is solved, and how each of its numbers is used."""
 
-import re
+import math
 import zlib
 from collections import Counter
-from collections.abc import Iterator
-from itertools import combinations, pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, pairwise, permutations
 
+import numpy as np
+
+from armrag.records import Vectors
 from armrag.store.terms import terms
+from armrag.structure.wording import Wording
 
-_SPELLED = "two three four five six seven eight nine ten eleven twelve"
-_NUMBER_WORDS = {word: float(value) for value, word in enumerate(_SPELLED.split(), 2)}
-_TOKEN = re.compile(r"\d{1,15}(?:,\d{3}){0,5}(?:\.\d{1,15})?(?:/\d{1,9}|%)?|[^\W\d_]+|[^\w\s]")
-_MOST_CHARACTERS = 4000
-_MOST_NUMBERS = 12
+Cues = Counter[int]
+"""Hashed, so that a fit does not spell out an entry that is later forgotten."""
 _NEAR = 3
+_MOST_COMBINED = 6
+_MOST_COUNTED = 16
 
 
-def cues(question: str) -> Counter[int]:
-    """Words, pairs of words, and the numbers' kinds, neighbours and relations, each hashed."""
-    return Counter(zlib.crc32(cue.encode(errors="replace")) for cue in _cues(question))
+@dataclass(frozen=True)
+class Vocabulary:
+    """The cues that a regression reads."""
+
+    hashes: list[int]
+
+    @classmethod
+    def commonest(cls, found: Sequence[Cues], size: int) -> "Vocabulary":
+        """Of those that were seen twice or more."""
+        common = Counter(cue for own in found for cue in own).most_common(size)
+        return cls([cue for cue, count in common if count > 1])
+
+    @cached_property
+    def _columns(self) -> dict[int, int]:
+        return {cue: at for at, cue in enumerate(self.hashes)}
+
+    def rows(self, found: Sequence[Cues]) -> Vectors:
+        """The square roots of the counts."""
+        counts = np.zeros((len(found), len(self.hashes)), np.float32)
+        for row, own in zip(counts, found, strict=True):
+            known = own.keys() & self._columns.keys()
+            row[[self._columns[cue] for cue in known]] = [own[cue] for cue in known]
+        return np.sqrt(counts, out=counts)
 
 
-def _cues(question: str) -> Iterator[str]:
-    tokens = _TOKEN.findall(question[:_MOST_CHARACTERS])
-    words = [_kind(token) for token in tokens]
-    yield from words
-    yield from (f"{a} {b}" for a, b in pairwise(["<start>", *words, "<end>"]))
-    yield from (term for term in terms(question[:_MOST_CHARACTERS]) if not term.isascii())
-    ends = [at for at, word in enumerate(words[:-1]) if word in ".?!"]
-    last = words[ends[-1] + 1 if ends else 0 :]
-    yield from (f"asked {word}" for word in last)
-    yield from (f"asked {a} {b}" for a, b in pairwise(last))
+def question_cues(text: Wording) -> Cues:
+    """Words, pairs of words, and the numbers' kinds, neighbours and relations."""
+    return _hashed([*_of_words(text), *_of_numbers(text)])
 
-    places = [at for at, word in enumerate(words) if word.startswith("<")][:_MOST_NUMBERS]
+
+def number_cues(text: Wording, at: int) -> Cues:
+    """One number's surroundings, and how it compares with the others."""
+    word, numbers, value = text.word, text.numbers, text.numbers[at]
+    sentence, unit = next(each for each in text.sentences if at in each), word(at + 1)
+    others = [other for other in numbers if other != at]
+    facts = {
+        "earlier": sum(other < at for other in others),
+        "later": sum(other > at for other in others),
+        "others": len(others),
+        "larger": sum(numbers[other] > value for other in others),
+        "smaller": sum(numbers[other] < value for other in others),
+        "in sentence": [other < at for other in others if other in sentence],
+        "same unit": sum(word(other + 1) == unit for other in others),
+        "unit said": min(3, text.words.count(unit)),
+        "unit asked": unit in text.asked,
+        "is asked": sentence == text.sentences[-1],
+        "size": int(math.log2(value + 1)),
+        "value": value,
+    }
+    return _hashed([
+        *(f"{name} {fact}" for name, fact in facts.items()),
+        *(f"{step}: {word(at + step)}" for step in range(-_NEAR, _NEAR + 2)),
+        *(f"{step}: {word(at + step)} {word(at + step + 1)}" for step in range(-2, _NEAR + 1)),
+        *(f"{'before' if near < at else 'after'} {word(near)}" for near in sentence if near != at),
+        *(f"asked {each}" for each in text.asked),
+        *(f"{how} {other < at}" for other in others for how in text.relations(at, other)),
+        *(f"other {word(other + step)}" for other in others for step in (0, 1)),
+        *(f"divides {not n % value}" for n in numbers.values() if n > value > 1),
+    ])  # fmt: skip
+
+
+def _hashed(cues: Iterable[str]) -> Cues:
+    return Counter(zlib.crc32(cue.encode(errors="replace")) for cue in cues)
+
+
+def _of_words(text: Wording) -> Iterator[str]:
+    yield from text.words
+    yield from (f"{a} {b}" for a, b in pairwise(["<start>", *text.words, "<end>"]))
+    yield from (term for term in terms(" ".join(text.words)) if not term.isascii())
+    yield from (f"asked {word}" for word in text.asked)
+    yield from (f"asked {a} {b}" for a, b in pairwise(text.asked))
+
+
+def _of_numbers(text: Wording) -> Iterator[str]:
+    words, places, values = text.words, [*text.numbers], [*text.numbers.values()]
     for at in places:
         yield from (f"before {word}" for word in words[max(0, at - _NEAR) : at])
         yield from (f"after {word}" for word in words[at + 1 : at + 1 + _NEAR])
-    units = {at: "".join(words[at + 1 : at + 2]) for at in places}
-    relations = Counter(
-        relation
-        for a, b in combinations(places, 2)
-        for relation in _relations(_value(tokens[a]), _value(tokens[b]), units[a] == units[b])
-    )
-    counts = relations + Counter(words[at] for at in places)
+    for sentence in text.sentences if places else ():
+        yield f"a sentence with {sum(at in sentence for at in places)}"
+    units = {text.word(at + 1) for at in places}
+    counts = Counter(how for pair in combinations(places, 2) for how in text.relations(*pair))
+    counts.update(words[at] for at in places)
+    for a, b, c in permutations(values[:_MOST_COMBINED], 3):
+        if a > b and c > 2 and a % c and b % c:
+            results = {"sum": a + b, "difference": a - b, "product": a * b}
+            counts.update(f"a {name} divides" for name, n in results.items() if n > c and not n % c)
     counts.update(
         numbers=len(places),
-        values=len({_value(tokens[at]) for at in places}),
-        units=len(set(units.values())),
-        asked_units=len(set(units.values()).intersection(last)),
-        sentences=len(ends),
+        values=len(set(values)),
+        units=len(units),
+        asked_units=len(units.intersection(text.asked)),
+        sentences=len(text.sentences) - 1,
         length=len(words) // 8,
-        names=len({b for a, b in pairwise(tokens) if b.istitle() and a not in ".?!"}),
+        names=len({b for a, b in pairwise(text.tokens) if b.istitle() and a not in ".?!"}),
     )
-    yield from (f"{name} over {n}" for name, count in counts.items() for n in range(min(count, 16)))
-
-
-def _kind(token: str) -> str:
-    if not token[0].isdecimal():
-        return "<number>" if token.lower() in _NUMBER_WORDS else token.lower()
-    marks = {"%": "<percentage>", "/": "<fraction>", ".": "<decimal>"}
-    return next((kind for mark, kind in marks.items() if mark in token), "<number>")
-
-
-def _value(token: str) -> float:
-    if not token[0].isdecimal():
-        return _NUMBER_WORDS.get(token.lower(), 0.0)
-    return float(re.split("[/%]", token.replace(",", ""))[0])
-
-
-def _relations(first: float, second: float, same_unit: bool) -> Iterator[str]:
-    unit = "same unit" if same_unit else "other unit"
-    yield f"{unit}, {'falling' if first > second else 'rising'}"
-    small, large = sorted((first, second))
-    if 2 < small < large:
-        yield f"{unit}, {'divides' if large % small == 0 else 'leaves a remainder'}"
+    for name, count in counts.items():
+        yield from (f"{name} over {n}" for n in range(min(count, _MOST_COUNTED)))
+    if values:
+        yield f"{len(values)} numbers, one outweighs the rest: {2 * max(values) > sum(values)}"
+        yield f"{len(values)} numbers, largest at {values.index(max(values))}"
+        yield f"{len(values)} numbers, smallest at {values.index(min(values))}"

@@ -7,7 +7,7 @@ import threading
 import time
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -80,7 +80,8 @@ class StructureIndex:
         matrix = normalised(np.stack([vectors[entry.id] for entry in taught]))
         coded = {name: _coded(shape) for name, shape in shapes.items()}
         parts = [coded[entry.id] for entry in taught]
-        forecast, unseen = fit_forecast([entry.question for entry in taught], matrix, parts)
+        hashed = [replace(shapes[entry.id], parts=coded[entry.id]) for entry in taught]
+        forecast, unseen = fit_forecast([entry.question for entry in taught], matrix, hashed)
         weight, with_shapes, without = _trial(unseen, forecast.space.points(parts), matrix, parts)
         distinct = {tuple(own.items()): own for own in coded.values()}
         places = {key: at for at, key in enumerate(distinct)}

@@ -1,5 +1,6 @@
 """Ridge regression that chooses its own penalty, by leaving each row out in closed form."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,13 +18,24 @@ class Ridge:
     weights: Vectors
     offset: Vectors
 
+    @classmethod
+    def unstacked(cls, rows: Vectors) -> "Ridge":
+        """The inverse of `stacked`."""
+        return cls(rows[:-1], rows[-1])
+
+    def stacked(self) -> Vectors:
+        """As one array."""
+        return np.vstack([self.weights, self.offset])
+
     def __call__(self, rows: Vectors) -> Vectors:
         """Predictions."""
         return rows @ self.weights + self.offset
 
 
-def fit_ridge(rows: Vectors, targets: Vectors) -> tuple[Ridge, Vectors]:
-    """The map, and each row's prediction by a map that was fitted without it."""
+def fit_ridge(
+    rows: Vectors, targets: Vectors, groups: Sequence[slice] = ()
+) -> tuple[Ridge, Vectors]:
+    """The map, and each row's prediction by a map that was fitted without it, or its group."""
     count, centre, mean = len(rows), rows.mean(0), targets.mean(0)
     rows, wanted = rows - centre, targets - mean
     is_wide = rows.shape[1] > count
@@ -42,4 +54,9 @@ def fit_ridge(rows: Vectors, targets: Vectors) -> tuple[Ridge, Vectors]:
     penalties = (_PENALTIES * spread.sum() / count).tolist()
     penalty = min(penalties, key=lambda each: float(np.square(misses(each)).sum()))
     weights = rows.T @ (basis @ (along / (spread + penalty)[:, None]))
-    return Ridge(weights, mean - centre @ weights), targets - misses(penalty)
+    missed, shrink = misses(penalty), spread / (spread + penalty)
+    for group in groups:
+        leverage = (basis[group] * shrink) @ basis[group].T + 1 / count
+        seen = wanted[group] - basis[group] @ (shrink[:, None] * along)
+        missed[group] = np.linalg.solve((1 + 1e-6) * np.eye(len(seen)) - leverage, seen)
+    return Ridge(weights, mean - centre @ weights), targets - missed
