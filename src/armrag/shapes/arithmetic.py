@@ -20,10 +20,12 @@ _OPERATIONS: dict[type, tuple[str, Callable[[float, float], float]]] = {
 }
 _FIRST_INPUTS = {"difference": "minuend", "quotient": "dividend"}
 _PLACES = ("sum", "difference", "product", "quotient", *_FIRST_INPUTS.values())
-ROLES = (*_PLACES, *(f"then {place}" for place in _PLACES))
-"""Where a number stands in a step, and where that step's result stands in the next."""
+ROLES = (*_PLACES, *(f"then {place}" for place in _PLACES), "percentage", "discount", "markup")
+"""Where a number stands in a step, where the result stands in the next, and what a rate does."""
 _PERCENTAGE = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(?:\\?%|per ?cent)", re.IGNORECASE)
 _LINK_WEIGHT = 0.15
+_CHANGE_WEIGHT = 2.5
+"""For a discount or a markup, since either is a misleading hint for the other."""
 _MOST_STEPS = 50
 
 
@@ -50,7 +52,7 @@ def arithmetic_shape(text: str, question: str) -> Shape | None:
         links = (f"{each.operation} in {node.operation}" for each in node.inputs if each.inputs)
         parts |= dict.fromkeys(links, _LINK_WEIGHT)
         if node.base:
-            parts |= {"percentage": 1, node.role: 1}
+            parts |= {node.role: _CHANGE_WEIGHT} | {"percentage": 1}
     return Shape(parts, _name(graph.nodes), _uses(graph.nodes))
 
 
@@ -127,6 +129,10 @@ def _uses(nodes: list[_Node]) -> Uses:
         if not each.inputs:
             later = [f"then {first_places[step]}"] if step in first_places else []
             uses.setdefault(round(each.value, 6), Counter()).update([place, *later])
+    for node in nodes:
+        if node.base and node.base.value:
+            rate = abs(node.value / node.base.value - (node.role != "percentage"))
+            uses.setdefault(round(rate, 6), Counter())[node.role] += 1
     return uses
 
 

@@ -52,9 +52,22 @@ def question_cues(text: Wording) -> Cues:
 
 
 def number_cues(text: Wording, at: int) -> Cues:
-    """One number's surroundings, and how it compares with the others."""
+    """One number's surroundings, and unless it is a percentage, how it compares with the others."""
+    is_rate = text.words[at] == "<percentage>"
+    return _hashed([*_around(text, at), *(() if is_rate else _among(text, at))])
+
+
+def _around(text: Wording, at: int) -> Iterator[str]:
+    word = text.word
+    yield from (f"{step}: {word(at + step)}" for step in range(-_NEAR, _NEAR + 2))
+    yield from (f"{n}: {word(at + n)} {word(at + n + 1)}" for n in range(-2, _NEAR + 1))
+    yield from (f"{near < at} {word(near)}" for near in text.sentence(at) if near != at)
+    yield from (f"asked {each}" for each in text.asked)
+
+
+def _among(text: Wording, at: int) -> Iterator[str]:
     word, numbers, value = text.word, text.numbers, text.numbers[at]
-    sentence, unit = next(each for each in text.sentences if at in each), word(at + 1)
+    sentence, unit = text.sentence(at), word(at + 1)
     others = [other for other in numbers if other != at]
     facts = {
         "earlier": sum(other < at for other in others),
@@ -70,16 +83,10 @@ def number_cues(text: Wording, at: int) -> Cues:
         "size": int(math.log2(value + 1)),
         "value": value,
     }
-    return _hashed([
-        *(f"{name} {fact}" for name, fact in facts.items()),
-        *(f"{step}: {word(at + step)}" for step in range(-_NEAR, _NEAR + 2)),
-        *(f"{step}: {word(at + step)} {word(at + step + 1)}" for step in range(-2, _NEAR + 1)),
-        *(f"{'before' if near < at else 'after'} {word(near)}" for near in sentence if near != at),
-        *(f"asked {each}" for each in text.asked),
-        *(f"{how} {other < at}" for other in others for how in text.relations(at, other)),
-        *(f"other {word(other + step)}" for other in others for step in (0, 1)),
-        *(f"divides {not n % value}" for n in numbers.values() if n > value > 1),
-    ])  # fmt: skip
+    yield from (f"{name} {fact}" for name, fact in facts.items())
+    yield from (f"{how} {other < at}" for other in others for how in text.relations(at, other))
+    yield from (f"other {word(other + step)}" for other in others for step in (0, 1))
+    yield from (f"divides {not n % value}" for n in numbers.values() if n > value > 1)
 
 
 def _hashed(cues: Iterable[str]) -> Cues:

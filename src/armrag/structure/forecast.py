@@ -24,7 +24,7 @@ from armrag.structure.wording import Wording
 _LANDMARKS, _DIMENSIONS, _CUES, _CENTRES = 600, 128, 3000, 600
 _MEANING_SHARE = 0.3
 """The variance of a question's vector, against that of its cues."""
-_ROLE_SHARE = 0.25
+_ROLE_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,8 @@ class Forecast:
     vocabulary: Vocabulary
     vector_scale: float
     first: Ridge
-    roles: Roles
+    roles: list[Roles]
+    """For plain numbers, then for percentages."""
     role_scales: Vectors
     centres: Vectors
     second: Ridge
@@ -65,18 +66,19 @@ class Forecast:
         texts = list(map(Wording.of, questions))
         worded = self.vocabulary.rows(list(map(question_cues, texts)))
         rough = self.first(np.hstack([worded, normalised(vectors) * self.vector_scale]))
-        joined = np.hstack([rough, self.roles(texts) * self.role_scales])
+        used = np.stack([np.concatenate([roles(text) for roles in self.roles]) for text in texts])
+        joined = np.hstack([rough, used * self.role_scales])
         return self.second(_nearness(joined, self.centres))
 
     def arrays(self) -> dict[str, Any]:
         """Everything, for NumPy to save."""
-        hashes = [self.vocabulary.hashes, self.roles.vocabulary.hashes]
+        hashes = [self.vocabulary.hashes, *(roles.vocabulary.hashes for roles in self.roles)]
         plain = json.dumps([self.space.landmarks, self.vector_scale, *hashes])
         return {
             "plain": np.frombuffer(plain.encode(), np.uint8),
             "axes": self.space.axes,
             "first": self.first.stacked(),
-            "roles": self.roles.ridge.stacked(),
+            **{f"roles {at}": roles.ridge.stacked() for at, roles in enumerate(self.roles)},
             "role_scales": self.role_scales,
             "centres": self.centres,
             "second": self.second.stacked(),
@@ -85,13 +87,16 @@ class Forecast:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any]) -> "Forecast":
         """The inverse of `arrays`."""
-        landmarks, scale, of_questions, of_numbers = json.loads(arrays["plain"].tobytes())
+        landmarks, scale, of_questions, *of_numbers = json.loads(arrays["plain"].tobytes())
         return cls(
             space=ShapeSpace(landmarks, arrays["axes"]),
             vocabulary=Vocabulary(of_questions),
             vector_scale=scale,
             first=Ridge.unstacked(arrays["first"]),
-            roles=Roles(Vocabulary(of_numbers), Ridge.unstacked(arrays["roles"])),
+            roles=[
+                Roles(bool(at), Vocabulary(hashes), Ridge.unstacked(arrays[f"roles {at}"]))
+                for at, hashes in enumerate(of_numbers)
+            ],
             role_scales=arrays["role_scales"],
             centres=arrays["centres"],
             second=Ridge.unstacked(arrays["second"]),
@@ -109,9 +114,11 @@ def fit_forecast(
     scale = (_MEANING_SHARE * max(_variance(worded), 1) / _variance(meant)) ** 0.5
     first, rough = fit_ridge(np.hstack([worded, meant * scale]), targets)
 
-    roles, used = fit_roles(texts, [shape.uses for shape in shapes])
-    shares = [_ROLE_SHARE * _variance(rough) / _variance(half) for half in np.hsplit(used, 2)]
-    role_scales = np.sqrt(shares, dtype=np.float32).repeat(used.shape[1] // 2)
+    uses = [shape.uses for shape in shapes]
+    fitted = [fit_roles(texts, uses, of_rates=of_rates) for of_rates in (False, True)]
+    roles, used = [each for each, _ in fitted], np.hstack([rows for _, rows in fitted])
+    spread = used.std(0).clip(1e-3)  # the square root lets rare roles, such as a discount, count
+    role_scales = np.sqrt(_ROLE_SHARE * _variance(rough) / spread.sum() / spread)
     joined = np.hstack([rough, used * role_scales])
     centres = joined[random.Random(0).sample(range(len(joined)), min(len(joined) // 4, _CENTRES))]
     second, unseen = fit_ridge(_nearness(joined, centres), targets)

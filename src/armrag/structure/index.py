@@ -22,7 +22,8 @@ from armrag.structure.forecast import Forecast, fit_forecast
 _log = logging.getLogger(__name__)
 
 FEWEST_PROBLEMS, MOST_PROBLEMS = 30, 20_000
-_NAME = "structure"
+_NAME = "structure-2"
+"""The number goes up whenever a fit's layout changes, so that the collection is fitted anew."""
 _MEANING_WEIGHTS = (0.05, 0.1, 0.2, 0.5, 1.0)
 _TRIAL_QUESTIONS, _TRIAL_HITS = 1000, 3
 _SAME_QUESTION = 0.995

@@ -1,4 +1,4 @@
-"""Ridge regression that chooses its own penalty, by leaving each row out in closed form."""
+"""Ridge regression that chooses a penalty for each target, by leaving each row out in closed form."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -45,18 +45,20 @@ def fit_ridge(
     basis = axes if is_wide else rows @ (axes / np.sqrt(spread))
     along, squares = basis.T @ wanted, basis * basis
 
-    def misses(penalty: float) -> Vectors:
-        shrink = spread / (spread + penalty)
-        leverage = (squares @ shrink)[:, None] + 1 / count
-        missed: Vectors = (wanted - basis @ (shrink[:, None] * along)) / (1 - leverage).clip(1e-6)
+    def misses(penalties: Vectors) -> Vectors:
+        shrink = spread[:, None] / (spread[:, None] + penalties)
+        leverage = squares @ shrink + 1 / count
+        missed: Vectors = (wanted - basis @ (shrink * along)) / (1 - leverage).clip(1e-6)
         return missed
 
-    penalties = (_PENALTIES * spread.sum() / count).tolist()
-    penalty = min(penalties, key=lambda each: float(np.square(misses(each)).sum()))
-    weights = rows.T @ (basis @ (along / (spread + penalty)[:, None]))
-    missed, shrink = misses(penalty), spread / (spread + penalty)
+    tried = (_PENALTIES * spread.sum() / count).astype(np.float32)
+    penalties = tried[np.argmin([np.square(misses(each)).sum(0) for each in tried], 0)]
+    weights = rows.T @ (basis @ (along / (spread[:, None] + penalties)))
+    missed, shrink = misses(penalties), spread / (spread + penalties[:, None])
     for group in groups:
-        leverage = (basis[group] * shrink) @ basis[group].T + 1 / count
-        seen = wanted[group] - basis[group] @ (shrink[:, None] * along)
-        missed[group] = np.linalg.solve((1 + 1e-6) * np.eye(len(seen)) - leverage, seen)
+        own = basis[group]
+        leverage = own * shrink[:, None] @ own.T + 1 / count  # (targets, rows, rows)
+        seen = (wanted[group] - own @ (shrink.T * along)).T[..., None]
+        kept = (1 + 1e-6) * np.eye(len(own)) - leverage
+        missed[group] = np.linalg.solve(kept, seen)[..., 0].T
     return Ridge(weights, mean - centre @ weights), targets - missed

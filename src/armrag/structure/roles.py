@@ -1,6 +1,7 @@
 """Predict what a solution does with each number of its question.
 
-A rationale shows this for every number, which teaches more than its shape alone.
+A rationale shows this for every number, which teaches more than its shape alone. Percentages are
+few, and words such as "off" decide their use, so they are learnt apart from the other numbers.
 """
 
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from armrag.structure.ridge import Ridge, fit_ridge
 from armrag.structure.wording import Wording
 
 _CUES = 2000
-_FEWEST_NUMBERS, _MOST_NUMBERS = 60, 32_000
+_FEWEST_NUMBERS, _MOST_NUMBERS = 30, 32_000
 _MOST_USES = 3
 
 
@@ -23,38 +24,41 @@ _MOST_USES = 3
 class Roles:
     """From a question to the sum and the peak, over its numbers, of each role's expected count."""
 
+    of_rates: bool
     vocabulary: Vocabulary
     ridge: Ridge
 
-    def __call__(self, texts: Sequence[Wording]) -> Vectors:
-        """A row for each question."""
-        return np.stack([_pooled(self.ridge(self.vocabulary.rows(_cues(t)))) for t in texts])
+    def __call__(self, text: Wording) -> Vectors:
+        """One row."""
+        found = [number_cues(text, at) for at in _places(text, self.of_rates)]
+        return _pooled(self.ridge(self.vocabulary.rows(found)))
 
 
-def fit_roles(texts: Sequence[Wording], uses: Sequence[Uses]) -> tuple[Roles, Vectors]:
+def fit_roles(
+    texts: Sequence[Wording], uses: Sequence[Uses], *, of_rates: bool
+) -> tuple[Roles, Vectors]:
     """The map, and its row for each question had that question been left out."""
     found: list[Cues] = []
     targets: list[Vectors] = []
     spans: dict[int, slice] = {}
-    for at in reversed(range(len(texts))):
-        if uses[at] and texts[at].numbers and len(found) < _MOST_NUMBERS:
-            spans[at] = slice(len(found), len(found) + len(texts[at].numbers))
-            found += _cues(texts[at])
-            targets += [_used(texts[at], place, uses[at]) for place in texts[at].numbers]
+    for at, text in reversed(list(enumerate(texts))):
+        if uses[at] and (places := _places(text, of_rates)) and len(found) < _MOST_NUMBERS:
+            spans[at] = slice(len(found), len(found) + len(places))
+            found += [number_cues(text, place) for place in places]
+            targets += [_used(text, place, uses[at]) for place in places]
     if len(found) < _FEWEST_NUMBERS:
-        silent = Ridge(np.zeros((0, len(ROLES)), np.float32), np.zeros(len(ROLES), np.float32))
-        return Roles(Vocabulary([]), silent), np.zeros((len(texts), 2 * len(ROLES)), np.float32)
+        silent = Ridge.unstacked(np.zeros((1, len(ROLES)), np.float32))
+        rows = np.zeros((len(texts), 2 * len(ROLES)), np.float32)
+        return Roles(of_rates, Vocabulary([]), silent), rows
     vocabulary = Vocabulary.commonest(found, _CUES)
     ridge, unseen = fit_ridge(vocabulary.rows(found), np.stack(targets), [*spans.values()])
-    roles = Roles(vocabulary, ridge)
-    rows = [
-        _pooled(unseen[spans[at]]) if at in spans else roles([t])[0] for at, t in enumerate(texts)
-    ]
-    return roles, np.stack(rows)
+    roles = Roles(of_rates, vocabulary, ridge)
+    pooled = {at: _pooled(unseen[span]) for at, span in spans.items()}
+    return roles, np.stack([pooled[at] if at in spans else roles(t) for at, t in enumerate(texts)])
 
 
-def _cues(text: Wording) -> list[Cues]:
-    return [number_cues(text, at) for at in text.numbers]
+def _places(text: Wording, of_rates: bool) -> list[int]:
+    return [at for at in text.numbers if (text.words[at] == "<percentage>") == of_rates]
 
 
 def _used(text: Wording, at: int, uses: Uses) -> Vectors:

@@ -44,6 +44,10 @@ class Wording:
         """The last sentence."""
         return self.words[self.sentences[-1].start :]
 
+    def sentence(self, at: int) -> range:
+        """The one that holds a place."""
+        return next(each for each in self.sentences if at in each)
+
     def word(self, at: int) -> str:
         """Empty beyond either end."""
         return self.words[at] if 0 <= at < len(self.words) else ""
