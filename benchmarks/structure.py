@@ -21,6 +21,7 @@ from operator import add, mul, sub, truediv
 from statistics import mean, stdev
 
 from public_data import multiarith, read
+
 from armrag import Entry, Memory, Problem
 
 RETRIEVERS = ("dense", "obfuscated", "structure")

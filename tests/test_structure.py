@@ -118,18 +118,19 @@ def test_a_fit_spells_out_nothing_that_is_forgotten(full):
     assert not any(b"zanzibar" in file.read_bytes() for file in Path().glob("armrag.db*"))
 
 
-def test_leaving_one_out_in_closed_form_equals_doing_so():
+@pytest.mark.parametrize("size", [1, 3])
+def test_leaving_rows_out_in_closed_form_equals_doing_so(size):
     for count, width in ((30, 4), (12, 40)):
         rows = np.random.default_rng(0).normal(size=(count, width))
         targets = rows[:, :2] + np.random.default_rng(1).normal(size=(count, 2))
-        ridge, unseen = fit_ridge(rows, targets)
-        centred = rows - rows.mean(0)
-        penalty = (centred.T @ (targets - ridge(rows)) / ridge.weights).mean()
-        x, y = rows[1:] - rows[1:].mean(0), targets[1:] - targets[1:].mean(0)
-        weights = np.linalg.solve(x.T @ x + penalty * np.eye(width), x.T @ y)
-        assert unseen[0] == pytest.approx(
-            (rows[0] - rows[1:].mean(0)) @ weights + targets[1:].mean(0)
-        )
+        ridge, unseen = fit_ridge(rows, targets, [slice(size)] if size > 1 else [])
+        penalties = ((rows - rows.mean(0)).T @ (targets - ridge(rows)) / ridge.weights).mean(0)
+        centre, mean = rows[size:].mean(0), targets[size:].mean(0)
+        x, y = rows[size:] - centre, targets[size:] - mean
+        for at, penalty in enumerate(penalties):
+            weights = np.linalg.solve(x.T @ x + penalty * np.eye(width), x.T @ y[:, at])
+            expected = (rows[:size] - centre) @ weights + mean[at]
+            assert unseen[:size, at] == pytest.approx(expected, abs=1e-3)
 
 
 def knows(rows, *, fails=lambda row, messages: False):

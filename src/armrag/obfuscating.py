@@ -1,13 +1,13 @@
 """ARM-RAG's own obfuscation, in which the model finds a question's nouns and names."""
 
 import re
-import time
+from functools import partial
 
 from armrag.models import ModelLike, open_model
 from armrag.models.base import Model
-from armrag.records import Call, Message, Request, digest, problem_key
+from armrag.records import Message, Request, digest
 from armrag.retrieval.obfuscation import obfuscated
-from armrag.store import Store
+from armrag.store import Store, saved_call
 
 _TASK = "List the nouns and names in the text, with commas between them. Write nothing else."
 _SHOWN = {
@@ -28,10 +28,6 @@ def by_model(question: str, model: Model, store: Store | None) -> str:
         turns += [("user", f"Text: {text}"), ("assistant", nouns)]
     messages = [Message(role=r, content=c) for r, c in [*turns, ("user", f"Text: {question}")]]
     key = digest("nouns", model.name, model.habits.version, messages)
-    if (call := store.call(key) if store else None) is None:
-        began = time.monotonic()
-        reply = model.generate(Request(messages))
-        call = Call(key, problem_key(question), key, (), reply, time.monotonic() - began)
-        if store:
-            store.save_call(call)
-    return obfuscated(question, re.findall(r"[^\W\d_]{2,}", call.reply.text))
+    ask = partial(model.generate, Request(messages))
+    reply = saved_call(store, key, question, ask) if store else ask()
+    return obfuscated(question, re.findall(r"[^\W\d_]{2,}", reply.text))

@@ -163,6 +163,8 @@ class Request:
     temperature: float = 0.0
     seed: int = 0
     on_text: Callable[[str], None] | None = None
+    max_tokens: int | None = None
+    """A cap below the model's own."""
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ class OpenAIModel(Model):
         body: dict[str, Any] = {
             "model": self._model,
             "messages": list(request.messages),
-            "max_tokens": self.max_tokens,
+            "max_tokens": min(self.max_tokens, request.max_tokens or self.max_tokens),
             "temperature": request.temperature,
             "seed": request.seed % 2**31,
         }

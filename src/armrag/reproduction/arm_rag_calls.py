@@ -1,14 +1,13 @@
 """The ARM-RAG protocol's calls. Every reply is kept, right or wrong, so that a rerun goes on."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 from armrag.answering import Answerer, derive_seed
 from armrag.parallel import in_order
-from armrag.records import Call, Entry, Hit, Problem, Progress, Reply, digest, problem_key
-from armrag.store import Store
+from armrag.records import Entry, Hit, Problem, Progress, Reply, digest
+from armrag.store import Store, saved_call
 from armrag.verifiers import Verifier
 from armrag.verifiers.spans import visible
 
@@ -82,13 +81,8 @@ class Calls:
         seed = derive_seed(self.seed, problem.question, number)
         draw, seen = (self.temperature, seed) if number else (0.0, 0), digest(prompt.messages)
         key = digest("arm-rag", model.name, model.habits.version, model.max_tokens, seen, draw)
-        if (call := self.store.call(key)) is None:
-            began = time.monotonic()
-            reply, _ = self.answerer.write(prompt, *draw)
-            call = Call(
-                key, problem_key(problem.question), seen, (), reply, time.monotonic() - began
-            )
-            self.store.save_call(call)
-        reply = call.reply
+        reply = saved_call(
+            self.store, key, problem.question, lambda: self.answerer.write(prompt, *draw)[0]
+        )
         is_right = not reply.cut_off and bool(self.verifier.check(reply.text, problem).correct)
         return Attempt(problem, prompt.hints, reply, is_right)

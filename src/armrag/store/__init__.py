@@ -4,10 +4,10 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from armrag.errors import InputError
-from armrag.store.base import Scope, Store
+from armrag.store.base import Scope, Store, saved_call
 from armrag.store.sqlite import SqliteStore
 
-__all__ = ["Scope", "Store", "open_store"]
+__all__ = ["Scope", "Store", "open_store", "saved_call"]
 
 
 def open_store(place: str | PathLike[str], collection: str) -> Store:

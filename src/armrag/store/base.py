@@ -1,10 +1,22 @@
 """What a database must do to hold a memory."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from armrag.records import Call, Entry, Fingerprint, Fitted, Hit, Kind, Status, Vectors
+from armrag.records import (
+    Call,
+    Entry,
+    Fingerprint,
+    Fitted,
+    Hit,
+    Kind,
+    Reply,
+    Status,
+    Vectors,
+    problem_key,
+)
 
 
 @dataclass(frozen=True)
@@ -117,3 +129,14 @@ class Store(Protocol):
 
     def close(self) -> None:
         """Release the connection."""
+
+
+def saved_call(
+    store: Store, key: str, question: str, make: Callable[[], Reply], hints: tuple[str, ...] = ()
+) -> Reply:
+    """The reply that is saved under a key, or else a new one, which is then saved."""
+    if (call := store.call(key)) is None:
+        began, reply = time.monotonic(), make()
+        call = Call(key, problem_key(question), key, hints, reply, time.monotonic() - began)
+        store.save_call(call)
+    return call.reply

@@ -1,4 +1,4 @@
-"""Ridge regression that chooses a penalty for each target, by leaving each row out in closed form."""
+"""Ridge regression that chooses each target's penalty, by leaving rows out in closed form."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

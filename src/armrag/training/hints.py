@@ -4,7 +4,6 @@ Each problem's candidate hints are scored once. What learns is a linear map on t
 so the result is small, is kept in the memory, and needs no torch to search with.
 """
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -14,13 +13,13 @@ from torch import Tensor
 
 from armrag.answering import Answerer
 from armrag.decoding.marginals import log_prior, sequence_likelihood
-from armrag.decoding.tree import Tree
 from armrag.errors import InputError
 from armrag.marginalising import prompts_by_entry
-from armrag.models.base import Scorer
+from armrag.models.local.model import LocalModel
 from armrag.parallel import on_torch_thread
-from armrag.records import Call, Hit, Problem, Progress, Reply, digest, problem_key
+from armrag.records import Hit, Problem, Progress, Reply, digest, problem_key
 from armrag.retrieval import likelihood
+from armrag.store import saved_call
 from armrag.training.loop import Loop, Schedule, TrainReport
 
 
@@ -102,16 +101,16 @@ def _scores(
 ) -> dict[str, float]:
     """By the hint's id. They are saved as a call, so that a rerun goes on."""
     model, store = answerer.model, answerer.memory.store
-    assert isinstance(model, Scorer)
+    assert isinstance(model, LocalModel)
     prompts, target = prompts_by_entry(answerer, problem, hits), model.target(reply)
     if len(prompts) < 2:
         return {}
     chats, ids = [p.messages for p in prompts.values()], tuple(hits[at].entry.id for at in prompts)
     key = digest("scores", model.name, model.habits.version, model.max_tokens, chats, reply)
-    if (call := store.call(key)) is None:
-        began, wanted = time.monotonic(), [target[: model.max_tokens]]
-        (tokens,) = on_torch_thread(lambda: Tree(model.read(chats)).score(wanted, len(chats)))
-        sums, seconds = Reply(" ".join(map(str, tokens.sum(1)))), time.monotonic() - began
-        call = Call(key, problem_key(problem.question), digest(chats), ids, sums, seconds)
-        store.save_call(call)
-    return dict(zip(ids, map(float, call.reply.text.split()), strict=True))
+
+    def score() -> Reply:
+        sums = on_torch_thread(lambda: model.likelihoods(chats, target[: model.max_tokens]))
+        return Reply(" ".join(map(str, sums)))
+
+    saved = saved_call(store, key, problem.question, score, ids)
+    return dict(zip(ids, map(float, saved.text.split()), strict=True))

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Sequence
 from itertools import groupby
+from os.path import commonprefix
 from typing import Any
 
 import torch
@@ -23,8 +24,12 @@ class PackedReading:
         self.stop_ids, self._network, self._prompts = stop_ids, network, prompts
         self._prefixes = [network.new_cache(len(prompt) - 1) for prompt in prompts]
         self._tokens: dict[Node, Tensor] = {}
-        for prompt, prefix in zip(prompts, self._prefixes, strict=True):
-            network.forward([Span(prompt[:-1], network.new_cache(0), 0, prefix, 0)])
+        shared = len(commonprefix([prompt[:-1] for prompt in prompts]))  # noqa: RUF071
+        for z, (prompt, prefix) in enumerate(zip(prompts, self._prefixes, strict=True)):
+            start = shared if z else 0
+            prefix[:, :, :start] = self._prefixes[0][:, :, :start]
+            if unread := prompt[start:-1]:
+                network.forward([Span(unread, network.new_cache(0), start, prefix, 0)])
 
     @torch.inference_mode()
     def next(self, nodes: Sequence[Node]) -> Tensor:

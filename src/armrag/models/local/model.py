@@ -89,12 +89,11 @@ class LocalModel(Model):
     def generate(self, request: Request) -> Reply:
         """Write one reply."""
         prompt = self.prompt_ids(request.messages)
-        system = [message for message in request.messages[:1] if message["role"] == "system"]
-        bare = self._format.encode([*system, {"role": "user", "content": ""}])
+        most = min(self.max_tokens, request.max_tokens or self.max_tokens)
         job = Job(
             prompt=prompt,
-            shared=len(commonprefix([prompt[:-1], bare])),  # noqa: RUF071
-            max_tokens=min(self.max_tokens, self.window - len(prompt)),
+            shared=self._shared(request.messages, prompt),
+            max_tokens=min(most, self.window - len(prompt)),
             temperature=request.temperature,
             seed=request.seed % 2**31,
         )
@@ -121,6 +120,21 @@ class LocalModel(Model):
         # CTranslate2 cannot keep a prompt's keys and values between calls.
         self._float = self._float or weights.load_generator(self.folder).to(weights.device())
         return causal.FloatReading(self._float, ids, stop_ids)
+
+    def likelihoods(self, prompts: Sequence[Sequence[Message]], reply: Ids) -> list[float]:
+        """A reply's log-likelihood after each of some prompts, which have the same instructions."""
+        from armrag.models.local.packed_engine import PackedEngine
+
+        if self.habits.is_chat and self._converted.engine == "packed":
+            engine, ids = self._started(), list(map(self.prompt_ids, prompts))
+            assert isinstance(engine, PackedEngine)
+            return engine.likelihoods(ids, min(map(self._shared, prompts, ids)), list(reply))
+        reading = self.read(prompts)
+        steps = [
+            reading.next([(z, reply[:at]) for z in range(len(prompts))])[:, token].tolist()
+            for at, token in enumerate(reply)
+        ]
+        return list(map(sum, zip(*steps, strict=True)))
 
     def prompt_ids(self, messages: Sequence[Message]) -> list[int]:
         """A prompt's ids, if they fit the window."""
@@ -181,6 +195,12 @@ class LocalModel(Model):
             return self._form
 
         return self._form or on_torch_thread(load)
+
+    def _shared(self, messages: Sequence[Message], prompt: list[int]) -> int:
+        """How many of a prompt's first tokens are its instructions."""
+        system = [message for message in messages[:1] if message["role"] == "system"]
+        bare = self._format.encode([*system, {"role": "user", "content": ""}])
+        return len(commonprefix([prompt[:-1], bare]))  # noqa: RUF071
 
     def _started(self) -> Engine:
         if self._engine is None:

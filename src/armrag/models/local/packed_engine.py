@@ -72,6 +72,19 @@ class PackedEngine:
         return torch.nn.functional.cross_entropy(logits, wanted, reduction="sum").item()
 
     @torch.inference_mode()
+    def likelihoods(self, prompts: list[list[int]], shared: int, reply: list[int]) -> list[float]:
+        """A reply's log-likelihood after each prompt. Their first `shared` tokens are the same."""
+        start = shared if shared > _WORTH_SHARING else 0
+        prefix = self._prefix("".join(map(chr, prompts[0][:start]))) if start else self._no_prefix
+        unread = [prompt[start:] + reply[:-1] for prompt in prompts]
+        spans = [Span(x, prefix, 0, self.network.new_cache(len(x)), len(reply)) for x in unread]
+        return [
+            logits.log_softmax(1)[range(len(reply)), reply].sum().item()
+            for span in spans
+            for logits in self.network.forward([span])
+        ]
+
+    @torch.inference_mode()
     def advance(self, jobs: list[Job]) -> list[Job]:
         """Run one pass of the network."""
         jobs = [job for job in jobs if not job.cancelled]
