@@ -3,13 +3,14 @@ import os
 import shutil
 import socket
 import sqlite3
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from scripted import ScriptedServer
+from serving import Command, InThread
 
 from armrag import Memory
 from armrag.cli import main
@@ -114,3 +115,22 @@ def cli(capsys):
         return Ran(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def serve():
+    """Starts `armrag serve` in a process of its own."""
+    with ExitStack() as stack:
+        yield lambda *words: stack.enter_context(Command(*words))
+
+
+@pytest.fixture
+def start():
+    """Starts the same server in a thread, which is quicker."""
+    with ExitStack() as stack:
+        yield lambda **settings: stack.enter_context(InThread(**settings))
+
+
+@pytest.fixture
+def proxy(server, start):
+    return start()

@@ -2,6 +2,7 @@
 
 import json
 import re
+import select
 import threading
 import time
 from dataclasses import dataclass, field
@@ -27,7 +28,7 @@ def add_up(messages):
 
 
 def hints_in(messages):
-    return [message["content"] for message in messages if message["role"] == "assistant"]
+    return [message.get("content") for message in messages if message["role"] == "assistant"]
 
 
 class ScriptedModel:
@@ -55,8 +56,21 @@ class Stream:
     reset: bool = False
 
 
+@dataclass
+class Slow:
+    """Words, one each `pause`, until `count` are sent or the client goes."""
+
+    count: int
+    pause: float = 0.02
+    started: threading.Event = field(default_factory=threading.Event)
+    abandoned: threading.Event = field(default_factory=threading.Event)
+
+
 def completion(content, finish="stop", **message):
-    choice = {"message": {"content": content, **message}, "finish_reason": finish}
+    choice = {
+        "message": {"role": "assistant", "content": content, **message},
+        "finish_reason": finish,
+    }
     return Raw({"choices": [choice], "usage": {"prompt_tokens": 11, "completion_tokens": 7}})
 
 
@@ -93,14 +107,16 @@ class ScriptedServer(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
         self.server.bodies.append(body)
         self.server.requests.append((time.monotonic(), self.path, self.headers))
         reply = self.server.queue.pop(0) if self.server.queue else self.server.script(body)
         if isinstance(reply, str):
             events = [*map(delta, re.findall(r"\s*\S+", reply)), delta(finish="stop"), "[DONE]"]
             reply = Stream(events) if body.get("stream") else completion(reply)
-        if isinstance(reply, Stream):
+        if isinstance(reply, Slow):
+            self._dawdle(reply, body.get("stream"))
+        elif isinstance(reply, Stream):
             texts = (
                 e if isinstance(e, str) else json.dumps(e, ensure_ascii=False) for e in reply.events
             )
@@ -110,6 +126,25 @@ class _Handler(BaseHTTPRequestHandler):
             text = reply.body if isinstance(reply.body, str) else json.dumps(reply.body)
             headers = {"Content-Type": "application/json", **reply.headers}
             self._send(reply.status, headers, text.encode())
+
+    do_GET = do_DELETE = do_POST
+
+    def _dawdle(self, slow, is_streamed):
+        slow.started.set()
+        if is_streamed:
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
+        for _ in range(slow.count):
+            if select.select([self.connection], [], [], slow.pause)[0]:
+                slow.abandoned.set()
+                return
+            if is_streamed:
+                self.wfile.write(f"data: {json.dumps(delta('word '))}\n\n".encode())
+        if is_streamed:
+            self.wfile.write(
+                f"data: {json.dumps(delta(finish='stop'))}\n\ndata: [DONE]\n\n".encode()
+            )
+        else:
+            self._send(200, {}, json.dumps(completion("word " * slow.count).body).encode())
 
     def _send(self, status, headers, data, missing=0):
         self.send_response(status)

@@ -1,4 +1,4 @@
-"""The `openai:` client against a real Ollama server."""
+"""The `openai:` client and the proxy, against a real Ollama server."""
 
 import os
 import shutil
@@ -7,6 +7,7 @@ import time
 
 import httpx
 import pytest
+from serving import teach_and_reuse
 
 from armrag import hub
 
@@ -65,3 +66,9 @@ def test_learn_then_ask(ollama, cli, jsonl):
     assert (short["cut_off"], short["output_tokens"], short["answer"]) == (True, 2, None)
     missing = cli("ask", "Hello?", *ollama, "--model", "openai:absent")
     assert (missing.status, "not found" in missing.err) == (1, True)
+
+
+def test_the_proxy_learns(ollama, serve):
+    proxy = serve(*ollama)
+    assert [model.id for model in proxy.client.models.list()] == ["smol:latest"]
+    teach_and_reuse(proxy)

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from armrag.asynchronous import AsyncMemory, AsyncReview, AsyncSolver
     from armrag.errors import ArmragError, InputError, ModelError
     from armrag.evaluation import evaluate
     from armrag.evaluation.tuning import tune
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from armrag.obfuscating import obfuscate
     from armrag.readers.problems import ProblemFile
     from armrag.records import Answer, Entry, Hit, Problem, Reply, Request, Verdict
+    from armrag.review import Review
     from armrag.solver import Solver
     from armrag.training.dpr import train_dpr as train_dpr
     from armrag.training.rag import train_rag as train_rag
@@ -23,6 +25,9 @@ __version__ = "0.1.0"
 __all__ = [
     "Answer",
     "ArmragError",
+    "AsyncMemory",
+    "AsyncReview",
+    "AsyncSolver",
     "Entry",
     "Hit",
     "InputError",
@@ -32,6 +37,7 @@ __all__ = [
     "ProblemFile",
     "Reply",
     "Request",
+    "Review",
     "Solver",
     "Verdict",
     "evaluate",
@@ -47,6 +53,7 @@ __all__ = [
 # The trainers are public too, but left out above, since they need torch.
 # Each name is imported on first use, so that the command starts quickly.
 _HOMES = {
+    "asynchronous": ("AsyncMemory", "AsyncReview", "AsyncSolver"),
     "errors": ("ArmragError", "InputError", "ModelError"),
     "evaluation": ("evaluate",),
     "evaluation.tuning": ("tune",),
@@ -56,6 +63,7 @@ _HOMES = {
     "obfuscating": ("obfuscate",),
     "readers.problems": ("ProblemFile",),
     "records": ("Answer", "Entry", "Hit", "Problem", "Reply", "Request", "Verdict"),
+    "review": ("Review",),
     "solver": ("Solver",),
     "training.dpr": ("train_dpr",),
     "training.rag": ("train_rag",),

@@ -43,28 +43,48 @@ class BadRequestError(ModelError):
     """The server rejects something in the request."""
 
 
+class Address:
+    """A server's base URL, and the key for it."""
+
+    def __init__(self, base_url: str | None) -> None:
+        address = base_url or os.environ.get("ARMRAG_BASE_URL") or os.environ.get("OPENAI_BASE_URL")
+        try:
+            self.url = httpx.URL(address or "https://api.openai.com/v1")
+        except httpx.InvalidURL:
+            self.url = httpx.URL()
+        if self.url.scheme not in {"http", "https"} or not self.url.host:
+            raise InputError("Give --base-url a whole address, such as http://localhost:11434/v1.")
+        self.is_openai = self.url.host == "api.openai.com"
+        self.shown = str(self.url.copy_with(userinfo=b"", query=None))
+        self._key = os.environ.get("OPENAI_API_KEY", "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InputError("OPENAI_API_KEY holds a character that no key has. Set it again.")
+        is_azure = "api-version" in self.url.params
+        login = {"api-key": self._key} if is_azure else {"authorization": f"Bearer {self._key}"}
+        self.login = login if self._key else {}
+
+    def of(self, path: str) -> httpx.URL:
+        """One route's URL."""
+        root = self.url.path.rstrip("/").removesuffix("/chat/completions")
+        return self.url.copy_with(path=f"{root}/{path}")
+
+    def hide(self, text: str) -> str:
+        """Without the key or the URL's password."""
+        for secret in filter(None, (self._key, self.url.password)):
+            text = text.replace(secret, "[hidden]") if len(secret) > 3 else text
+        return text
+
+
 class Endpoint:
     """One server. Any number of threads may use it."""
 
     def __init__(self, base_url: str | None, requests_per_minute: float | None = None) -> None:
-        address = base_url or os.environ.get("ARMRAG_BASE_URL") or os.environ.get("OPENAI_BASE_URL")
-        try:
-            self._url = httpx.URL(address or "https://api.openai.com/v1")
-        except httpx.InvalidURL:
-            self._url = httpx.URL()
-        if self._url.scheme not in {"http", "https"} or not self._url.host:
-            raise InputError("Give --base-url a whole address, such as http://localhost:11434/v1.")
-        self.is_openai = self._url.host == "api.openai.com"
-        self._shown = str(self._url.copy_with(userinfo=b"", query=None))
-        self._key = os.environ.get("OPENAI_API_KEY", "").strip()
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise InputError("OPENAI_API_KEY holds a character that no key has. Set it again.")
-        if self.is_openai and not self._key:
+        self._address = Address(base_url)
+        self.is_openai, self._shown = self._address.is_openai, self._address.shown
+        if self.is_openai and not self._address.login:
             raise InputError("Set OPENAI_API_KEY, or name another server with --base-url.")
-        is_azure = "api-version" in self._url.params
-        login = {"api-key": self._key} if is_azure else {"Authorization": f"Bearer {self._key}"}
         self._client = httpx.Client(
-            headers=login if self._key else None,
+            headers=self._address.login,
             timeout=httpx.Timeout(600, connect=10),
             limits=httpx.Limits(max_connections=None),
         )
@@ -75,9 +95,7 @@ class Endpoint:
 
     def post(self, path: str, body: Mapping[str, Any], read: Callable[[httpx.Response], T]) -> T:
         """Send `body` and return what `read` makes of the reply, retrying passing faults."""
-        root = self._url.path.rstrip("/").removesuffix("/chat/completions")
-        url = self._url.copy_with(path=f"{root}/{path}")
-        tries = 0
+        url, tries = self._address.of(path), 0
         while True:
             tries += 1
             self._wait_for_turn()
@@ -138,8 +156,9 @@ class Endpoint:
                     fault.wait = _asked_wait(got.headers)
                 raise fault
         except httpx.RequestError as error:
+            reason = self._address.hide(str(error) or repr(error))
             raise PassingFaultError(
-                f"The connection to {self._shown} failed ({self._hide(str(error) or repr(error))})."
+                f"The connection to {self._shown} failed ({reason})."
                 + ("" if self._reached else " Check --base-url, and that the server is running.")
             ) from None
         except (LookupError, TypeError, AttributeError, ValueError):
@@ -148,12 +167,12 @@ class Endpoint:
             ) from None
 
     def _fault(self, status: int, text: str, what: str) -> ModelError:
-        said = f"{self._shown} {what}: {self._hide(_message(text))[:400].rstrip('.')}."
+        said = f"{self._shown} {what}: {self._address.hide(_message(text))[:400].rstrip('.')}."
         if status == 402 or _OUT_OF_CREDIT.search(text):
             return ModelError(f"{said} The account is out of credit; add some and run again.")
         if status in {401, 403}:
             return ModelError(f"{said} Check OPENAI_API_KEY.")
-        if status != 429 and (status == 413 or _TOO_LONG.search(text)):
+        if is_too_long(status, text):
             return RequestRefusedError(f"{said} Set --window to the model's context size.")
         if _FILTERED.search(text):
             return RequestRefusedError(f"{said} The server's content filter refused it.")
@@ -163,10 +182,10 @@ class Endpoint:
             return BadRequestError(said)
         return ModelError(f"{said} Check the model's name and --base-url, which often ends in /v1.")
 
-    def _hide(self, text: str) -> str:
-        for secret in filter(None, (self._key, self._url.password)):
-            text = text.replace(secret, "[hidden]") if len(secret) > 3 else text
-        return text
+
+def is_too_long(status: int, text: str) -> bool:
+    """Whether an error says that the prompt does not fit."""
+    return status != 429 and (status == 413 or bool(_TOO_LONG.search(text)))
 
 
 def _body(response: httpx.Response) -> str:

@@ -11,6 +11,10 @@ class InputError(ArmragError):
     """A file, name or option cannot be used as given. The command exits with status 2."""
 
 
+class NotFoundError(InputError):
+    """There is no entry or reply of that id."""
+
+
 class ModelError(ArmragError):
     """A model or an embedding endpoint gave no usable reply."""
 

@@ -3,6 +3,8 @@
 import hashlib
 import logging
 import os
+import re
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -16,7 +18,7 @@ from armrag.encoders import Encoder
 from armrag.errors import InputError
 from armrag.readers.chunking import chunk
 from armrag.readers.documents import SUFFIXES, Section, Unread, read_document
-from armrag.records import Entry, Fingerprint, Progress, Vectors, digest
+from armrag.records import Entry, Fingerprint, Progress, Vectors, digest, storable
 from armrag.store import Store
 
 _log = logging.getLogger(__name__)
@@ -26,6 +28,7 @@ _RECIPE = 1
 _BATCH = 256
 _FEWEST_TOKENS = 32
 _MOST_NAMED = 20
+_LONGEST_NAME = 200
 
 
 @dataclass
@@ -78,7 +81,7 @@ class Ingestion:
         for file, size in sizes.items():
             end = self._done + size
             try:
-                self._add(file, known.get(str(file)), end, self._sections(file))
+                self._add(file, str(file), known.get(str(file)), end, self._sections(file))
             except _UnreadableError as error:
                 self._unread(str(error))
             self._advance(end)
@@ -96,9 +99,28 @@ class Ingestion:
         """Add one file that the caller reads in its own way."""
         self._total = _size(file)
         try:
-            self._add(file, self._store.documents().get(str(file)), self._total, sections)
+            known = self._store.documents().get(str(file))
+            self._add(file, str(file), known, self._total, sections)
         except _UnreadableError as error:
             raise InputError(str(error)) from None
+
+    def add_upload(self, name: str, content: bytes) -> AddReport:
+        """Add a file that is on no path here. Its source is `upload:NAME`."""
+        name = re.sub(r'[\x00-\x1f<>:"|?*]', "_", re.split(r"[/\\]", storable(name))[-1]).strip()
+        if not name.strip(".") or len(name.encode()) > _LONGEST_NAME:
+            raise InputError(f"Give the file a name of 1 to {_LONGEST_NAME} bytes.")
+        with tempfile.TemporaryDirectory() as folder:
+            (file := Path(folder, name)).write_bytes(content)
+            source, report = f"upload:{name}", self._report
+            try:
+                known = self._store.documents().get(source)
+                self._add(file, source, known, len(content), self._sections(file))
+            except _UnreadableError as error:
+                report.unread.append(str(error))
+        report.unread = [message.replace(str(file), name) for message in report.unread]
+        if not (report.documents or report.unchanged):
+            raise InputError(" ".join(report.unread))
+        return report
 
     def _write(self, source: str, sections: Iterable[Section], before: set[str]) -> set[str]:
         """Store the passages of some sections, and return their ids."""
@@ -136,9 +158,9 @@ class Ingestion:
             )
 
     def _add(
-        self, file: Path, known_hash: str | None, end: int, sections: Iterable[Section]
+        self, file: Path, source: str, known_hash: str | None, end: int, sections: Iterable[Section]
     ) -> None:
-        report, source, self._end = self._report, str(file), end
+        report, self._end = self._report, end
         try:
             source.encode()
             if not file.is_file():

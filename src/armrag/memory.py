@@ -19,7 +19,7 @@ from armrag import checkpoints, encoders
 from armrag.encoders import Encoder
 from armrag.errors import InputError
 from armrag.ingestion import AddReport, Ingestion, source_path
-from armrag.records import Entry, Fingerprint, Hit, Kind, Progress, Vectors
+from armrag.records import Entry, Fingerprint, Hit, Kind, Progress, Vectors, storable
 from armrag.retrieval import Query, find_retriever, relevant, reranked
 from armrag.retrieval.obfuscation import obfuscated
 from armrag.store import Scope, open_store
@@ -124,12 +124,7 @@ class Memory:
         given = {entry.id: entry for entry in entries}
         for known in self.store.get(list(given)):
             del given[known.id]
-        if not given:
-            return 0
-        now = datetime.now(UTC).isoformat(timespec="seconds")
-        new = [replace(entry, created=entry.created or now) for entry in given.values()]
-        encoder, fingerprint = self._encoder()
-        return self.store.add(self._grouped(new), _vectors(encoder, new), fingerprint)
+        return self.store.add(*self._encoded(given.values())) if given else 0
 
     def train_structure(self, shapes: "ShapeReader | None" = None) -> "StructureReport":
         """Fit the `structure` retriever to the rationales, and group them by shape.
@@ -167,7 +162,7 @@ class Memory:
             raise InputError(f"k is {k}. Ask for 0 hits or more.")
         if not k or not (fingerprint := self.store.fingerprint()):
             return []
-        text = text.encode(errors="replace").decode()
+        text = storable(text)
 
         @cache
         def vector() -> Vectors:
@@ -197,12 +192,15 @@ class Memory:
     ) -> int:
         """Erase entries by id, or all that came from a file or folder. Returns their number.
 
-        `replies` also erases every reply that `learn` and `evaluate` saved in order to resume.
+        `replies` also erases every reply that `learn` and `evaluate` saved in order to resume,
+        and every reply that awaits feedback. An id may also be that of such a reply.
         """
         if replies:
             self.store.forget_calls()
         found = {entry.id for entry in self.store.get(ids)}
-        if unknown := [name for name in ids if name not in found]:
+        others = [name for name in ids if name not in found]
+        unknown = [name for name in others if not self.store.ledger.erase([name])]
+        if unknown:
             _log.warning("Collection %r has no entry %s.", self.collection, ", ".join(unknown))
         if source is not None:
             path = source_path(source)
@@ -211,7 +209,7 @@ class Memory:
                 found.update(entry.id for entry in self.store.entries(source=name))
             if not found:
                 _log.warning("No entry of collection %r came from %s.", self.collection, path)
-        return self.store.forget(sorted(found)) if found else 0
+        return (self.store.forget(sorted(found)) if found else 0) + len(others) - len(unknown)
 
     def stats(self) -> dict[str, Any]:
         """Counts of active entries, and what the collection remembers about its task."""
@@ -268,12 +266,27 @@ class Memory:
             self._index = self._index or StructureIndex(self.store, self._hidden)
             return self._index
 
+    def _beside(self, collection: str) -> "Memory":
+        """A sibling that keeps its own encoder, if it has one that can be opened by name."""
+        other = Memory(self.path, collection, base_url=self._base_url)
+        if (stored := other.store.fingerprint()) and not stored.name.startswith("python:"):
+            return other
+        other.close()
+        return self.sibling(collection)
+
     def _without(self, problems: Iterable[str]) -> "Memory":
         """This collection, searched and learnt from as if it had never held some problems."""
         view = copy(self)
         view._hidden = frozenset(problems)
         view._index = None
         return view
+
+    def _encoded(self, entries: Iterable[Entry]) -> tuple[list[Entry], Vectors, Fingerprint]:
+        """All that the store needs to add some entries."""
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        new = [replace(entry, created=entry.created or now) for entry in entries]
+        encoder, fingerprint = self._encoder()
+        return self._grouped(new), _vectors(encoder, new), fingerprint
 
     def _grouped(self, entries: list[Entry]) -> list[Entry]:
         """Only a refit can run a user's own shape function."""

@@ -63,9 +63,7 @@ class Prompt:
         """The instructions come first, to be cached; the best hint is next to the question."""
         turns = [("system", self.system)] if self.system else []
         for hit in reversed(self.hints[len(self.passages) :]):
-            solved = Problem(hit.entry.question, hit.entry.answer)
-            turns.append(("user", self.verifier.pose(solved) if self.verifier else solved.question))
-            turns.append(("assistant", shown_reply(hit.entry, self.verifier)))
+            turns += [(turn["role"], turn["content"]) for turn in example(hit.entry, self.verifier)]
         turns.append(("user", self._request()))
         return tuple(Message(role=role, content=content) for role, content in turns)
 
@@ -95,16 +93,14 @@ class Prompt:
         entries = [hit.entry for hit in self.passages]
         if not entries:
             return self.question
-        titles = [" > ".join(filter(None, (entry.title, entry.heading))) for entry in entries]
-        pairs = list(zip(titles, (entry.text for entry in entries), strict=True))
+        pairs = [(_title(entry), entry.text) for entry in entries]
         if self.habits.separators:
             after_title, after_text = self.habits.separators
             return (
                 "".join(f"{t}{after_title}{text}{after_text}" for t, text in pairs) + self.question
             )
         if self.is_numbered:
-            parts = [f"[{n}] {title}\n{text}" for n, (title, text) in enumerate(pairs, 1)]
-            return "\n\n".join([*parts, f"{_CITE} {_DECLINE}", f"Question: {self.question}"])
+            return f"{numbered(entries)}\n\n{_CITE} {_DECLINE}\n\nQuestion: {self.question}"
         parts = [f"{title}: {text}" if title else text for title, text in pairs]
         if self.is_instruction or not self.is_prose:
             return "\n\n".join([*parts, self.question])
@@ -114,6 +110,28 @@ class Prompt:
         decline = [_DECLINE] if self.may_decline else []
         request = f"Answer this question in a few words: {self.question}"
         return "\n\n".join([*parts, *decline, request])
+
+
+def example(entry: Entry, verifier: Verifier | None) -> list[Message]:
+    """A rationale as turns of a chat, with the earlier turns if its question leans on them."""
+    asked = verifier.pose(Problem(entry.question, entry.answer)) if verifier else entry.question
+    earlier = list(entry.context) if entry.searched != entry.question else []
+    if earlier and earlier[-1]["role"] == "user":
+        asked = f"{earlier.pop()['content']}\n\n{asked}"
+    return [
+        *earlier,
+        Message(role="user", content=asked),
+        Message(role="assistant", content=shown_reply(entry, verifier)),
+    ]
+
+
+def numbered(passages: Sequence[Entry]) -> str:
+    """Passages, each under its number and title."""
+    return "\n\n".join(f"[{n}] {_title(each)}\n{each.text}" for n, each in enumerate(passages, 1))
+
+
+def _title(passage: Entry) -> str:
+    return " > ".join(filter(None, (passage.title, passage.heading)))
 
 
 def shown_reply(entry: Entry, verifier: Verifier | None) -> str:

@@ -4,7 +4,10 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from armrag.conversation import Message as Message
+from armrag.conversation import in_context
 
 if TYPE_CHECKING:
     import numpy as np
@@ -15,20 +18,22 @@ Kind = Literal["rationale", "passage"]
 Status = Literal["pending", "active", "retired"]
 Origin = Literal["attempt", "rationalized", "reference", "imported", "feedback"]
 Decoding = Literal["concat", "vote", "sequence", "sequence-fast", "token"]
+Arm = Literal["memory", "holdout", "direct", "recall", "agent"]
+"""How a reply came about: in either of the proxy's arms, asked directly, or by an agent,
+which recalls entries for a reply that we never see, or offers one."""
+Flaw = Literal["", "cut off", "tool call", "empty", "not text", "too long"]
 Reference = str | tuple[str, ...]
 """A problem's right answer: one text, or several (alternatives, or a program's tests)."""
-
-
-class Message(TypedDict):
-    """One turn of a chat."""
-
-    role: str
-    content: str
 
 
 def digest(*parts: object) -> str:
     """A stable name for some JSON values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def storable(text: str) -> str:
+    """Without half of any surrogate pair, which JSON can carry and UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
 
 
 def problem_key(question: str, context: Sequence[Message] = ()) -> str:
@@ -118,7 +123,7 @@ class Entry:
     def searched(self) -> str:
         """The text that a query is compared with."""
         if self.kind == "rationale":
-            return self.question
+            return in_context(self.question, self.context)
         return "\n".join(filter(None, (self.title, self.heading, self.text)))
 
     def to_json(self) -> dict[str, Any]:
@@ -190,6 +195,36 @@ class Call:
     seconds: float
     settled: bool = False
     """The reply has been judged and its text dropped."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Completion:
+    """A reply that feedback may turn into an entry. Its text is kept only until it expires."""
+
+    id: str
+    collection: str
+    arm: Arm
+    created: float
+    expires: float
+    question: str
+    context: tuple[Message, ...] = ()
+    reply: str
+    model: str = ""
+    hints: tuple[str, ...] = ()
+    flaw: Flaw = ""
+    """Why it cannot be stored as it is. With the last two, nor can a correction."""
+    correct: bool | None = None
+    feedback: str = ""
+    """A digest of the latest."""
+    entry: str = ""
+    """The id of what that stored."""
+    counted: tuple[str, ...] = ()
+    """The hints that it counted as having helped or hurt."""
+
+    def to_json(self) -> dict[str, Any]:
+        """What a reviewer needs."""
+        shown = ("id", "arm", "created", "question", "context", "reply", "model", "hints", "flaw")
+        return {name: getattr(self, name) for name in shown}
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 from armrag.errors import InputError
 from armrag.memory import DEFAULT_COLLECTION, Memory
@@ -25,14 +26,20 @@ def model(args: Namespace, *, is_needed: bool = True) -> Model:
             "Name a model with --model or ARMRAG_MODEL: openai:NAME for a hosted one, "
             "local:ID_OR_FOLDER, or just local for SmolLM2-1.7B on this machine."
         )
-    return open_model(
-        args.model if is_needed else lambda _messages: "",
-        base_url=args.base_url,
-        max_tokens=args.max_tokens,
-        window=args.window,
-        concurrency=args.concurrency,
-        requests_per_minute=args.rpm,
-    )
+    chosen = args.model if is_needed else lambda _messages: ""
+    return open_model(chosen, base_url=args.base_url, **limits(args))
+
+
+def limits(args: Namespace) -> dict[str, Any]:
+    """How a model is to be called."""
+    given = {name: getattr(args, name) for name in ("max_tokens", "window", "concurrency")}
+    return given | {"requests_per_minute": args.rpm}
+
+
+def retrieval(args: Namespace) -> dict[str, Any]:
+    """How a solver is to find entries."""
+    given = {name: getattr(args, name) for name in ("retriever", "k", "floor")}
+    return given | {"where": where(args), "rerank": args.reranker or args.rerank}
 
 
 def problem_file(args: Namespace) -> ProblemFile:

@@ -174,7 +174,7 @@ def training(parser: ArgumentParser) -> None:
         "--learning-rate",
         type=number(float, 0, 1),
         metavar="RATE",
-        help="the peak rate for the encoders (dpr: 2e-5, rag: 1e-5, over rationales: 1e-3)",
+        help="the peak rate for the encoders (dpr: 2e-5, rag: 1e-5, over rationales: 1e-4)",
     )
     add(
         "--save-every",
@@ -223,3 +223,33 @@ def learning(parser: ArgumentParser) -> None:
         action="store_true",
         help="store the file's own solution for what stays unsolved",
     )
+
+
+def keeping(parser: ArgumentParser) -> None:
+    """How long replies wait."""
+    parser.add_argument(
+        "--keep-days",
+        type=number(float, 1e-6, 36_500),
+        default=7.0,
+        metavar="DAYS",
+        help="how long a reply is kept for feedback (default: 7)",
+    )
+
+
+def listening(parser: ArgumentParser) -> None:
+    """Who can reach the server, and how much they may send."""
+    add = parser.add_argument_group("access").add_argument
+    add("--host", default="127.0.0.1", help="any but loopback needs a token (default: 127.0.0.1)")
+    add("--port", type=number(int, 0, 65535), default=8100, metavar="N", help="default: 8100")
+    add(
+        "--tokens",
+        metavar="FILE",
+        help="lines of TOKEN [collection=NAME] [ask-only]; or set one in ARMRAG_TOKEN",
+    )
+    for option, name, what in (
+        ("--allow-host", "NAME", "another name by which clients reach this server"),
+        ("--allow-origin", "URL", "a site whose pages may call it"),
+    ):
+        add(option, action="append", default=[], metavar=name, help=f"{what}; may be repeated")
+    add("--max-body", type=number(float, 0.001, 4096), default=32, metavar="MB", help="default: 32")
+    add("--max-requests", type=number(int, 1), default=512, metavar="N", help="at once (512)")

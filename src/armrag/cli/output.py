@@ -56,6 +56,8 @@ def say_hits(hits: Sequence[Hit]) -> None:
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         note(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        if record.exc_info:  # a fault of ours, in a server that goes on
+            note(logging.Formatter().formatException(record.exc_info))
 
 
 @contextmanager

@@ -92,7 +92,7 @@ def build_parser() -> ArgumentParser:
     add = command("forget", "upkeep.forget", "erase entries, leaving no trace in the files")
     add("ids", nargs="*", metavar="ID", help="as search and ask show them")
     add("--source", metavar="PATH", help="every entry that came from this file or folder")
-    add("--replies", action="store_true", help="every reply that learn and eval saved to resume")
+    add("--replies", action="store_true", help="every reply that awaits feedback or a rerun")
 
     command("stats", "upkeep.stats", "count a collection's entries, and its groups' solve rates")
 
@@ -106,9 +106,40 @@ def build_parser() -> ArgumentParser:
     add("--dry-run", action="store_true", help="report, and change nothing")
 
     command("reencode", "upkeep.reencode", "change a collection's encoder to --encoder")
+    _live(command)
     _train(_family(commands, "train", "fit a retriever, or a retriever and a generator"))
     _reproduce(_family(commands, "reproduce", "run a paper's protocol"))
     return parser
+
+
+def _live(command: Callable[..., Callable[..., object]]) -> None:
+    purpose = "run an OpenAI-compatible proxy that learns from feedback, and a web page"
+    groups = (options.task, options.model, options.retrieval, options.keeping, options.listening)
+    add = command("serve", "live.serve", purpose, *groups)
+    add(
+        "--holdout",
+        type=number(float, 0, 1),
+        default=0.0,
+        metavar="SHARE",
+        help="answer this share of requests without the memory, to measure the gain",
+    )
+    add("--seed", type=number(int, 0), metavar="N", help="for the holdout's draws")
+
+    purpose = "serve the memory to an agent by MCP, on standard input and output"
+    add = command("mcp", "live.mcp", purpose, options.verifier, options.retrieval, options.keeping)
+    add("--trust", action="store_true", help="store what the agent remembers without approval")
+
+    purpose = "list the replies that await feedback, or judge one"
+    add = command("feedback", "live.feedback", purpose, options.verifier)
+    add("id", nargs="?", metavar="ID", help="the reply's")
+    add("--correct", action="store_const", const=True, help="approve it")
+    add("--wrong", dest="correct", action="store_const", const=False, help="reject it")
+    add("--correction", metavar="TEXT", help="the right reply")
+    add("--expected", metavar="ANSWER", help="the right answer, for the verifier to judge")
+    add("--limit", type=number(int, 1), default=50, metavar="N", help="most to list (default: 50)")
+
+    add = command("restore", "live.restore", "bring back retired entries")
+    add("ids", nargs="+", metavar="ID", help="as export and the web page show them")
 
 
 def _train(methods: Any) -> None:

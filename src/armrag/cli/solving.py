@@ -138,11 +138,7 @@ def _solver(args: Namespace, *, needs_model: bool = True) -> Iterator[Solver]:
             memory,
             instructions=inputs.instructions(args),
             verifier=args.verifier,
-            retriever=args.retriever,
-            k=args.k,
-            floor=args.floor,
-            where=inputs.where(args),
-            rerank=args.reranker or args.rerank,
+            **inputs.retrieval(args),
             prior_temperature=getattr(args, "prior_temperature", None),
         )
 

@@ -1,5 +1,9 @@
 """Encoders turn text into vectors."""
 
+import os
+import threading
+from weakref import WeakValueDictionary
+
 from armrag.encoders.base import Encoder, encode, fingerprint, normalised, token_counter
 from armrag.errors import InputError
 
@@ -16,6 +20,8 @@ __all__ = [
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+_in_use: WeakValueDictionary[str, Encoder] = WeakValueDictionary()
+_opening = threading.Lock()
 
 
 def open_encoder(encoder: str | Encoder, base_url: str | None = None) -> Encoder:
@@ -33,4 +39,7 @@ def open_encoder(encoder: str | Encoder, base_url: str | None = None) -> Encoder
         return OpenAIEncoder(encoder.removeprefix("openai:"), base_url)
     from armrag.encoders.pretrained import PretrainedEncoder
 
-    return PretrainedEncoder(encoder)
+    if any(map(os.path.isdir, [encoder, *encoder.split(",")])):  # it may have been trained anew
+        return PretrainedEncoder(encoder)
+    with _opening:  # collections share a hub model
+        return _in_use.get(encoder) or _in_use.setdefault(encoder, PretrainedEncoder(encoder))

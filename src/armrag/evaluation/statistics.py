@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
-from math import comb, sqrt
+from math import comb, hypot, sqrt
 from operator import gt
 
 _Z = 1.959964
@@ -34,3 +34,10 @@ def paired_gain(marks: Sequence[bool], baseline: Sequence[bool]) -> tuple[float,
     """The difference of two accuracies on the same questions, and the ends of its interval."""
     fixed, broken = sum(map(gt, marks, baseline)), sum(map(gt, baseline, marks))
     return ((fixed - broken) / len(marks), *paired_interval(fixed, broken, len(marks)))
+
+
+def unpaired_interval(right: int, n: int, other_right: int, other_n: int) -> tuple[float, float]:
+    """Newcombe's interval for the difference of two accuracies on different questions."""
+    a, (a_low, a_high) = right / n, wilson_interval(right, n)
+    b, (b_low, b_high) = other_right / other_n, wilson_interval(other_right, other_n)
+    return a - b - hypot(a - a_low, b_high - b), a - b + hypot(a_high - a, b - b_low)

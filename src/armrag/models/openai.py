@@ -1,14 +1,15 @@
 """`openai:` models, on any server that offers chat completions."""
 
 import logging
-import re
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any
 
 import httpx
 
 from armrag.endpoint import BadRequestError, Endpoint, PassingFaultError
 from armrag.errors import ModelError
+from armrag.events import EventReader, event_data
 from armrag.models.base import Model, estimate_tokens, reply_cap
 from armrag.records import Reply, Request
 
@@ -16,8 +17,7 @@ _log = logging.getLogger(__name__)
 
 _OPTIONAL = ("max_tokens", "temperature", "seed", "stream_options")
 _REASONING_TOKENS = 16_384
-_UNFINISHED = frozenset({"length", "max_tokens", "content_filter", "error", "abort", "tool_calls"})
-_MAX_STREAM_BYTES = 64 << 20
+UNFINISHED = frozenset({"length", "max_tokens", "content_filter", "error", "abort", "tool_calls"})
 
 
 class OpenAIModel(Model):
@@ -99,7 +99,7 @@ class OpenAIModel(Model):
                 request.on_text(text)
         return Reply(
             text,
-            cut_off=str(finish).lower() in _UNFINISHED,
+            cut_off=str(finish).lower() in UNFINISHED,
             prompt_tokens=int(usage.get("prompt_tokens") or self.count_tokens(request.messages)),
             output_tokens=int(usage.get("completion_tokens") or estimate_tokens(text)),
         )
@@ -140,17 +140,6 @@ def _text(message: dict[str, Any]) -> str:
 
 
 def _events(response: httpx.Response) -> Iterator[str]:
-    """The data of each server-sent event. Splitting bytes spares U+2028 and its kin."""
-    pending, size = b"", 0
-    for chunk in response.iter_bytes():
-        size += len(chunk)
-        if size > _MAX_STREAM_BYTES:
-            raise ModelError(f"The server's stream is over {_MAX_STREAM_BYTES >> 20} MB.")
-        *events, pending = re.split(rb"\r?\n\r?\n", pending + chunk)
-        yield from filter(None, map(_data, events))
-    yield from filter(None, [_data(pending)])
-
-
-def _data(event: bytes) -> str:
-    lines = (line[5:].strip() for line in event.splitlines() if line.startswith(b"data:"))
-    return b"\n".join(lines).decode(errors="replace")
+    events = EventReader()
+    for chunk in chain(response.iter_bytes(), [EventReader.END]):
+        yield from filter(None, map(event_data, events.feed(chunk)))

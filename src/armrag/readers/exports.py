@@ -62,7 +62,10 @@ def _is_valid(name: str, value: Any) -> bool:
         return all(isinstance(item, str) for item in value)
     if name == "context":
         return isinstance(value, list) and all(
-            isinstance(turn, dict) and {"role", "content"} <= set(turn) for turn in value
+            isinstance(turn, dict)
+            and turn.get("role") in ("user", "assistant")
+            and isinstance(turn.get("content"), str)
+            for turn in value
         )
     if name in {"page", "helped", "hurt"}:
         return (name == "page" and value is None) or (isinstance(value, int) and 0 <= value < 2**63)

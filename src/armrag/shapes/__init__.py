@@ -35,7 +35,7 @@ _LABEL = re.compile(r"[^\W\d]{2}[\w'&/?-]*(?: [^\W\d][\w'&/?-]*){0,4}")
 
 def shape_of(solved: Problem) -> Shape:
     """The shape of a problem's rationale, or with none, of its answer."""
-    answer = next(iter(alternatives(solved.answer)), "")
+    answer = next(iter(alternatives(solved.answer)), "") or solved.rationale.strip()
     text = (solved.rationale or answer)[:_MOST_CHARACTERS]
     if _LABEL.fullmatch(answer) and not sql_shape(answer):
         return Shape(_wording(text) | {f"answer {answer.casefold()}": 1.0}, answer)

@@ -2,11 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from armrag.records import (
+    Arm,
     Call,
+    Completion,
     Entry,
     Fingerprint,
     Fitted,
@@ -29,6 +32,37 @@ class Scope:
     """Problems to leave out."""
 
 
+class Ledger(Protocol):
+    """A collection's live traffic: the replies that await feedback, their verdicts and cost."""
+
+    def add(self, completion: Completion) -> None:
+        """Keep one, unless an entry that it drew on has been forgotten meanwhile."""
+
+    def get(self, name: str) -> Completion | None:
+        """One that has not expired, from any collection."""
+
+    def waiting(self, offset: int, limit: int) -> list[Completion]:
+        """Those without feedback, newest first."""
+
+    def settle(self, completion: Completion) -> None:
+        """Record its feedback."""
+
+    def erase(self, ids: Sequence[str]) -> int:
+        """Erase some from the files. Their verdicts stay."""
+
+    def expire(self) -> None:
+        """Delete every collection's expired ones."""
+
+    def spend(self, arm: Arm, prompt_tokens: int, output_tokens: int) -> None:
+        """Count one request under today."""
+
+    def usage(self) -> list[tuple[str, Arm, int, int, int]]:
+        """For each day and arm: the requests, and their tokens read and written."""
+
+    def verdicts(self, arm: Arm, latest: int) -> list[tuple[float, bool]]:
+        """When each of the latest judged replies was written, and if it was right. Newest first."""
+
+
 class Store(Protocol):
     """One collection of a database. Every method is safe from any thread or process.
 
@@ -36,6 +70,10 @@ class Store(Protocol):
     """
 
     collection: str
+    ledger: Ledger
+
+    def together(self) -> AbstractContextManager[object]:
+        """Make this thread's reads and writes one step, all or nothing. Do not search within it."""
 
     def collections(self) -> list[str]:
         """The names of all collections in the same database."""
@@ -67,6 +105,9 @@ class Store(Protocol):
     def entries(self, *, problem: str | None = None, source: str | None = None) -> Iterator[Entry]:
         """Entries of any status, oldest first."""
 
+    def newest(self, kind: Kind | None, status: Status, offset: int, limit: int) -> list[Entry]:
+        """One page of entries."""
+
     def has(self, kind: Kind) -> bool:
         """Whether any entry of that kind is active."""
 
@@ -75,6 +116,9 @@ class Store(Protocol):
 
     def set_status(self, ids: Sequence[str], status: Status) -> None:
         """Retire or restore entries."""
+
+    def set_record(self, name: str, helped: int, hurt: int) -> None:
+        """Set how often an entry has helped and hurt."""
 
     def set_metadata(self, metadata: Mapping[str, Mapping[str, Any]]) -> None:
         """Replace entries' metadata, by id."""

@@ -31,14 +31,21 @@ class Connection:
             yield db
 
     @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
-        """All or nothing. It locks at once: in WAL, a reader cannot wait to become a writer."""
-        with self._turn(create=True) as db, _transaction(db, "BEGIN IMMEDIATE"):
-            yield db
+    def writing(self, *, synced: bool = True) -> Iterator[sqlite3.Connection]:
+        """All or nothing. It locks at once: in WAL, a reader cannot wait to become a writer.
+
+        A write that is not `synced` survives the process's death, but perhaps not a power cut.
+        """
+        with self._turn(create=True) as db:
+            if not db.in_transaction:
+                db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+            with _transaction(db, "BEGIN IMMEDIATE"):
+                yield db
 
     def scrub(self) -> None:
         """Rewrite the file and empty its log, so that deleted bytes are in neither."""
         with self._turn(create=True) as db:
+            db.execute("PRAGMA synchronous = FULL")
             db.execute("VACUUM")
             deadline = time.monotonic() + _WAIT_SECONDS
             while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
@@ -124,6 +131,9 @@ class Connection:
 
 @contextmanager
 def _transaction(db: sqlite3.Connection, begin: str) -> Iterator[None]:
+    if db.in_transaction:  # it becomes part of that one
+        yield
+        return
     try:
         db.execute(begin)
         yield

@@ -1,12 +1,24 @@
 """A collection's active vectors, held in memory for exact search."""
 
 import sqlite3
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from armrag.records import Vectors
 from armrag.store.rows import from_blob
+
+_USUALLY_ENOUGH = 64
+
+
+def best_first(scores: Vectors) -> Iterator[int]:
+    """Places in order of score, the earliest winning a tie. The rest are sorted only if wanted."""
+    last = max(0, len(scores) - _USUALLY_ENOUGH)
+    is_high = scores >= np.partition(scores, last)[last]
+    for part in (is_high, ~is_high):
+        places = np.flatnonzero(part)
+        yield from places[np.argsort(-scores[places], kind="stable")].tolist()
 
 
 class Matrix:
@@ -19,7 +31,8 @@ class Matrix:
 
     def _clear(self) -> None:
         self.positions: NDArray[np.int64] = np.empty(0, np.int64)
-        self.kinds: NDArray[np.str_] = np.empty(0, np.str_)
+        self.is_passage: NDArray[np.bool_] = np.empty(0, bool)
+        self.held: set[str] = set()
         self.problems: list[str] = []
         self.ids: list[str] = []
         self._room: Vectors = np.empty((0, 0), np.float32)
@@ -46,7 +59,8 @@ class Matrix:
             positions, kinds, problems, ids, blobs = zip(*rows, strict=True)
             self._append(from_blob(b"".join(blobs)).reshape(len(rows), -1))
             self.positions = np.concatenate([self.positions, positions])
-            self.kinds = np.concatenate([self.kinds, kinds])
+            self.is_passage = np.concatenate([self.is_passage, np.array(kinds) == "passage"])
+            self.held.update(kinds)
             self.problems += problems
             self.ids += ids
         self._counters = (changes, rewrites)

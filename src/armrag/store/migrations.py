@@ -82,4 +82,43 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             PRIMARY KEY (collection, problem)
         )""",
     ),
+    (
+        """CREATE TABLE completions (
+            id TEXT PRIMARY KEY,
+            collection TEXT NOT NULL REFERENCES collections,
+            arm TEXT NOT NULL,
+            created REAL NOT NULL,
+            expires REAL NOT NULL,
+            problem TEXT NOT NULL,
+            question TEXT NOT NULL,
+            context TEXT NOT NULL,
+            reply TEXT NOT NULL,
+            model TEXT NOT NULL,
+            hints TEXT NOT NULL,
+            flaw TEXT NOT NULL,
+            correct INTEGER,
+            feedback TEXT NOT NULL,
+            entry TEXT NOT NULL,
+            counted TEXT NOT NULL
+        )""",
+        "CREATE INDEX completions_by_expiry ON completions (expires)",
+        "CREATE INDEX completions_waiting ON completions (collection, created) WHERE feedback = ''",
+        """CREATE TABLE verdicts (  -- what outlives a completion's text
+            id TEXT PRIMARY KEY,
+            collection TEXT NOT NULL REFERENCES collections,
+            arm TEXT NOT NULL,
+            created REAL NOT NULL,
+            correct INTEGER NOT NULL
+        )""",
+        "CREATE INDEX verdicts_in_order ON verdicts (collection, arm, created, correct)",
+        """CREATE TABLE usage (
+            collection TEXT NOT NULL REFERENCES collections,
+            day TEXT NOT NULL,
+            arm TEXT NOT NULL,
+            requests INTEGER NOT NULL,
+            prompt_tokens INTEGER NOT NULL,
+            output_tokens INTEGER NOT NULL,
+            PRIMARY KEY (collection, day, arm)
+        )""",
+    ),
 )

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,10 @@ from numpy.typing import NDArray
 
 from armrag.errors import InputError
 from armrag.records import Call, Entry, Fingerprint, Fitted, Hit, Kind, Reply, Status, Vectors
-from armrag.store.base import Scope
+from armrag.store.base import Ledger, Scope
 from armrag.store.connection import Connection
-from armrag.store.matrix import Matrix
+from armrag.store.ledger import SqliteLedger
+from armrag.store.matrix import Matrix, best_first
 from armrag.store.rows import condition, from_blob, from_row, to_blob, to_json, to_row
 from armrag.store.terms import terms
 
@@ -43,6 +45,10 @@ class SqliteStore:
         self.collection = collection
         self._connection = Connection(path)
         self._matrix = Matrix(collection)
+        self.ledger: Ledger = SqliteLedger(self._connection, collection)
+
+    def together(self) -> AbstractContextManager[object]:
+        return self._connection.writing()
 
     def collections(self) -> list[str]:
         return [name for (name,) in self._read("SELECT name FROM collections ORDER BY name")]
@@ -127,10 +133,17 @@ class SqliteStore:
             yield from map(from_row, rows)
             after = rows[-1]["position"]
 
+    def newest(self, kind: Kind | None, status: Status, offset: int, limit: int) -> list[Entry]:
+        query = (
+            "SELECT * FROM entries WHERE +collection = ? AND kind = coalesce(?, kind) "
+            "AND status = ? ORDER BY position DESC LIMIT ? OFFSET ?"
+        )
+        return list(map(from_row, self._read(query, self.collection, kind, status, limit, offset)))
+
     def has(self, kind: Kind) -> bool:
         with self._connection.reading() as db:
             self._matrix.refresh(db)
-            return kind in self._matrix.kinds
+            return kind in self._matrix.held
 
     def counts(self) -> list[tuple[Kind, Status, str, int]]:
         rows = self._read(
@@ -144,6 +157,11 @@ class SqliteStore:
         with self._connection.writing() as db:
             db.execute(f"UPDATE entries SET status = ? WHERE {_GIVEN}", [status, *self._given(ids)])
             self._count_change(db, rewrite=True)
+
+    def set_record(self, name: str, helped: int, hurt: int) -> None:
+        with self._connection.writing() as db:
+            query = "UPDATE entries SET helped = ?, hurt = ? WHERE collection = ? AND id = ?"
+            db.execute(query, [helped, hurt, self.collection, name])
 
     def set_metadata(self, metadata: Mapping[str, Mapping[str, Any]]) -> None:
         with self._connection.writing() as db:
@@ -180,7 +198,7 @@ class SqliteStore:
 
     def forget_calls(self) -> None:
         with self._connection.writing() as db:
-            for table in ("calls", "unsolved"):
+            for table in ("calls", "completions", "unsolved"):
                 db.execute(f"DELETE FROM {table} WHERE collection = ?", [self.collection])
         self._connection.scrub()
 
@@ -295,13 +313,14 @@ class SqliteStore:
     def _delete(self, db: sqlite3.Connection, ids: Sequence[str]) -> int:
         given = self._given(ids)
         chosen = f"FROM entries WHERE {_GIVEN}"
-        db.execute(
-            f"""DELETE FROM calls WHERE collection = ? AND (
-                problem IN (SELECT problem {chosen})
-                OR EXISTS (SELECT 1 FROM json_each(hints)
-                           WHERE value IN (SELECT value FROM json_each(?))))""",
-            [self.collection, *given, given[1]],
-        )
+        for replies in ("calls", "completions"):
+            db.execute(
+                f"""DELETE FROM {replies} WHERE collection = ? AND (
+                    problem IN (SELECT problem {chosen})
+                    OR EXISTS (SELECT 1 FROM json_each(hints)
+                               WHERE value IN (SELECT value FROM json_each(?))))""",
+                [self.collection, *given, given[1]],
+            )
         db.execute(
             f"DELETE FROM unsolved WHERE collection = ? AND problem IN (SELECT problem {chosen})",
             [self.collection, *given],
@@ -323,7 +342,7 @@ class SqliteStore:
             if not len(candidates := self._allowed(db, scope)):
                 return []
             scores = score(matrix.vectors)
-            order = candidates[np.argsort(-scores[candidates], kind="stable")]
+            order = (candidates[at] for at in best_first(scores[candidates]))
             ranked = ((int(matrix.positions[i]), matrix.problems[i], scores[i]) for i in order)
             return _first_of_each_problem(db, ranked, k)
 
@@ -331,7 +350,9 @@ class SqliteStore:
         """The rows of the matrix, brought up to date, that are within a scope."""
         matrix = self._matrix
         matrix.refresh(db)
-        allowed = matrix.kinds == scope.kind if scope.kind else np.ones(len(matrix.ids), bool)
+        allowed = np.ones(len(matrix.ids), bool)
+        if scope.kind:
+            allowed &= matrix.is_passage == (scope.kind == "passage")
         if scope.where:
             clause, values = condition(self.collection, scope)
             rows = db.execute(f"SELECT position FROM entries WHERE {clause}", values)

@@ -53,7 +53,7 @@ def train_rag(
     """
     store = solver.memory.store
     over_hints = store.has("rationale") and not store.has("passage")
-    usual_epochs, usual_rate = (10, 1e-3) if over_hints else (1, 1e-5)
+    usual_epochs, usual_rate = (10, 1e-4) if over_hints else (1, 1e-5)
     epochs = usual_epochs if epochs is None else epochs
     learning_rate = usual_rate if learning_rate is None else learning_rate
     schedule = Schedule(

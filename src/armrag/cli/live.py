@@ -1,0 +1,127 @@
+"""The commands that learn from feedback."""
+
+import os
+import time
+from argparse import Namespace
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from textwrap import indent
+
+from armrag.cli import inputs
+from armrag.cli.output import note, say, say_json
+from armrag.endpoint import Address
+from armrag.errors import ArmragError, InputError, require_extra
+from armrag.models import Model
+from armrag.readers.text import decode, read_bytes
+from armrag.records import Request
+from armrag.retrieval import find_retriever
+from armrag.review import Review, reply_id
+from armrag.solver import Solver
+from armrag.verifiers import open_verifier
+
+_SHORT_TOKEN = 16
+_VERDICTS = {True: "right", False: "wrong", None: "not checked"}
+
+
+def serve(args: Namespace) -> None:
+    """`armrag serve`."""
+    require_extra("server", "serve", "aiohttp", "fastapi", "prometheus_client", "uvicorn")
+    from armrag.server import access, app, listening
+
+    tokens = {}
+    if args.tokens:
+        tokens = access.read_tokens(decode(read_bytes(Path(args.tokens)), args.tokens), args.tokens)
+    if token := os.environ.get("ARMRAG_TOKEN", "").strip():
+        tokens.setdefault(token, access.Grant())
+    if any(len(token) < _SHORT_TOKEN for token in tokens):
+        note(f"Warning: A token of under {_SHORT_TOKEN} characters can be guessed.")
+    find_retriever(args.retriever or "dense")
+    with listening.bind(args.host, args.port, has_tokens=bool(tokens)) as listener:
+        is_hosted = not args.model or (args.model.startswith("openai:") and args.model != "openai:")
+        model = (
+            args.model and args.model.removeprefix("openai:") if is_hosted else inputs.model(args)
+        )
+        encoder = args.encoder or inputs.memory(args, check_encoder=False).stats()["encoder"] or ""
+        if is_hosted or encoder.startswith("openai:"):
+            listening.refuse_own_address(listener, Address(args.base_url))
+        memory = inputs.memory(args)
+        settings = app.Settings(
+            model=model or None,
+            base_url=args.base_url,
+            limits=inputs.limits(args),
+            choices=inputs.retrieval(args) | {"instructions": inputs.instructions(args)},
+            verifier=open_verifier(args.verifier) if args.verifier else None,
+            holdout=args.holdout,
+            seed=args.seed,
+            keep_days=args.keep_days,
+            tokens=tokens,
+            hosts=[args.host, *args.allow_host],
+            origins=args.allow_origin,
+            most_bytes=int(args.max_body * 2**20),
+            most_requests=args.max_requests,
+        )
+        built, url = app.build_app(memory, settings), listening.url_of(listener)
+        if isinstance(model, Model):
+            note(f"Loading {model.name}.")
+            model.generate(Request([{"role": "user", "content": "Hello"}], max_tokens=1))
+        try:
+            memory.check_encoder()
+        except ArmragError as error:
+            note(f"Warning: Requests go without hints until the encoder works. {error}")
+
+        def announce() -> None:
+            note(f"Set your application's base URL to {url}/v1, and open {url} to review.")
+            if args.json:
+                say_json({"url": url})
+
+        listening.serve(built, listener, announce)
+
+
+def mcp(args: Namespace) -> None:
+    """`armrag mcp`."""
+    require_extra("server", "mcp", "mcp")
+    from armrag.integrations.mcp import build_server
+
+    with inputs.memory(args) as memory:
+        solver = Solver(lambda _messages: "", memory, **inputs.retrieval(args))
+        review = Review(memory, args.verifier, keep_days=args.keep_days)
+        build_server(solver, review, is_trusted=args.trust).run()
+
+
+def feedback(args: Namespace) -> None:
+    """`armrag feedback`."""
+    given = {name: getattr(args, name) for name in ("correct", "correction", "expected")}
+    with inputs.memory(args) as memory:
+        if args.id is None and any(value is not None for value in given.values()):
+            raise InputError("Give the reply's id. With no options, feedback lists them.")
+        if args.id is None:
+            _list(Review(memory), args)
+            return
+        held = memory.store.ledger.get(name := reply_id(args.id))
+        with closing(memory._beside(held.collection) if held else memory) as own:
+            outcome = Review(own, args.verifier).feedback(name, **given)
+    if args.json:
+        say_json(asdict(outcome))
+    else:
+        stored = f" Entry {outcome.entry} holds the right reply." if outcome.entry else ""
+        say(f"The reply is {_VERDICTS[outcome.correct]}.{stored} {outcome.note}".strip())
+
+
+def restore(args: Namespace) -> None:
+    """`armrag restore`."""
+    with inputs.memory(args) as memory:
+        restored = Review(memory).restore(*args.ids)
+    say_json({"restored": restored}) if args.json else say(f"Restored {restored} entries.")
+
+
+def _list(review: Review, args: Namespace) -> None:
+    waiting = review.waiting(args.limit)
+    for each in waiting:
+        if args.json:
+            say_json(each.to_json())
+        else:
+            when = time.strftime("%Y-%m-%d %H:%M", time.localtime(each.created))
+            say(f"{each.question}\n{indent(each.reply, '    ')}\n    ({when}, id {each.id})")
+    if not waiting:
+        note(f"No reply is waiting in collection {review.memory.collection!r}.")

@@ -1,0 +1,1 @@
+"""Adapters for other tools. Each module imports its own library."""

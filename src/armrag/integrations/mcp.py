@@ -1,0 +1,128 @@
+"""The memory as tools for an agent, on the official MCP SDK."""
+
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import wraps
+from typing import Annotated, Any, ParamSpec
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+from pydantic import Field
+
+import armrag
+from armrag.errors import ArmragError, InputError
+from armrag.records import Hit, Kind
+from armrag.review import MOST_CHARACTERS, Review, new_id
+from armrag.solver import Solver
+
+P = ParamSpec("P")
+Json = dict[str, Any]
+Text = Annotated[str, Field(min_length=1, max_length=MOST_CHARACTERS)]
+
+_ADVICE = (
+    "A memory of solutions that worked before, and of documents. Call recall before you start on a "
+    "task. When you know how it went, call feedback with recall's id. Call remember with a "
+    "solution that is worth reusing."
+)
+_WAITS = "It is not used until a person approves it, on the web page or with: armrag feedback"
+_SHOWN = ("id", "kind", "question", "rationale", "title", "source", "helped", "hurt")
+
+
+class _Tools:
+    def __init__(self, solver: Solver, review: Review, is_trusted: bool) -> None:
+        self._solver, self._review, self._is_trusted = solver, review, is_trusted
+
+    def recall(
+        self,
+        question: Text,
+        k: Annotated[int, Field(ge=1, le=50)] | None = None,
+        kind: Kind | None = None,
+    ) -> Json:
+        """Find verified solutions to similar tasks, and relevant passages of documents.
+
+        Give the task in full. Up to k entries of each kind come back, or none if nothing is close.
+        """
+        answerer = self._solver._answerer(None)
+        hits = replace(answerer, k=k or answerer.k).hints(question)
+        hits = [hit for hit in hits if kind in {None, hit.entry.kind}]
+        name = self._review._hold(new_id(), "recall", question, "", hits, flaw="empty")
+        return {"id": name, "entries": list(map(_shown, hits))}
+
+    def remember(self, question: Text, solution: Text) -> Json:
+        """Offer a task, and a solution to it that worked, for later reuse."""
+        name = self._review._hold(new_id(), "agent", question, solution)
+        outcome = self._review._check_unaided(name)
+        if self._is_trusted and (outcome is None or outcome.correct is None):
+            outcome = self._review.feedback(name, correct=True)
+        if outcome is None or outcome.correct is None:
+            return {"id": name, "status": "waiting", "entry": None, "note": _WAITS}
+        status = "stored" if outcome.entry else "rejected"
+        return {"id": name, "status": status, "entry": outcome.entry, "note": outcome.note}
+
+    def feedback(
+        self, id: Text, correct: bool | None = None, correction: Text | None = None
+    ) -> Json:
+        """Say whether a recall led to a right result, or whether what you remembered was right.
+
+        id is from recall or remember. Give correct, or else the right solution as correction.
+        """
+        held = self._review._completion(id)
+        if self._is_trusted:
+            return asdict(self._review.feedback(id, correct=correct, correction=correction))
+        is_withdrawal = held.arm == "agent" and not (correct or held.feedback)
+        if not ((held.arm == "recall" and not held.entry) or is_withdrawal):
+            raise InputError("Only a person or a verifier can judge that reply, without --trust.")
+        outcome = self._review.feedback(id, correct=False if correction else correct)
+        offered = {"correction": self.remember(held.question, correction)} if correction else {}
+        return asdict(outcome) | offered
+
+    def forget(self, id: Text) -> Json:
+        """Erase an entry for good, or something that you remembered and that is still waiting."""
+        held = self._review.memory.store.ledger.get(id)
+        if not self._review.memory.forget(held.entry if held and held.entry else id):
+            raise InputError(f"There is no entry {id[:100]!r}. Give an id from recall or remember.")
+        return {"forgotten": 1}
+
+
+def build_server(solver: Solver, review: Review, *, is_trusted: bool) -> MCPServer:
+    """`solver` only chooses entries. An agent that is not trusted cannot approve anything."""
+    server = MCPServer(
+        "armrag", instructions=_ADVICE, version=armrag.__version__, log_level="WARNING"
+    )
+    tools = _Tools(solver, review, is_trusted)
+    methods: list[Callable[..., Json]] = [
+        tools.recall,
+        tools.remember,
+        tools.feedback,
+        tools.forget,
+    ]
+    for method in methods:
+        hints = ToolAnnotations(
+            read_only_hint=method == tools.recall,
+            destructive_hint=method == tools.forget,
+            open_world_hint=False,
+        )
+        server.tool(annotations=hints)(_explained(method))
+    return server
+
+
+def _explained(method: Callable[P, Json]) -> Callable[P, Json]:
+    """The SDK withholds the text of any other error."""
+
+    @wraps(method)
+    def run(*args: P.args, **named: P.kwargs) -> Json:
+        try:
+            return method(*args, **named)
+        except ArmragError as error:
+            raise ToolError(str(error)) from None
+
+    return run
+
+
+def _shown(hit: Hit) -> Json:
+    entry = hit.entry.to_json()
+    text = (
+        {"text": hit.entry.text, "source": hit.entry.place} if hit.entry.kind == "passage" else {}
+    )
+    return {name: entry[name] for name in _SHOWN if name in entry} | text | {"score": hit.score}

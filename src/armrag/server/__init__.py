@@ -1,0 +1,1 @@
+"""`armrag serve`: an OpenAI-compatible proxy that learns, and its web page."""

@@ -1,0 +1,72 @@
+"""The collections that the server has open."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from armrag.errors import InputError
+from armrag.memory import Memory
+from armrag.models import Model
+from armrag.review import Review
+from armrag.solver import Solver
+from armrag.verifiers import Verifier
+
+_MOST_OPEN, _MOST_COLLECTIONS = 64, 10_000
+
+
+@dataclass(frozen=True)
+class Desk:
+    """One collection, with what searches it and what teaches it."""
+
+    memory: Memory
+    solver: Solver
+    review: Review
+
+
+class Desks:
+    """Opens collections as requests name them. `choices` are `Solver`'s arguments."""
+
+    def __init__(
+        self,
+        memory: Memory,
+        model: Model,
+        verifier: Verifier | None,
+        keep_days: float,
+        choices: Mapping[str, Any],
+    ) -> None:
+        self.model, self.verifier, self.keep_days = model, verifier, keep_days
+        self.instructions: str | None = choices.get("instructions")
+        self._choices = choices
+        self.home = self._desk(memory)
+        self._others: OrderedDict[str, Desk] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def __getitem__(self, collection: str) -> Desk:
+        home = self.home.memory
+        if collection == home.collection:
+            return self.home
+        with self._lock:
+            if collection not in self._others:
+                names = home.store.collections()
+                if collection not in names and len(names) >= _MOST_COLLECTIONS:
+                    raise InputError(f"The memory has {len(names):,} collections. Use one of them.")
+                self._others[collection] = self._desk(home._beside(collection))
+            self._others.move_to_end(collection)
+            if len(self._others) > _MOST_OPEN:
+                self._others.popitem(last=False)  # its file closes when its last request ends
+            return self._others[collection]
+
+    def solver(self, memory: Memory, model: Model) -> Solver:
+        """With the operator's choices."""
+        return Solver(model, memory, verifier=self.verifier, **self._choices)
+
+    def close(self) -> None:
+        """Close every collection."""
+        for desk in (self.home, *self._others.values()):
+            desk.memory.close()
+
+    def _desk(self, memory: Memory) -> Desk:
+        review = Review(memory, self.verifier, keep_days=self.keep_days)
+        return Desk(memory, self.solver(memory, self.model), review)

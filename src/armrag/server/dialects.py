@@ -1,0 +1,200 @@
+"""Chat completions and the Responses API: what a request asks, and what a reply says."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from armrag.errors import InputError
+from armrag.models.base import estimate_tokens
+from armrag.models.openai import UNFINISHED
+from armrag.records import Flaw, Message
+from armrag.review import OWN_ID
+
+Json = dict[str, Any]
+
+_INSTRUCTIONS = ("system", "developer")
+_TEXTS = ("text", "input_text", "output_text")
+_WRAPPED = re.compile(rf"\Aresp_{OWN_ID.pattern}_")
+_CLIENT_CALLS = ("function_call", "custom_tool_call", "computer_call", "local_shell_call")
+_MOST_TOKENS = 10**9
+
+
+def upstream_id(given: str) -> str:
+    """The upstream's part of a response's id."""
+    return _WRAPPED.sub("", given)
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One of a request's messages or items."""
+
+    role: str
+    text: str
+    is_all_text: bool
+
+    @classmethod
+    def of(cls, item: object) -> "Turn":
+        """Anything that is not a message has no role."""
+        item = item if isinstance(item, dict) else {}
+        role, content = item.get("role"), item.get("content") or ""
+        parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
+        texts = [
+            part["text"]
+            for part in parts
+            if isinstance(part, dict) and part.get("type") in _TEXTS
+            if isinstance(part.get("text"), str)
+        ]
+        return cls(
+            role if isinstance(role, str) else "", "\n".join(texts), len(texts) == len(parts)
+        )
+
+
+class Asked:
+    """A request's conversation."""
+
+    def __init__(self, items: list[Any]) -> None:
+        self._items, self.turns = items, list(map(Turn.of, items))
+        roles = [turn.role for turn in self.turns]
+        self._start = next((i for i, role in enumerate(roles) if role not in _INSTRUCTIONS), 0)
+        latest = max((at for at, role in enumerate(roles) if role == "user"), default=-1)
+        self.question = self.turns[latest].text.strip() if latest >= 0 else ""
+        self.goes_on = 0 <= latest < len(roles) - 1
+        """The model has already begun on this question, as when a tool's result comes back."""
+        self.has_instructions = self._start > 0
+        earlier = self.turns[: max(0, latest)]
+        self.context = [
+            Message(role=turn.role, content=turn.text)
+            for turn in earlier
+            if turn.role in {"user", "assistant"} and turn.text.strip()
+        ]
+        while latest > 0 and roles[latest - 1] == "user":
+            latest -= 1
+        self._request = latest
+        self.is_all_text = all(t.is_all_text for t in self.turns[latest:] if t.role == "user")
+
+    @property
+    def other_tokens(self) -> int:
+        """Those of tool calls and their results, roughly."""
+        fields = ("tool_calls", "arguments", "output")
+        items = (item for item in self._items if isinstance(item, dict))
+        return estimate_tokens(json.dumps([i[name] for i in items for name in fields if name in i]))
+
+    def joined(self, examples: Sequence[Message], passages: Sequence[Message]) -> list[Any]:
+        """The client's items, unchanged and in order, with ours among them."""
+        items, start, request = self._items, self._start, self._request
+        return [*items[:start], *examples, *items[start:request], *passages, *items[request:]]
+
+
+class Tap(ABC):
+    """Follows one reply, whole or streamed, as it passes."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.model = name, ""
+        self.flaw: Flaw = ""
+        self.is_whole = self.has_failed = False
+        self.tokens: tuple[int, int] | None = None
+        self._pieces: list[str] = []
+
+    @property
+    def text(self) -> str:
+        """So far."""
+        return "".join(self._pieces)
+
+    def see(self, value: Json) -> Json | None:
+        """Read a reply or an event. Returns the part of it that has the reply's id, if any."""
+        if value.get("error") or value.get("type") == "error":
+            self.has_failed = True
+            return None
+        try:
+            return self._see(value)
+        except (AttributeError, LookupError, TypeError):  # it passes on, unread
+            self.flaw = self.flaw or "cut off"
+            return None
+
+    @abstractmethod
+    def shown_id(self, upstreams: object) -> str:
+        """The id that the client gets."""
+
+    @abstractmethod
+    def _see(self, value: Json) -> Json | None: ...
+
+    def _note(self, reply: Json, read: str, written: str) -> None:
+        self.model = str(reply.get("model") or self.model)
+        counts: list[Any] = [(reply.get("usage") or {}).get(name) for name in (read, written)]
+        if all(isinstance(count, int) and 0 <= count < _MOST_TOKENS for count in counts):
+            self.tokens = counts[0], counts[1]
+
+
+class _ChatTap(Tap):
+    def shown_id(self, upstreams: object) -> str:
+        return f"chatcmpl-{self.name}"
+
+    def _see(self, value: Json) -> Json | None:
+        self._note(value, "prompt_tokens", "completion_tokens")
+        for choice in value.get("choices") or ():
+            if choice.get("index"):
+                continue
+            said = choice.get("message") or choice.get("delta") or {}
+            self._pieces.append(Turn.of(said).text)
+            finish = str(choice.get("finish_reason") or "").lower()
+            if said.get("tool_calls") or said.get("function_call") or finish == "tool_calls":
+                self.flaw = "tool call"
+            elif finish in UNFINISHED:
+                self.flaw = self.flaw or "cut off"
+            self.is_whole = self.is_whole or bool(finish) or "delta" not in choice
+        return value if "choices" in value else None
+
+
+class _ResponsesTap(Tap):
+    def shown_id(self, upstreams: object) -> str:
+        return f"resp_{self.name}_{upstreams or ''}"
+
+    def _see(self, value: Json) -> Json | None:
+        if value.get("type") == "response.output_text.delta":
+            self._pieces.append(str(value["delta"]))
+        reply: Json | None = value.get("response") if "type" in value else value
+        if reply is None:
+            return None
+        self._note(reply, "input_tokens", "output_tokens")
+        status = str(reply.get("status") or value.get("type", "completed")).rpartition(".")[2]
+        self.has_failed = status in {"failed", "cancelled"}
+        if status in {"completed", "incomplete"}:
+            self.is_whole, output = True, reply.get("output") or []
+            said = [Turn.of(item).text for item in output if item.get("type") == "message"]
+            self._pieces = said[-1:] or self._pieces
+            if any(item.get("type") in _CLIENT_CALLS for item in output):
+                self.flaw = "tool call"
+            elif status == "incomplete":
+                self.flaw = "cut off"
+        return reply
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """Where one API keeps things."""
+
+    path: str
+    field: str
+    tap: type[Tap]
+
+    def asked(self, body: Mapping[str, Any]) -> Asked:
+        """The request's conversation."""
+        items = body.get(self.field)
+        if self is RESPONSES and (items is None or isinstance(items, str)):
+            items = [] if items is None else [{"role": "user", "content": items}]
+        if not isinstance(items, list):
+            raise InputError(f"Give {self.field} as a list of messages.")
+        return Asked(items)
+
+
+CHAT = Dialect("chat/completions", "messages", _ChatTap)
+RESPONSES = Dialect("responses", "input", _ResponsesTap)
+
+
+def reply_cap(body: Mapping[str, Any]) -> int | None:
+    """The longest reply that the request allows."""
+    caps = map(body.get, ("max_completion_tokens", "max_output_tokens", "max_tokens"))
+    return next((cap for cap in caps if isinstance(cap, int) and cap > 0), None)

@@ -1,0 +1,205 @@
+"""Feedback, and the routes behind the web page."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import asdict
+from typing import Annotated, Literal
+
+import numpy as np
+from fastapi import APIRouter, Depends, Path, Query, Request
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
+
+from armrag.asynchronous import stoppable
+from armrag.citations import without_citations
+from armrag.evaluation.traffic import traffic
+from armrag.models import Model
+from armrag.records import Answer, Decoding, Flaw, Kind
+from armrag.review import MOST_CHARACTERS, new_id, reply_id, unknown_reply
+from armrag.server.access import Caller
+from armrag.server.desks import Desk, Desks
+from armrag.server.dialects import Json
+from armrag.server.faults import RefusalError
+from armrag.server.metrics import Metrics
+
+_PAGE = 25
+_BYTES = {"requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string"}}}}}
+
+Text = Annotated[str, Field(max_length=MOST_CHARACTERS)]
+Name = Annotated[str, Field(min_length=1, max_length=1000)]
+Id = Annotated[str, Path(max_length=1000)]
+Offset = Annotated[int, Query(ge=0, le=10**9)]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class FeedbackBody(_Body):
+    """One of `correct`, `correction` and `expected`."""
+
+    id: Name
+    correct: StrictBool | None = None
+    correction: Text | None = None
+    expected: Text | Annotated[list[Text], Field(max_length=1000)] | None = None
+
+
+class AskBody(_Body):
+    """`model` counts only where the operator has named none."""
+
+    question: Text
+    decode: Decoding | None = None
+    model: Name | None = None
+
+
+class EditBody(_Body):
+    """A rationale's reply or a passage's text, and perhaps a rationale's question."""
+
+    text: Text
+    question: Text | None = None
+
+
+async def _caller(request: Request) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+async def _teacher(request: Request) -> Caller:
+    if not (caller := await _caller(request)).grant.can_teach:
+        raise RefusalError(403, "This token may only ask. Use one without ask-only.")
+    return caller
+
+
+Asker = Annotated[Caller, Depends(_caller)]
+Teacher = Annotated[Caller, Depends(_teacher)]
+
+
+def asking_routes(
+    desks: Desks, model: str | None, using: Callable[[str | None], AbstractContextManager[Model]]
+) -> APIRouter:
+    """For any token. `using` gives the model for a question."""
+    router = APIRouter(prefix="/api")
+
+    @router.get("/session")
+    def session(caller: Asker) -> Json:
+        names = [] if caller.grant.collection else desks.home.memory.store.collections()
+        return {
+            "collection": caller.collection,
+            "collections": sorted({*names, caller.collection}),
+            "can_teach": caller.grant.can_teach,
+            "model": model,
+            "keep_days": desks.keep_days,
+        }
+
+    @router.post("/ask")
+    async def ask(caller: Asker, body: AskBody) -> Json:
+        def work(check: Callable[[], None]) -> Json:
+            desk = desks[caller.collection]
+            with using(body.model) as chosen:
+                solver = desks.solver(desk.memory, chosen)
+                answer = solver.ask(body.question, decode=body.decode, on_text=lambda _: check())
+                temperature = solver._answerer(None).temperature()
+            return _kept(desk, answer, chosen.name, caller) | _shown(answer, temperature)
+
+        return await stoppable(work)
+
+    return router
+
+
+def teaching_routes(desks: Desks, metrics: Metrics) -> APIRouter:
+    """For tokens that may teach."""
+    router, adding = APIRouter(), threading.Lock()
+
+    @router.post("/v1/feedback")
+    def feedback(caller: Teacher, body: FeedbackBody) -> Json:
+        held = desks.home.memory.store.ledger.get(reply_id(body.id))
+        if held is None or caller.grant.collection not in {None, held.collection}:
+            raise unknown_reply(body.id)
+        outcome = desks[held.collection].review.feedback(
+            held.id,
+            correct=body.correct,
+            correction=body.correction,
+            expected=tuple(body.expected) if isinstance(body.expected, list) else body.expected,
+        )
+        metrics.feedback.labels(str(outcome.correct).lower()).inc()
+        return asdict(outcome) | {"id": body.id, "collection": held.collection}
+
+    @router.get("/api/waiting")
+    def waiting(caller: Teacher, offset: Offset = 0) -> Json:
+        found = desks[caller.collection].review.waiting(_PAGE + 1, offset)
+        return {"items": [each.to_json() for each in found[:_PAGE]], "more": len(found) > _PAGE}
+
+    @router.get("/api/entries")
+    def entries(
+        caller: Teacher,
+        q: Annotated[str, Query(max_length=10_000)] = "",
+        kind: Kind | None = None,
+        status: Literal["active", "retired"] = "active",
+        offset: Offset = 0,
+    ) -> Json:
+        """With `q`, the best active entries. Without, the newest."""
+        memory = desks[caller.collection].memory
+        if q.strip() and status == "active":
+            hits = memory.search(q, _PAGE, retriever="hybrid", kind=kind)
+            found = [*memory.store.get([q.strip()]), *(hit.entry for hit in hits)][:_PAGE]
+        else:
+            found = memory.store.newest(kind, status, offset, _PAGE + 1)
+        return {"items": [each.to_json() for each in found[:_PAGE]], "more": len(found) > _PAGE}
+
+    @router.put("/api/entries/{id}")
+    def edit(caller: Teacher, id: Id, body: EditBody) -> Json:
+        return desks[caller.collection].review.edit(id, body.text, body.question).to_json()
+
+    @router.post("/api/entries/{id}/restore")
+    def restore(caller: Teacher, id: Id) -> Json:
+        return {"restored": desks[caller.collection].review.restore(id)}
+
+    @router.delete("/api/entries/{id}")
+    def forget(caller: Teacher, id: Id) -> Json:
+        """An entry, or a reply that is waiting."""
+        return {"forgotten": desks[caller.collection].memory.forget(reply_id(id))}
+
+    @router.post("/api/documents", openapi_extra=_BYTES)
+    async def add(
+        caller: Teacher, request: Request, name: Annotated[str, Query(max_length=1000)]
+    ) -> Json:
+        """The body is the file. One of the same name is replaced."""
+
+        def work() -> Json:
+            with adding:
+                ingestion = desks[caller.collection].memory._ingestion(None, None)
+                return asdict(ingestion.add_upload(name, request.state.body))
+
+        return await asyncio.to_thread(work)
+
+    @router.get("/api/report")
+    def report(caller: Teacher) -> Json:
+        memory = desks[caller.collection].memory
+        shown = ("rationales", "passages", "retired", "groups")
+        return {k: v for k, v in memory.stats().items() if k in shown} | traffic(memory.store)
+
+    return router
+
+
+def _kept(desk: Desk, answer: Answer, model: str, caller: Caller) -> Json:
+    if not answer.prompt:  # nothing was found, so no model was asked
+        return {"id": None, "correct": None}
+    name, review = new_id(), desk.review
+    flaw: Flaw = "cut off" if answer.cut_off else ""
+    text = without_citations(answer.text) if answer.citations else answer.text
+    review._hold(name, "direct", answer.question, text, answer.sources, (), model, flaw)
+    desk.memory.store.ledger.spend("direct", answer.prompt_tokens, answer.output_tokens)
+    outcome = review._check_unaided(name) if caller.grant.can_teach else None
+    return {"id": name, "correct": outcome and outcome.correct}
+
+
+def _shown(answer: Answer, temperature: float) -> Json:
+    """Where the decoding gives no weights, they are the retriever's prior."""
+    shown = answer.to_json(with_prompt=True)
+    if answer.sources:
+        scores = np.array([hit.score for hit in answer.sources])
+        shares = np.exp((scores - scores.max()) / temperature)
+        for source, share in zip(shown["sources"], shares / shares.sum(), strict=True):
+            source.setdefault("prior", float(share))
+    return shown

@@ -1,0 +1,114 @@
+"""Pass an upstream's reply to the client, reading it on the way."""
+
+import json
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from starlette.types import Send
+
+from armrag.errors import ArmragError, ModelError
+from armrag.events import EventReader, event_data, with_data
+from armrag.server.dialects import Json, Tap
+from armrag.server.faults import error_body
+from armrag.server.upstream import Got, Headers
+
+_MOST_BYTES = 256 << 20
+
+
+async def read_whole(got: Got) -> bytes:
+    """A reply that is not a stream."""
+    data = bytearray()
+    async for chunk in got.chunks:
+        data += chunk
+        if len(data) > _MOST_BYTES:
+            raise ModelError(f"The upstream's reply is over {_MOST_BYTES >> 20} MB.")
+    return bytes(data)
+
+
+async def send_whole(send: Send, status: int, headers: Headers, data: bytes) -> None:
+    """A reply that is not a stream."""
+    headers = [*headers, (b"content-length", b"%d" % len(data))]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": data})
+
+
+class Relay:
+    """With a `note`, the reply gets our id and that note, and `keep` is awaited once it is whole.
+
+    That comes before the client sees the end, so feedback can never arrive too early.
+    """
+
+    def __init__(
+        self, send: Send, tap: Tap, note: Json | None, keep: Callable[[], Awaitable[None]]
+    ) -> None:
+        self._send, self._tap, self._note, self._keep = send, tap, note, keep
+        self._is_noted = False
+        self.is_kept = False
+
+    async def whole(self, got: Got, data: bytes) -> None:
+        """Errors pass as they are."""
+        headers = got.headers
+        if got.status < 300 and self._note and self._marked(value := _object(data)):
+            data, headers = json.dumps(value).encode(), self._headers(got)
+            await self._keep_if_whole()
+        await send_whole(self._send, got.status, headers, data)
+
+    async def stream(self, got: Got) -> None:
+        """One that breaks off ends with an error event, which OpenAI's clients raise."""
+        start = {"type": "http.response.start", "status": got.status, "headers": self._headers(got)}
+        await self._send(start)
+        events, tap, cause, last = EventReader(), self._tap, "", b""
+        try:
+            async for chunk in got.chunks:
+                await self._pass(events.feed(chunk))
+            unclosed = events.feed(EventReader.END)
+            await self._pass(
+                [e for e in unclosed if event_data(e) == "[DONE]" or _object(event_data(e))]
+            )
+        except ArmragError as error:
+            cause = f" {error}"
+        if not (tap.is_whole or tap.has_failed):
+            body = error_body(502, f"The upstream's reply broke off, and is not kept.{cause}")
+            last = with_data(b"event: error", body["error"] | body | {"type": "error"})
+        await self._send({"type": "http.response.body", "body": last})
+
+    async def _pass(self, events: list[bytes]) -> None:
+        passed = []
+        for event in events:
+            if (data := event_data(event)) == "[DONE]":
+                self._tap.is_whole = True
+            is_changed = self._marked(value := _object(data))
+            passed.append(with_data(event, value) if is_changed else event + b"\n\n")
+        await self._keep_if_whole()
+        if passed:
+            await self._send(
+                {"type": "http.response.body", "body": b"".join(passed), "more_body": True}
+            )
+
+    def _marked(self, value: Json | None) -> bool:
+        if value is None or (reply := self._tap.see(value)) is None or self._note is None:
+            return False
+        reply["id"] = self._tap.shown_id(reply.get("id"))
+        if not self._is_noted or reply is not value:
+            reply["armrag"], self._is_noted = self._note, True
+        return True
+
+    async def _keep_if_whole(self) -> None:
+        if self._note and self._tap.is_whole and not (self._tap.has_failed or self.is_kept):
+            self.is_kept = True
+            await self._keep()
+
+    def _headers(self, got: Got) -> Headers:
+        if self._note is None:
+            return got.headers
+        entries = ",".join(entry["id"] for entry in self._note["entries"])
+        own = {"id": self._tap.name, "memory": self._note["memory"], "entries": entries}
+        return [*got.headers, *((f"armrag-{k}".encode(), v.encode()) for k, v in own.items())]
+
+
+def _object(data: bytes | str) -> Json | None:
+    with suppress(ValueError, RecursionError):
+        value: Any = json.loads(data) if data else None
+        return value if isinstance(value, dict) else None
+    return None
