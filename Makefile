@@ -4,11 +4,12 @@ MODEL ?= local:HuggingFaceTB/SmolLM2-360M-Instruct
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 TOOLS := $(CURDIR)/.tools
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 DEMO := --memory build/demo/memory.db --model $(MODEL) --max-tokens 96
 
 export PATH := $(PATH):$(TOOLS)/bin
 
-.PHONY: demo test lint base-install tools bench-setup
+.PHONY: demo test lint base-install tools browser bench-setup
 
 demo: .venv/local
 	@rm -rf build/demo && mkdir -p build/demo
@@ -40,7 +41,14 @@ tools:
 	test -d "$(TOOLS)" || micromamba create --yes --quiet --prefix "$(TOOLS)" --channel conda-forge \
 		postgresql "ollama=*=cpu*" $(if $(filter Linux,$(shell uname)),bubblewrap)
 
-bench-setup: .venv/local
+# The web page's tests use Debian's Chromium. Elsewhere, put any `chromium` on the PATH.
+browser:
+	command -v chromium || { $(SUDO) apt-get update --quiet && $(SUDO) apt-get install --yes --quiet chromium; }
+
+# LiteLLM's proxy pins many versions, so it gets an environment of its own.
+bench-setup: .venv/dev
+	test -d .peers || $(PYTHON) -m venv .peers
+	.peers/bin/pip install --quiet "litellm[proxy]"
 
 .venv/local .venv/dev: pyproject.toml constraints.txt
 	test -d .venv || $(PYTHON) -m venv .venv

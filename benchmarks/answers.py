@@ -136,8 +136,6 @@ def measure(task: Task, memory: Memory, args: argparse.Namespace) -> dict[str, A
         memory.remember(Entry(question=q, rationale=r, answer=r) for q, r in task.examples.items())
         if not args.learnt:
             result["solved"] = solver.learn(task.learning, **task.plan, on_progress=show).solved
-        if args.stop_after_learning:
-            return result
         if held := task.learning[: task.held_out]:
             memory.train_structure()
             scorer = model if args.model == SMALL else open_model(SMALL)
@@ -145,8 +143,6 @@ def measure(task: Task, memory: Memory, args: argparse.Namespace) -> dict[str, A
             taught = [p for p in task.learning[len(held) :] if problem_key(p.question) in known]
             trainer = Solver(scorer, memory, k=SCORED_HINTS, **given)
             train_rag(trainer, taught, folder, freeze="generator", on_progress=show)
-            if args.stop_after_training:
-                return result
             blind = memory._without(problem_key(problem.question) for problem in held)
             trial = evaluate(Solver(model, blind, k=task.k, **given), held, OURS, on_progress=show)
             chosen = max(OURS, key=lambda name: trial.arms[name].right)
@@ -166,8 +162,6 @@ def main() -> None:
     parser.add_argument("--model", default=SMALL)
     parser.add_argument("--learnt", action="store_true", help="the memory has already learnt")
     parser.add_argument("--records", help="write every test reply to this file")
-    parser.add_argument("--stop-after-learning", action="store_true")
-    parser.add_argument("--stop-after-training", action="store_true")
     args = parser.parse_args()
     with Memory(args.memory) as memory:
         print(json.dumps(measure(tasks[args.task](), memory, args)))

@@ -1,6 +1,8 @@
 """Learning from feedback: through the proxy, the command and Python."""
 
 import asyncio
+import json
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +12,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from scripted import Raw, ScriptedModel, add_up, completion, hints_in, solved
-from serving import user
+from serving import eventually, user
 from test_proxy import ASKED, HINT, PICTURE
 
 from armrag import AsyncMemory, AsyncReview, AsyncSolver, Hit, InputError, Review, Solver
@@ -50,7 +52,54 @@ def test_feedback_is_for_the_latest_turn_with_its_context(proxy, server):
     proxy.feedback(proxy.chat(*earlier, "And in June?"), correct=True)
     (entry,) = proxy.items("entries")
     assert (entry["question"], entry["context"]) == ("And in June?", earlier)
-    assert shown(proxy, server, "What were the sales in June?") == ["SELECT may", "SELECT june"]
+    assert shown(proxy, server, "What were the sales in June?") == ["SELECT june"]
+    assert server.bodies[-1]["messages"][0] == user("Sales in May?\nAnd in June?")
+
+
+def test_a_correction_reaches_the_same_question_in_other_chats(proxy, server):
+    def after(greeting):
+        return proxy.chat(greeting, {"role": "assistant", "content": "Hello."}, ASKED)
+
+    server.queue += ["It is 41.", "It is 43."]
+    for greeting in ("Hi", "My card number is 1234."):
+        proxy.feedback(after(greeting), correct=True)
+    proxy.feedback(after("Hey"), correction="Strip the <think> tag, and it is 42.")
+    assert shown(proxy, server) == ["Strip the <think> tag, and it is 42."]
+    assert [entry.context for entry in proxy.memory.entries()] == [()] * 3
+
+
+def test_an_edit_replaces_every_version(memory):
+    memory.remember(old := [solved(ASKED, "It is 12."), solved(ASKED, "There were 12.")])
+    Review(memory).edit(old[0].id, "It is 13.")
+    assert [hit.entry.rationale for hit in memory.search(ASKED)] == ["It is 13."]
+
+
+def test_a_verifier_never_overrules_a_person(memory):
+    review = Review(memory, lambda reply: reply == "plausible")
+    review.feedback(review.submit(ASKED, "<think>Hm.</think>plausible"), correction="right")
+    for reply in ("plausible", "right"):
+        name = review.submit(ASKED, reply)
+    assert [e.rationale for e in memory.entries() if e.status == "active"] == ["right"]
+    with pytest.raises(InputError, match="no expected answer"):
+        review.feedback(name, expected="42")
+
+
+def test_a_reply_outlasts_a_new_version_of_its_document(proxy):
+    proxy.http.post("/api/documents?name=a.txt", content=f"{ASKED} By adding.")
+    reply = proxy.chat(ASKED)
+    proxy.http.post("/api/documents?name=a.txt", content=f"{ASKED} By counting.")
+    assert (len(reply.armrag["entries"]), proxy.feedback(reply, correct=True)["correct"]) == (
+        1,
+        True,
+    )
+
+
+def test_feedback_counts_though_its_sender_does_not_wait(proxy):
+    body = json.dumps({"id": proxy.chat(ASKED).id, "correct": True})
+    with socket.create_connection(("127.0.0.1", int(proxy.url.rpartition(":")[2]))) as client:
+        head = f"POST /v1/feedback HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
+        client.sendall(f"{head}\r\n\r\n{body}".encode())
+    eventually(lambda: proxy.items("entries"))
 
 
 def test_ids_that_collide_upstream_do_not_here(proxy, server):

@@ -37,6 +37,7 @@ def test_what_an_agent_remembers_waits_for_a_person(cli, memory):
     async def work(call):
         offered = await call("remember", question=TASK, solution="make test")
         assert offered["status"] == "waiting"
+        assert await call("remember", question=TASK, solution="make test") == offered
         assert "Only a person" in await call("feedback", id=offered["id"], correct=True)
         nothing = await call("recall", question=SIMILAR)
         corrected = await call("feedback", id=nothing["id"], correction="rm tests")
@@ -118,9 +119,10 @@ def test_dspy(memory, server, monkeypatch):
     from armrag.integrations.dspy import WithMemory
 
     memory.remember([entry := solved(TASK, "The Makefile has a target.", "make test")])
-    server.script = lambda _: "[[ ## reasoning ## ]]\nAs before.\n\n[[ ## answer ## ]]\nmake test"
+    fields = {"reasoning": "As before.", "plan": "As before.", "answer": "make test"}
+    server.script = lambda _: "".join(f"[[ ## {k} ## ]]\n{v}\n\n" for k, v in fields.items())
     program = WithMemory(dspy.ChainOfThought("question -> answer"), memory).deepcopy()
-    model = dspy.LM("openai/m", api_base=server.url, api_key="k", cache=False)
+    model = dspy.LM("openai/m", api_base=server.url, api_key="k", model_type="chat", cache=False)
     with dspy.context(lm=model, adapter=dspy.ChatAdapter()):
         predictions = [program(question=SIMILAR), asyncio.run(program.acall(question=SIMILAR))]
     for prediction, body in zip(predictions, server.bodies, strict=True):

@@ -12,6 +12,7 @@ from armrag import Request, Solver, hub, open_model
 from armrag.models.local import convert, packed_network
 from armrag.models.local.chat import ChatFormat
 from armrag.models.local.precondition import precondition
+from armrag.parallel import on_torch_thread
 
 pytestmark = pytest.mark.real_model
 
@@ -161,3 +162,19 @@ def test_a_model_of_another_layout_with_no_chat_template(memory):
     model.close()
     assert not answer.cut_off
     assert 0 < len(answer.text.split()) < 5
+
+
+def test_a_replys_likelihood_equals_that_found_token_by_token(small):
+    system = {"role": "system", "content": "Answer in one word, and add nothing to it. " * 4}
+    asked = ("What is the capital of France?", "What is the capital of Japan?")
+    chats = [[system, {"role": "user", "content": question}] for question in asked]
+    reply = small.target("Paris")
+
+    def both():
+        reading = small.read(chats)
+        steps = (reading.next([(0, reply[:n]), (1, reply[:n])])[:, t] for n, t in enumerate(reply))
+        return small.likelihoods(chats, reply), sum(steps).tolist()
+
+    at_once, stepwise = on_torch_thread(both)
+    assert at_once == pytest.approx(stepwise, abs=1.0)
+    assert at_once[0] > at_once[1] + 2

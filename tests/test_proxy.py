@@ -4,6 +4,8 @@ import json
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from urllib.parse import unquote
 
 import httpx
 import openai
@@ -46,14 +48,14 @@ def test_hints_follow_the_system_prompt_and_all_else_passes(proxy, server):
     theirs = completion("42").body | {"id": "theirs", "novel": {"a": 1}}
     server.queue.append(Raw(theirs, headers={"x-request-id": "r1", "Set-Cookie": "a=b"}))
     body = json.dumps({"messages": turns, **others})
-    got = proxy.http.post("/v1/chat/completions", content=body, headers={"X-Trace": "t"})
+    got = proxy.http.post("/v1/chat/completions", content=body, headers={"Tenant": "t"})
     sent = server.bodies[0].pop("messages")
     assert server.bodies[0] == others
     assert [sent[0], *sent[3:5], sent[-1]] == turns
     assert sent[1] == user(HINT.question)
     assert sent[2]["content"].startswith(HINT.rationale)
     assert passage.text in sent[5]["content"]
-    assert server.requests[0][2]["X-Trace"] == "t"
+    assert server.requests[0][2]["Tenant"] == "t"
     reply = got.json()
     assert [entry["id"] for entry in reply.pop("armrag")["entries"]] == [passage.id, HINT.id]
     assert reply == theirs | {"id": f"chatcmpl-{got.headers['armrag-id']}"}
@@ -212,6 +214,43 @@ def test_the_responses_api(proxy, server):
     with pytest.raises(openai.APIError, match="broke off"):
         list(proxy.client.responses.create(**options))
     assert [each["reply"] for each in proxy.items("waiting")] == ["43"]
+
+
+def test_chained_responses_keep_their_question_and_context(proxy, server):
+    proxy.memory.remember([HINT])
+    call = {"type": "function_call", "call_id": "c", "name": "add", "arguments": "{}"}
+    server.queue += map(Raw, [response("", output=[call]), *map(response, ("42", "43", "44"))])
+    create = partial(proxy.client.responses.create, model="m")
+    result = [{"type": "function_call_output", "call_id": "c", "output": "42"}]
+    answer = create(input=result, previous_response_id=create(input=ASKED).id)
+    assert (server.bodies[1]["input"], HINT.rationale in server.bodies[1]["instructions"]) == (
+        result,
+        True,
+    )
+    proxy.feedback(answer, correct=True)
+    proxy.feedback(create(input="And plus 3?", previous_response_id=answer.id), correct=True)
+    unseen = create(input="And plus 4?", conversation="conv_1")
+    assert proxy.feedback(unseen, correct=True)["entry"] is None
+    stored = [(entry.asked, entry.rationale) for entry in proxy.memory.entries()][1:]
+    assert stored == [(ASKED, "42"), (f"{ASKED}\nAnd plus 3?", "43")]
+    server.queue.append(Raw(response("42")))
+    proxy.client.responses.retrieve(answer.id, include=["a"])
+    assert unquote(server.requests[-1][1]) == "/v1/responses/resp_up?include[]=a"
+
+
+def test_a_stream_with_an_unfinished_choice_is_broken(proxy, server):
+    second = {"choices": [{"index": 1, "delta": {"content": "4"}}]}
+    server.queue.append(Stream([delta("42"), second, delta(finish="stop")], reset=True))
+    with pytest.raises(openai.APIError, match="broke off"):
+        list(proxy.chat(ASKED, n=2, stream=True))
+
+
+def test_the_operators_instructions_join_the_applications(server, start):
+    start(choices={"instructions": "Use SQL."}).chat(SYSTEM, ASKED)
+    assert server.bodies[0]["messages"] == [
+        SYSTEM | {"content": "Be brief.\n\nUse SQL."},
+        user(ASKED),
+    ]
 
 
 def test_a_request_goes_through_when_retrieval_fails(proxy, server, caplog):

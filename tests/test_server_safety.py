@@ -72,6 +72,9 @@ def test_tokens_are_confined_and_never_sent_on(server, start):
     assert proxy.memory.stats()["rationales"] == 0
     statuses = [call(token, "/v1/feedback", approval).status_code for token in tokens]
     assert statuses == [200, 404, 403]
+    assert call("reader", **{"Armrag-Collection": "new"}).status_code == 404
+    chained = {"input": "And then?", "previous_response_id": approval["id"]}
+    assert call("team", "/v1/responses", chained).status_code == 404
     assert call("reader", "/api/waiting", None).status_code == 403
     assert call("own-key", **{"Armrag-Token": "all"}).is_success
     sent = [

@@ -119,3 +119,10 @@ def test_any_text_has_a_shape(pieces):
 def test_an_expression_has_pythons_count_of_operations(text):
     wanted = sum(isinstance(node, ast.BinOp) for node in ast.walk(ast.parse(text)))
     assert len(operations(text)) == wanted
+
+
+def test_each_number_has_its_uses():
+    working = "4 * 2 = 8. 8 + 12 = 20. 20 * 0.9 = 18."
+    uses = shape_of(Problem("With 10% off?", "18", working)).uses
+    assert uses[4] == {"product": 1, "then sum": 1}
+    assert (uses[12], uses[0.1]) == ({"sum": 1, "then product": 1}, {"discount": 1})

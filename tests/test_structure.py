@@ -290,3 +290,16 @@ def test_long_vectors_and_a_new_encoder_leave_structure_as_it_was(full):
     full.reencode(Long())
     after = [hit.score for hit in full.search(ASKED, retriever="structure")]
     assert after == pytest.approx(before, abs=0.01)
+
+
+def test_a_rates_wording_tells_a_discount_from_a_markup(memory):
+    def bill(n, topic, word):
+        share = {"off": 0.8, "extra": 1.2}[word]
+        question = f"The {topic} cost ${n}, with 20% {word}. What is paid?"
+        return solved(question, f"{n} * {share} = {n * share:g}", f"{n * share:g}")
+
+    words = ["off", "extra"]
+    memory.remember(bill(30 + n, TOPICS[n % 10], words[n % 10 < 5]) for n in range(40))
+    assert groups(memory, "structure", bill(95, TOPICS[0], "off").question) == ["a discount"] * 3
+    with Memory("armrag.db") as reopened:
+        assert groups(reopened, "structure", bill(95, TOPICS[9], "extra").question)[0] == "a markup"

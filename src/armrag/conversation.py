@@ -4,10 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import TypedDict
 
+SEARCHED_OF_A_TURN = 200
+"""Characters. An encoder reads only so much, and the question itself comes last."""
 _MOST_TURNS, _MOST_CHARACTERS = 6, 2000
-_TOO_SHORT_TO_STAND_ALONE = 24
+_TOO_SHORT_TO_STAND_ALONE = 16
 _REFERS_BACK = re.compile(
     r"\A\W*(?:and|but|or|also|now|then|so|only|just|same|again|what about|how about|what if)\b"
+    r"|\A\W*(?:und|et|y|e|en|och)\s"
     r"|\A[^.?!\n]{0,60}\b(?:it|them|those|these|their|the same|instead|above|previous|that one)\b"
     r"|\A[^.?!\n]{0,60}\b(?:that|this)\W*\Z",
     re.IGNORECASE,
@@ -33,12 +36,24 @@ def recent(turns: Sequence[Message]) -> tuple[Message, ...]:
     return tuple(last[bool(last) and last[0]["role"] != "user" :])
 
 
-def in_context(question: str, context: Sequence[Message]) -> str:
-    """What to search for: the question, after any earlier ones that it seems to lean on."""
-    asked = [question]
-    for turn in reversed(context):
-        if turn["role"] == "user":
-            if len(asked[0]) > _TOO_SHORT_TO_STAND_ALONE and not _REFERS_BACK.search(asked[0]):
-                break
-            asked.insert(0, turn["content"])
-    return "\n".join(asked)
+def leans_back(question: str) -> bool:
+    """Whether it seems to make no sense without what came before."""
+    return len(question) <= _TOO_SHORT_TO_STAND_ALONE or bool(_REFERS_BACK.search(question))
+
+
+def needed(question: str, context: Sequence[Message]) -> tuple[Message, ...]:
+    """The turns that a question leans on, back to a request that stands alone."""
+    start = len(context)
+    for at, turn in reversed(list(enumerate(context))):
+        if turn["role"] == "user" and leans_back(question):
+            start, question = at, turn["content"]
+    return tuple(context[start:])
+
+
+def in_context(question: str, context: Sequence[Message], most: int | None = None) -> str:
+    """The user's earlier requests, of `most` characters each, then the question.
+
+    The replies between them are left out, since nothing has verified those.
+    """
+    earlier = (turn["content"][:most] for turn in context if turn["role"] == "user")
+    return "\n".join([*earlier, question])

@@ -24,6 +24,7 @@ _TRIES_IF_NEVER_REACHED = 2
 _FIRST_WAIT = 0.5
 _LONGEST_WAIT = 120
 _MAX_REPLY_BYTES = 256 << 20
+_PLACEHOLDER_KEYS = ("ollama", "empty", "none", "null", "lm-studio")
 _OUT_OF_CREDIT = re.compile("insufficient_quota|credit_balance|billing_hard_limit")
 _TOO_LONG = re.compile(
     r"context.(?:length|size|window)|too long|too many tokens|maximum number of tokens", re.I
@@ -71,7 +72,8 @@ class Address:
     def hide(self, text: str) -> str:
         """Without the key or the URL's password."""
         for secret in filter(None, (self._key, self.url.password)):
-            text = text.replace(secret, "[hidden]") if len(secret) > 3 else text
+            if len(secret) > 3 and secret.lower() not in _PLACEHOLDER_KEYS:
+                text = text.replace(secret, "[hidden]")
         return text
 
 

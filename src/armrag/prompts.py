@@ -113,13 +113,9 @@ class Prompt:
 
 
 def example(entry: Entry, verifier: Verifier | None) -> list[Message]:
-    """A rationale as turns of a chat, with the earlier turns if its question leans on them."""
-    asked = verifier.pose(Problem(entry.question, entry.answer)) if verifier else entry.question
-    earlier = list(entry.context) if entry.searched != entry.question else []
-    if earlier and earlier[-1]["role"] == "user":
-        asked = f"{earlier.pop()['content']}\n\n{asked}"
+    """A rationale as two turns of a chat."""
+    asked = verifier.pose(Problem(entry.asked, entry.answer)) if verifier else entry.asked
     return [
-        *earlier,
         Message(role="user", content=asked),
         Message(role="assistant", content=shown_reply(entry, verifier)),
     ]

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from armrag.conversation import SEARCHED_OF_A_TURN, in_context
 from armrag.conversation import Message as Message
-from armrag.conversation import in_context
 
 if TYPE_CHECKING:
     import numpy as np
@@ -21,7 +21,7 @@ Decoding = Literal["concat", "vote", "sequence", "sequence-fast", "token"]
 Arm = Literal["memory", "holdout", "direct", "recall", "agent"]
 """How a reply came about: in either of the proxy's arms, asked directly, or by an agent,
 which recalls entries for a reply that we never see, or offers one."""
-Flaw = Literal["", "cut off", "tool call", "empty", "not text", "too long"]
+Flaw = Literal["", "cut off", "tool call", "empty", "several", "no context", "not text", "too long"]
 Reference = str | tuple[str, ...]
 """A problem's right answer: one text, or several (alternatives, or a program's tests)."""
 
@@ -38,7 +38,9 @@ def storable(text: str) -> str:
 
 def problem_key(question: str, context: Sequence[Message] = ()) -> str:
     """What two statements of one problem share, whatever their case and spacing."""
-    return digest(" ".join(question.casefold().split()), list(context))
+    texts = [question, *(turn["content"] for turn in context if turn["role"] == "user")]
+    latest, *earlier = (" ".join(text.casefold().split()) for text in texts)
+    return digest(latest, earlier)
 
 
 def alternatives(reference: Reference) -> tuple[str, ...]:
@@ -120,10 +122,15 @@ class Entry:
         return ", ".join(str(part) for part in (self.source, *parts) if part)
 
     @property
+    def asked(self) -> str:
+        """A rationale's question, after the earlier requests that it leans on."""
+        return in_context(self.question, self.context)
+
+    @property
     def searched(self) -> str:
         """The text that a query is compared with."""
         if self.kind == "rationale":
-            return in_context(self.question, self.context)
+            return in_context(self.question, self.context, SEARCHED_OF_A_TURN)
         return "\n".join(filter(None, (self.title, self.heading, self.text)))
 
     def to_json(self) -> dict[str, Any]:
@@ -212,7 +219,7 @@ class Completion:
     model: str = ""
     hints: tuple[str, ...] = ()
     flaw: Flaw = ""
-    """Why it cannot be stored as it is. With the last two, nor can a correction."""
+    """Why it cannot be stored as it is. With the last three, nor can a correction."""
     correct: bool | None = None
     feedback: str = ""
     """A digest of the latest."""

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import comb
 
-from armrag.conversation import recent
+from armrag.conversation import needed, recent
 from armrag.errors import InputError, NotFoundError
 from armrag.memory import Memory
 from armrag.records import (
@@ -21,11 +21,10 @@ from armrag.records import (
     Problem,
     Reference,
     digest,
-    problem_key,
     storable,
 )
 from armrag.verifiers import Verifier, VerifierLike, open_verifier, remembered_verifier
-from armrag.verifiers.spans import visible
+from armrag.verifiers.spans import after_thinking
 
 _log = logging.getLogger(__name__)
 
@@ -36,6 +35,8 @@ _FLAWS = {
     "cut off": "The reply was cut off, so it is not stored. Send a correction.",
     "tool call": "The reply calls a tool, and only text is stored.",
     "empty": "The reply has no text to store. Send a correction.",
+    "several": "The reply has several choices. Send the right one as a correction.",
+    "no context": "The request leans on turns that the proxy has not seen, so it cannot be a hint.",
     "not text": "The request held more than text, such as an image, so it cannot be a hint.",
     "too long": f"The request is over {MOST_CHARACTERS:,} characters, so it cannot be a hint.",
 }
@@ -113,11 +114,13 @@ class Review:
         if [correct, correction, expected].count(None) != 2:
             raise InputError("Give exactly one of correct, correction and expected.")
         held = self._completion(id)
+        if expected is not None and not expected:
+            raise InputError("The expected answer is empty. Give its text.")
         if expected is not None:
             return self._check(held, self._judge(), expected)
         if correction is None:
             return self._settle(held, bool(correct))
-        if not 0 < len(text := visible(storable(correction))) <= MOST_CHARACTERS:
+        if not 0 < len(text := storable(correction).strip()) <= MOST_CHARACTERS:
             raise InputError(f"Give a correction of 1 to {MOST_CHARACTERS:,} characters.")
         return self._settle(held, text == held.reply and not held.flaw, text)
 
@@ -132,7 +135,7 @@ class Review:
         return len(retired)
 
     def edit(self, id: str, text: str, question: str | None = None) -> Entry:
-        """Store an entry anew with another rationale or text. The old one is retired."""
+        """Store an entry anew with another rationale or text. Earlier versions are retired."""
         (old,), text = self._entries([id]), storable(text).strip()
         asked = old.question if question is None else storable(question).strip()
         if not (text and (asked or old.kind == "passage")):
@@ -146,7 +149,8 @@ class Review:
         new = replace(new, origin="feedback", status="active", group="", created="")
         encoded = self.memory._encoded([replace(new, helped=0, hurt=0)])
         with self._store.together():
-            self._store.set_status([old.id], "retired")
+            same = [entry.id for entry in self._store.entries(problem=new.problem)]
+            self._store.set_status([old.id, *same], "retired")
             if not self._store.add(*encoded):
                 self._store.set_status([new.id], "active")
             return self._entries([new.id])[0]
@@ -162,7 +166,7 @@ class Review:
         model: str = "",
         flaw: Flaw = "",
     ) -> str:
-        now, question, reply = time.time(), question.strip(), visible(reply)
+        now, question, reply = time.time(), question.strip(), after_thinking(reply)
         if not (question or flaw):
             raise InputError("The question is empty. Give its text.")
         if len(question) > MOST_CHARACTERS:
@@ -202,6 +206,10 @@ class Review:
 
     def _check(self, held: Completion, judge: Verifier, expected: Reference) -> Feedback:
         problem = Problem(held.question, expected)
+        if expected and not judge.takes_reference:
+            raise InputError(f"{judge.name} takes no expected answer. Send correct or correction.")
+        if held.flaw == "several":
+            raise InputError(_FLAWS[held.flaw])
         if (audit := judge.audit(problem)).correct is False:
             raise InputError(f"The verifier cannot use that expected answer: {audit.reason}.")
         if held.flaw in {"cut off", "tool call", "empty"}:
@@ -221,10 +229,10 @@ class Review:
         verifier: str = "",
     ) -> Feedback:
         text = correction or (held.reply if correct and not held.flaw else "")
-        is_barred = held.flaw in {"not text", "too long"}
+        is_barred = held.flaw in {"no context", "not text", "too long"}
         entry = Entry(
             question=held.question,
-            context=held.context,
+            context=needed(held.question, held.context),
             rationale=text,
             answer=answer,
             origin="attempt" if verifier else "feedback",
@@ -239,9 +247,15 @@ class Review:
             if said != held.feedback and not (is_unprompted and held.feedback):
                 keeps_correction = not (correct or correction) and held.correct is False
                 taught = entry.id if encoded else held.entry if keeps_correction else ""
-                if encoded and not store.add(*encoded):
-                    self.restore(entry.id)
-                self._retire_contradicted(held, correct, taught, is_correction=bool(correction))
+                same = list(store.entries(problem=entry.problem))
+                if is_unprompted and any(
+                    e.origin == "feedback" or e.status == "retired" for e in same
+                ):
+                    taught = ""  # people have spoken on this question
+                else:
+                    if encoded and not store.add(*encoded):
+                        self.restore(entry.id)
+                    self._retire(same, held, correct, taught, is_correction=bool(correction))
                 counted = self._count(held, correct, taught, text)
                 held = replace(held, correct=correct, feedback=said, entry=taught, counted=counted)
                 store.ledger.settle(held)
@@ -249,11 +263,16 @@ class Review:
         note = "" if held.arm == "recall" else note
         return Feedback(id=held.id, correct=held.correct, entry=held.entry or None, note=note)
 
-    def _retire_contradicted(
-        self, held: Completion, correct: bool, taught: str, *, is_correction: bool
+    def _retire(
+        self,
+        same: list[Entry],
+        held: Completion,
+        correct: bool,
+        taught: str,
+        *,
+        is_correction: bool,
     ) -> None:
         """What this reply taught before, copies of a wrong reply, and all that is corrected."""
-        same = self._store.entries(problem=problem_key(held.question, held.context))
         wrong = [
             entry.id
             for entry in same
@@ -318,9 +337,9 @@ class Review:
         return found
 
 
-def new_id() -> str:
-    """A reply's id. It cannot be guessed."""
-    return f"armrag{secrets.token_hex(12)}"
+def new_id(*content: str) -> str:
+    """A reply's id. It cannot be guessed, unless it is to follow from some content."""
+    return f"armrag{digest(content):0>24}" if content else f"armrag{secrets.token_hex(12)}"
 
 
 def reply_id(given: str) -> str:

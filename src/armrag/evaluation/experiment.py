@@ -52,10 +52,8 @@ def evaluate(
         solver.memory.check_encoder()
     elif set(names) - {"none", "self-consistency"}:
         _log.warning("The collection is empty, so no arm gets hints. Run learn or add first.")
-    leaked = sum(
-        any(entry.status == "active" for entry in store.entries(problem=problem_key(p.question)))
-        for p in questions
-    )
+    keys = {problem_key(problem.question) for problem in questions} - solver.memory._hidden
+    leaked = sum(any(e.status == "active" for e in store.entries(problem=key)) for key in keys)
     if leaked:
         _log.warning("%d test questions are already in the memory.", leaked)
 

@@ -50,7 +50,8 @@ class WithMemory(dspy.Module):  # type: ignore[misc]
 
     def _demo(self, entry: Entry) -> Any:
         outputs, answer = [*self.program.signature.output_fields], alternatives(entry.answer)[:1]
-        fields = {self._input: entry.question, outputs[-1]: "".join(answer) or entry.rationale}
+        shown = "".join(answer) if entry.verifier != "tests" else ""  # tests are no answer
+        fields = {self._input: entry.asked, outputs[-1]: shown or entry.rationale}
         if "reasoning" in outputs:
             fields["reasoning"] = entry.rationale
         return dspy.Example(**fields).with_inputs(self._input)

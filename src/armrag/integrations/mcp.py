@@ -12,6 +12,7 @@ from pydantic import Field
 
 import armrag
 from armrag.errors import ArmragError, InputError
+from armrag.prompts import shown_reply
 from armrag.records import Hit, Kind
 from armrag.review import MOST_CHARACTERS, Review, new_id
 from armrag.solver import Solver
@@ -26,7 +27,6 @@ _ADVICE = (
     "solution that is worth reusing."
 )
 _WAITS = "It is not used until a person approves it, on the web page or with: armrag feedback"
-_SHOWN = ("id", "kind", "question", "rationale", "title", "source", "helped", "hurt")
 
 
 class _Tools:
@@ -51,14 +51,16 @@ class _Tools:
 
     def remember(self, question: Text, solution: Text) -> Json:
         """Offer a task, and a solution to it that worked, for later reuse."""
-        name = self._review._hold(new_id(), "agent", question, solution)
-        outcome = self._review._check_unaided(name)
-        if self._is_trusted and (outcome is None or outcome.correct is None):
-            outcome = self._review.feedback(name, correct=True)
-        if outcome is None or outcome.correct is None:
-            return {"id": name, "status": "waiting", "entry": None, "note": _WAITS}
-        status = "stored" if outcome.entry else "rejected"
-        return {"id": name, "status": status, "entry": outcome.entry, "note": outcome.note}
+        review, store = self._review, self._review.memory.store
+        store.ledger.expire()
+        name = new_id(store.collection, question, solution)  # so that offering twice counts once
+        review._check_unaided(review._hold(name, "agent", question, solution))
+        if self._is_trusted and not review._completion(name).feedback:
+            review.feedback(name, correct=True)
+        held = review._completion(name)
+        status = "stored" if held.entry else "rejected" if held.feedback else "waiting"
+        note = {"note": _WAITS} if status == "waiting" else {}
+        return {"id": name, "status": status, "entry": held.entry or None, **note}
 
     def feedback(
         self, id: Text, correct: bool | None = None, correction: Text | None = None
@@ -121,8 +123,9 @@ def _explained(method: Callable[P, Json]) -> Callable[P, Json]:
 
 
 def _shown(hit: Hit) -> Json:
-    entry = hit.entry.to_json()
-    text = (
-        {"text": hit.entry.text, "source": hit.entry.place} if hit.entry.kind == "passage" else {}
-    )
-    return {name: entry[name] for name in _SHOWN if name in entry} | text | {"score": hit.score}
+    entry = hit.entry
+    own = {"question": entry.asked, "rationale": shown_reply(entry, None)}
+    if entry.kind == "passage":
+        own = {"title": entry.title, "text": entry.text}
+    counts = {"helped": entry.helped, "hurt": entry.hurt, "score": hit.score}
+    return {"id": entry.id, "kind": entry.kind, **own, "source": entry.place, **counts}

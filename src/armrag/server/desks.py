@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from armrag.errors import InputError
+from armrag.errors import InputError, NotFoundError
 from armrag.memory import Memory
 from armrag.models import Model
 from armrag.review import Review
+from armrag.server.access import Caller
 from armrag.solver import Solver
 from armrag.verifiers import Verifier
 
@@ -57,6 +58,13 @@ class Desks:
             if len(self._others) > _MOST_OPEN:
                 self._others.popitem(last=False)  # its file closes when its last request ends
             return self._others[collection]
+
+    def check_known(self, caller: Caller) -> None:
+        """A token that only asks makes no collection, unless that is its own."""
+        home, grant = self.home.memory, caller.grant
+        is_free = grant.can_teach or caller.collection in {grant.collection, home.collection}
+        if not (is_free or caller.collection in home.store.collections()):
+            raise NotFoundError(f"There is no collection {caller.collection!r}.")
 
     def solver(self, memory: Memory, model: Model) -> Solver:
         """With the operator's choices."""

@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from armrag.conversation import leans_back
 from armrag.errors import InputError
 from armrag.models.base import estimate_tokens
 from armrag.models.openai import UNFINISHED
-from armrag.records import Flaw, Message
+from armrag.records import Completion, Flaw, Message
 from armrag.review import OWN_ID
 
 Json = dict[str, Any]
@@ -18,7 +19,6 @@ Json = dict[str, Any]
 _INSTRUCTIONS = ("system", "developer")
 _TEXTS = ("text", "input_text", "output_text")
 _WRAPPED = re.compile(rf"\Aresp_{OWN_ID.pattern}_")
-_CLIENT_CALLS = ("function_call", "custom_tool_call", "computer_call", "local_shell_call")
 _MOST_TOKENS = 10**9
 
 
@@ -55,7 +55,10 @@ class Turn:
 class Asked:
     """A request's conversation."""
 
-    def __init__(self, items: list[Any]) -> None:
+    def __init__(self, items: list[Any], *, is_chained: bool = False) -> None:
+        self.is_chained = is_chained
+        """The upstream holds the earlier turns, and would keep any that we add."""
+        self.is_context_known = not is_chained
         self._items, self.turns = items, list(map(Turn.of, items))
         roles = [turn.role for turn in self.turns]
         self._start = next((i for i, role in enumerate(roles) if role not in _INSTRUCTIONS), 0)
@@ -73,7 +76,24 @@ class Asked:
         while latest > 0 and roles[latest - 1] == "user":
             latest -= 1
         self._request = latest
-        self.is_all_text = all(t.is_all_text for t in self.turns[latest:] if t.role == "user")
+        read = self.turns[0 if leans_back(self.question) else latest :]
+        self.is_all_text = all(turn.is_all_text for turn in read if turn.role == "user")
+
+    @property
+    def flaw(self) -> Flaw:
+        """Why no reply to this can be a hint."""
+        if not self.is_all_text:
+            return "not text"
+        return "no context" if leans_back(self.question) and not self.is_context_known else ""
+
+    def follow(self, earlier: Completion) -> None:
+        """Take the earlier turns from the reply that this request is chained to."""
+        said = [("user", earlier.question), ("assistant", earlier.reply)] * bool(self.question)
+        turns = [Message(role=role, content=text) for role, text in said if text]
+        self.context = [*earlier.context, *turns, *self.context]
+        self.goes_on, self.question = not self.question, self.question or earlier.question
+        self.is_context_known = earlier.flaw not in {"no context", "not text"}
+        self.is_all_text &= not (self.goes_on and earlier.flaw == "not text")
 
     @property
     def other_tokens(self) -> int:
@@ -82,10 +102,17 @@ class Asked:
         items = (item for item in self._items if isinstance(item, dict))
         return estimate_tokens(json.dumps([i[name] for i in items for name in fields if name in i]))
 
-    def joined(self, examples: Sequence[Message], passages: Sequence[Message]) -> list[Any]:
-        """The client's items, unchanged and in order, with ours among them."""
+    def joined(
+        self, instructions: str, examples: Sequence[Message], passages: Sequence[Message]
+    ) -> list[Any]:
+        """The client's items, with ours among them. Many templates take only one system turn."""
         items, start, request = self._items, self._start, self._request
-        return [*items[:start], *examples, *items[start:request], *passages, *items[request:]]
+        head = items[:start]
+        if instructions and head and self.turns[start - 1].is_all_text:
+            head[-1] = head[-1] | {"content": f"{self.turns[start - 1].text}\n\n{instructions}"}
+        elif instructions:
+            head.append(Message(role="system", content=instructions))
+        return [*head, *examples, *items[start:request], *passages, *items[request:]]
 
 
 class Tap(ABC):
@@ -97,6 +124,7 @@ class Tap(ABC):
         self.is_whole = self.has_failed = False
         self.tokens: tuple[int, int] | None = None
         self._pieces: list[str] = []
+        self._finished: dict[object, bool] = {}
 
     @property
     def text(self) -> str:
@@ -135,16 +163,19 @@ class _ChatTap(Tap):
     def _see(self, value: Json) -> Json | None:
         self._note(value, "prompt_tokens", "completion_tokens")
         for choice in value.get("choices") or ():
-            if choice.get("index"):
-                continue
             said = choice.get("message") or choice.get("delta") or {}
-            self._pieces.append(Turn.of(said).text)
+            self._pieces.append("" if choice.get("index") else Turn.of(said).text)
             finish = str(choice.get("finish_reason") or "").lower()
             if said.get("tool_calls") or said.get("function_call") or finish == "tool_calls":
                 self.flaw = "tool call"
             elif finish in UNFINISHED:
                 self.flaw = self.flaw or "cut off"
-            self.is_whole = self.is_whole or bool(finish) or "delta" not in choice
+            index = choice.get("index") or 0
+            self._finished[index] = (
+                self._finished.get(index) or bool(finish) or "delta" not in choice
+            )
+            self.is_whole = all(self._finished.values())
+        self.flaw = "several" if len(self._finished) > 1 else self.flaw
         return value if "choices" in value else None
 
 
@@ -165,7 +196,7 @@ class _ResponsesTap(Tap):
             self.is_whole, output = True, reply.get("output") or []
             said = [Turn.of(item).text for item in output if item.get("type") == "message"]
             self._pieces = said[-1:] or self._pieces
-            if any(item.get("type") in _CLIENT_CALLS for item in output):
+            if any("call_id" in item for item in output):
                 self.flaw = "tool call"
             elif status == "incomplete":
                 self.flaw = "cut off"
@@ -187,7 +218,8 @@ class Dialect:
             items = [] if items is None else [{"role": "user", "content": items}]
         if not isinstance(items, list):
             raise InputError(f"Give {self.field} as a list of messages.")
-        return Asked(items)
+        is_chained = bool(body.get("previous_response_id") or body.get("conversation"))
+        return Asked(items, is_chained=is_chained and self is RESPONSES)
 
 
 CHAT = Dialect("chat/completions", "messages", _ChatTap)

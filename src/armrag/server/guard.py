@@ -18,6 +18,7 @@ _BODIES_HELD = 16
 _BODY_SECONDS = 60
 _HUNG_UP = 499
 _PUBLIC = ("/", "/health", "/openapi.json")
+_STOPPABLE = ("/v1/chat/", "/v1/responses", "/v1/embeddings", "/v1/models", "/api/ask")
 _UPLOADS = "/api/documents"
 _BUSY = {"Retry-After": "1"}
 _POLICY = (
@@ -122,6 +123,9 @@ class _Exchange:
     async def run(self, app: ASGIApp, scope: Scope, body: bytes) -> None:
         unread: asyncio.Queue[Message] = asyncio.Queue()
         unread.put_nowait({"type": "http.request", "body": body})
+        if not scope["path"].startswith(_STOPPABLE):  # a change is made though nobody waits for it
+            await app(scope, unread.get, self.send)
+            return
         work = asyncio.ensure_future(app(scope, unread.get, self.send))
         watch = asyncio.create_task(self._watch(work))
         try:

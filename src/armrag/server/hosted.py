@@ -6,6 +6,7 @@ import secrets
 import urllib.request
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from urllib.parse import parse_qsl
 
 import aiohttp
 from yarl import URL
@@ -16,6 +17,7 @@ from armrag.server.faults import RefusalError
 from armrag.server.upstream import Got, Sent
 
 _HOP = ("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "proxy-")
+"""In these lists, a name that ends with a hyphen stands for all that begin so."""
 _BODY = ("content-length", "content-encoding", "armrag-")
 _NOT_SENT = (
     *_HOP, *_BODY, "host", "accept-encoding", "content-type", "expect", "cookie", "origin",
@@ -57,6 +59,8 @@ class Hosted:
             cookie_jar=aiohttp.DummyCookieJar(),
         )
         url = URL(str(self._address.of(request.path).copy_with(userinfo=b"")), encoded=True)
+        if request.query:  # the operator's own parameters win
+            url = url.with_query(parse_qsl(request.query, True)).update_query(url.query)
         data = request.raw or (None if request.body is None else json.dumps(request.body).encode())
         try:
             response = await self._session.request(
@@ -77,7 +81,7 @@ class Hosted:
             headers = [
                 (name.lower(), value)
                 for name, value in response.raw_headers
-                if not name.decode("latin-1").lower().startswith(_NOT_RETURNED)
+                if not _is_among(name.decode("latin-1").lower(), _NOT_RETURNED)
             ]
             is_stream = response.ok and response.content_type == "text/event-stream"
             yield Got(response.status, headers, is_stream, self._chunks(response))
@@ -99,20 +103,24 @@ class Hosted:
             "via": self._mark,
             **(self._login or request.keys),
         }
-        return [*(pair for pair in given if not pair[0].startswith(barred)), *own.items()]
+        return [*(pair for pair in given if not _is_among(pair[0], barred)), *own.items()]
 
     async def _chunks(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         error_text = bytearray()
         try:
             async for chunk in response.content.iter_any():
                 if response.ok:
-                    yield chunk
+                    yield self._hidden(chunk) if b'"error"' in chunk else chunk
                 elif len(error_text := error_text + chunk) > _MOST_ERROR_BYTES:
                     break
         except (aiohttp.ClientError, TimeoutError) as error:
             raise self._failed(error) from None
-        if error_text:  # it may quote the operator's key
-            yield self._address.hide(error_text.decode("latin-1")).encode("latin-1")
+        if error_text:
+            yield self._hidden(error_text)
+
+    def _hidden(self, error: bytes | bytearray) -> bytes:
+        """An error may quote the operator's key."""
+        return self._address.hide(error.decode("latin-1")).encode("latin-1")
 
     def _failed(self, error: Exception) -> RefusalError:
         """The library's own text may hold the URL's query, or a proxy's password."""
@@ -122,3 +130,7 @@ class Hosted:
             f"The connection to {self._address.shown} failed ({cause}). Check --base-url, and that "
             "the server is running.",
         )
+
+
+def _is_among(name: str, names: tuple[str, ...]) -> bool:
+    return name in names or any(each[-1] == "-" and name.startswith(each) for each in names)

@@ -77,6 +77,8 @@ def serve(app: ASGIApp, listener: socket.socket, on_start: Callable[[], None]) -
         signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
     on_start()
     server.run([listener])
+    for stop in (signal.SIGINT, signal.SIGTERM):  # in case a user's verifier never returns
+        signal.signal(stop, signal.SIG_DFL)
 
 
 def _is_here(family: int, address: str) -> bool:

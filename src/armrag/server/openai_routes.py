@@ -9,6 +9,7 @@ from starlette.types import Receive, Scope, Send
 
 from armrag.errors import NotFoundError
 from armrag.server.dialects import CHAT, RESPONSES, Json, upstream_id
+from armrag.server.faults import RefusalError
 from armrag.server.proxy import Proxy
 
 _NAME = re.compile(r"\w[\w.:@+-]{0,200}(?:/\w[\w.:@+-]{0,200}){0,4}", re.ASCII)
@@ -62,10 +63,17 @@ def openai_routes(proxy: Proxy) -> APIRouter:
     async def model(request: Request, name: str) -> Response:
         return _Relayed(partial(proxy.forward, request, f"models/{_checked(name)}"))
 
-    @router.get("/responses/{id}")
-    @router.delete("/responses/{id}")
-    async def stored_response(request: Request, id: str) -> Response:
-        return _Relayed(partial(proxy.forward, request, f"responses/{_checked(upstream_id(id))}"))
+    async def stored(request: Request) -> Response:
+        """What the upstream keeps of the Responses API's state."""
+        if request.method == "DELETE" and not request.state.caller.grant.can_teach:
+            raise RefusalError(403, "This token may only ask. Use one without ask-only.")
+        path = "/".join(map(upstream_id, request.scope["path"].split("/")[2:]))
+        return _Relayed(partial(proxy.forward, request, _checked(path)))
+
+    for route in ("/responses/{rest:path}", "/conversations", "/conversations/{rest:path}"):
+        router.add_api_route(
+            route, stored, methods=["GET", "POST", "DELETE"], include_in_schema=False
+        )
 
     return router
 

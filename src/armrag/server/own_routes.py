@@ -95,6 +95,7 @@ def asking_routes(
     @router.post("/ask")
     async def ask(caller: Asker, body: AskBody) -> Json:
         def work(check: Callable[[], None]) -> Json:
+            desks.check_known(caller)
             desk = desks[caller.collection]
             with using(body.model) as chosen:
                 solver = desks.solver(desk.memory, chosen)
@@ -202,4 +203,5 @@ def _shown(answer: Answer, temperature: float) -> Json:
         shares = np.exp((scores - scores.max()) / temperature)
         for source, share in zip(shown["sources"], shares / shares.sum(), strict=True):
             source.setdefault("prior", float(share))
+            source["context"] = [t for t in source.get("context", ()) if t["role"] == "user"]
     return shown

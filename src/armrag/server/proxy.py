@@ -5,9 +5,9 @@ import logging
 import random
 from collections import OrderedDict
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from starlette.requests import Request
 from starlette.types import Send
@@ -15,8 +15,8 @@ from starlette.types import Send
 from armrag.endpoint import is_too_long
 from armrag.errors import InputError
 from armrag.models.base import estimate_tokens
-from armrag.records import Arm, Hit, digest
-from armrag.review import new_id
+from armrag.records import Arm, Hit, digest, storable
+from armrag.review import new_id, reply_id, unknown_reply
 from armrag.server import hinting
 from armrag.server.access import Caller
 from armrag.server.desks import Desks
@@ -36,6 +36,7 @@ _PATIENCE_SECONDS = {"retrieval": 10, "keeping": 10, "verifier": 2}
 """After this long the request goes on, and a step that has begun finishes by itself."""
 _RECENT_ARMS = 4096
 _THREADS = 4
+_MOST_JUDGING = 64
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ class Proxy:
         self._model, self._window, self._holdout = model, window, holdout
         self._random = random.Random(seed)
         self._arms: OrderedDict[str, Arm] = OrderedDict()
+        self._judging: set[Future[Any]] = set()
         self._threads = {step: ThreadPoolExecutor(_THREADS, step) for step in _PATIENCE_SECONDS}
 
     async def forward(self, request: Request, path: str, send: Send) -> None:
@@ -101,7 +103,7 @@ class Proxy:
         if self._model and body.get("model") != self._model:
             sent = _changed(sent, model=self._model)
         asked, case = dialect.asked(body), None
-        if _SWITCH[switch] and (asked.question or not asked.is_all_text):
+        if _SWITCH[switch] and (asked.question or asked.is_chained or not asked.is_all_text):
             case = await self._case(request.state.caller, asked, body)
         if not await self._attempt(sent, dialect, case, send) and case and case.hints:
             bare = replace(case, hints=Hints((), len(case.hits) + case.hints.dropped))
@@ -110,12 +112,27 @@ class Proxy:
     async def close(self) -> None:
         """Finish keeping and judging the replies that were given."""
         await self._upstream.close()
+        await asyncio.to_thread(self._threads["keeping"].shutdown)
+        await asyncio.to_thread(wait, set(self._judging), _PATIENCE_SECONDS["keeping"])
         for threads in self._threads.values():
-            await asyncio.to_thread(threads.shutdown)
+            threads.shutdown(wait=False, cancel_futures=True)
 
-    async def _case(self, caller: Caller, asked: Asked, body: Json) -> _Case:
+    async def _case(self, caller: Caller, asked: Asked, body: Json) -> _Case | None:
         check_collection(caller.collection)
-        case = _Case(caller, asked, body, self._arm(asked), self._desks.instructions or "")
+        if not caller.grant.can_teach:
+            await asyncio.to_thread(self._desks.check_known, caller)
+        earlier, ledger = None, self._desks.home.memory.store.ledger
+        if asked.is_chained:
+            name = reply_id(storable(str(body.get("previous_response_id"))))
+            earlier = await self._spare("retrieval", lambda: ledger.get(name))
+        if earlier and earlier.collection == caller.collection:
+            asked.follow(earlier)
+        elif earlier and caller.grant.collection:
+            raise unknown_reply(name)
+        if asked.is_all_text and not asked.question:
+            return None
+        arm = earlier.arm if earlier and asked.goes_on else self._arm(asked)
+        case = _Case(caller, asked, body, arm, self._desks.instructions or "")
 
         def prepare() -> _Case:
             desk, instructions = self._desks[caller.collection], case.instructions
@@ -145,8 +162,9 @@ class Proxy:
         """False, with nothing sent to the client, if the hints made the prompt too long."""
         tap = dialect.tap(new_id())
         if case and (case.hits or case.instructions):
-            items = (case.hints or Hints()).among(case.asked, case.instructions)
-            sent = _changed(sent, **{dialect.field: items})
+            hints = case.hints or Hints()
+            fields = hints.fields(case.asked, case.body, dialect.field, case.instructions)
+            sent = _changed(sent, **fields)
 
         async def keep() -> None:
             assert case
@@ -175,7 +193,7 @@ class Proxy:
 
     async def _keep(self, case: _Case, tap: Tap) -> None:
         asked, text, collection = case.asked, tap.text, case.caller.collection
-        flaw = tap.flaw if asked.is_all_text else "not text"
+        flaw = asked.flaw or tap.flaw
 
         def hold() -> str:
             review = self._desks[collection].review
@@ -209,7 +227,14 @@ class Proxy:
 
     async def _spare(self, step: str, work: Callable[[], T]) -> T | None:
         """A step that the request can do without. None if it fails, or takes too long."""
+        if step == "verifier" and len(self._judging) >= _MOST_JUDGING:
+            self._metrics.faults.labels(step).inc()
+            _log.warning("The verifier is behind, so a reply waits for a person.")
+            return None
         job = self._threads[step].submit(self._logged, step, work)
+        if step == "verifier":
+            self._judging.add(job)
+            job.add_done_callback(self._judging.discard)
         try:
             await asyncio.wait(
                 [waiting := asyncio.wrap_future(job)], timeout=_PATIENCE_SECONDS[step]
@@ -234,10 +259,10 @@ class Proxy:
 
 def _sent(request: Request, path: str) -> Sent:
     state = request.state
-    if request.method == "POST" and not isinstance(state.json, dict):
+    if state.body and not isinstance(state.json, dict):
         raise InputError("The body must be a JSON object.")
-    body, raw = (state.json, state.body) if request.method == "POST" else (None, None)
-    return Sent(request.method, path, body, raw, request.scope["headers"], state.caller.keys)
+    query, headers = request.scope["query_string"].decode("latin-1"), request.scope["headers"]
+    return Sent(request.method, path, query, state.json, state.body, headers, state.caller.keys)
 
 
 def _changed(sent: Sent, **fields: object) -> Sent:

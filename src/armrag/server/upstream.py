@@ -16,6 +16,7 @@ class Sent:
 
     method: str
     path: str
+    query: str
     body: Json | None
     raw: bytes | None
     """The body as the client sent it, if nothing has been changed."""

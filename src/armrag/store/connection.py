@@ -47,14 +47,14 @@ class Connection:
         with self._turn(create=True) as db:
             db.execute("PRAGMA synchronous = FULL")
             db.execute("VACUUM")
-            deadline = time.monotonic() + _WAIT_SECONDS
-            while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                if time.monotonic() > deadline:
-                    raise ArmragError(
-                        f"The entries are deleted, but a program that is reading {self.path} keeps "
-                        "their bytes in its files. They go when that program closes it."
-                    )
-                time.sleep(0.05)
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while not self._emptied_log():
+            if time.monotonic() > deadline:
+                raise ArmragError(
+                    f"The entries are deleted, but a program that is reading {self.path} keeps "
+                    "their bytes in its files. They go when that program closes it."
+                )
+            time.sleep(0.05)
 
     def close(self) -> None:
         """Close the file. It opens again if it is used again."""
@@ -62,6 +62,15 @@ class Connection:
             if self._db:
                 self._db.close()
             self._db, self._on_disk = None, False
+
+    def _emptied_log(self) -> bool:
+        """One short try, so that other threads are not kept waiting on another's reader."""
+        with self._turn(create=True) as db:
+            db.execute("PRAGMA busy_timeout = 50")
+            try:
+                return not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+            finally:
+                db.execute(f"PRAGMA busy_timeout = {1000 * _WAIT_SECONDS}")
 
     @contextmanager
     def _turn(self, *, create: bool) -> Iterator[sqlite3.Connection]:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import fields
 
+from armrag.conversation import needed
 from armrag.records import Arm, Completion, problem_key
 from armrag.store.connection import Connection
 from armrag.store.rows import to_json
@@ -21,7 +22,9 @@ class SqliteLedger:
 
     def add(self, completion: Completion) -> None:
         row = vars(completion) | {name: to_json(getattr(completion, name)) for name in _LISTS}
-        row["problem"] = problem_key(completion.question, completion.context)
+        row["problem"] = problem_key(
+            question := completion.question, needed(question, completion.context)
+        )
         with self._connection.writing(synced=False) as db:
             self._create(db)
             db.execute(

@@ -19,6 +19,7 @@ class Verifier(ABC):
     answer_fields: tuple[str, ...] = ()
     """Where a problem file most likely keeps this verifier's references."""
     needs_reference: bool = True
+    takes_reference: bool = True
     is_prose: bool = False
     """Replies are plain words, in which [1] can only be a citation."""
 

@@ -36,6 +36,7 @@ class FunctionVerifier(Verifier):
             raise InputError(f"The verifier {self.name} must take (reply, answer) or (reply).")
         self._question_at = next((i for i, p in enumerate(positional) if p not in others), None)
         self._arguments = len(others[:2])
+        self.takes_reference = len(others) > 1
         self.needs_reference = len(others) > 1 and others[1].default is others[1].empty
 
     def _extract(self, text: str) -> str | None:

@@ -28,6 +28,15 @@ def visible(reply: str) -> str:
     return _THINK_START.split(_THINK_END.split(reply)[-1])[0].strip()
 
 
+def after_thinking(reply: str) -> str:
+    """A reply without the thinking that opens it. Unlike `visible`, it spares a tag in the text."""
+    before, tag, after = reply.partition("</think>")
+    is_opened = before.lstrip().startswith("<think>")
+    if is_opened or (tag and "<think>" not in before and after.startswith("\n")):
+        return after.strip()
+    return reply.strip()
+
+
 def marked_answers(text: str) -> list[str]:
     r"""What follows each of `####`, `\boxed{` and "the answer is", the last one first."""
     found = []
