@@ -178,3 +178,11 @@ def test_a_replys_likelihood_equals_that_found_token_by_token(small):
     at_once, stepwise = on_torch_thread(both)
     assert at_once == pytest.approx(stepwise, abs=1.0)
     assert at_once[0] > at_once[1] + 2
+
+
+def test_many_replies_to_one_long_prompt_read_it_whole(small):
+    text = "The sky was grey all day. " * 50 + "The password is walrus. What is the password?"
+    request = Request([{"role": "user", "content": text}], max_tokens=10)
+    with ThreadPoolExecutor(9) as threads:
+        replies = list(threads.map(small.generate, [request] * 9))
+    assert all("walrus" in reply.text for reply in replies)

@@ -23,6 +23,8 @@ _SPARE_TOKENS = 96
 _RECENT_SEQUENCES = 32
 _KEPT_PREFIXES = 2
 _WORTH_SHARING = 24
+_MANY_SAMPLES, _LONG = 8, 256
+"""So many samples of a prompt that long hold it once, as if it were all instructions."""
 _GUESSES = ((8, 7), (5, 4), (3, 2), (2, 1))
 """After a repeat of so many tokens, guess so many more."""
 _FEW_SEQUENCES = 4
@@ -93,7 +95,7 @@ class PackedEngine:
         for job in jobs:
             if sum(len(span.ids) for span in spans.values()) >= _STEP_TOKENS:
                 break
-            if job not in self._live and self._admit(job):
+            if job not in self._live and self._admit(job, jobs):
                 spans[job] = self._next_span(job)
         if not spans:
             return jobs
@@ -105,9 +107,14 @@ class PackedEngine:
                 job.out.put(finished)
         return jobs
 
-    def _admit(self, job: Job) -> bool:
+    def _admit(self, job: Job, jobs: list[Job]) -> bool:
         tokens = "".join(map(chr, job.prompt))
         start = job.shared if job.shared > _WORTH_SHARING else 0
+        copies = sum(other.prompt == job.prompt for other in jobs)
+        if len(tokens) - start > _LONG and (
+            copies >= _MANY_SAMPLES or tokens[:-1] in self._prefixes
+        ):
+            start = len(tokens) - 1
         room = len(tokens) - start + _SPARE_TOKENS
         free = _CACHE_BYTES - room * self._token_bytes
         free -= sum(live.cache.nbytes for live in self._live.values())
