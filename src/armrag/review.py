@@ -6,8 +6,8 @@ import secrets
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import comb
 
+from armrag import credit
 from armrag.conversation import needed, recent
 from armrag.errors import InputError, NotFoundError
 from armrag.memory import Memory
@@ -40,10 +40,6 @@ _FLAWS = {
     "not text": "The request held more than text, such as an image, so it cannot be a hint.",
     "too long": f"The request is over {MOST_CHARACTERS:,} characters, so it cannot be a hint.",
 }
-_FEWEST_HURTS, _CHANCE = 5, 0.01
-_USUAL_RIGHT, _USUAL_OF = 8, 10
-"""What is assumed of the replies that an entry had no part in, until there are enough."""
-_RECENT_VERDICTS = 1000
 _EXPIRE_EVERY_SECONDS = 60
 
 
@@ -256,7 +252,7 @@ class Review:
                     if encoded and not store.add(*encoded):
                         self.restore(entry.id)
                     self._retire(same, held, correct, taught, is_correction=bool(correction))
-                counted = self._count(held, correct, taught, text)
+                counted = credit.count(store, held, correct, taught, text)
                 held = replace(held, correct=correct, feedback=said, entry=taught, counted=counted)
                 store.ledger.settle(held)
         note = _FLAWS[held.flaw] if held.flaw and (correct or correction) and not encoded else ""
@@ -282,40 +278,6 @@ class Review:
         ]
         if wrong:
             self._store.set_status(wrong, "retired")
-
-    def _count(self, held: Completion, correct: bool, taught: str, text: str) -> tuple[str, ...]:
-        """Replace the last feedback's counts with this one's. A hint that was right did no harm."""
-        counted = []
-        for entry in self._store.get(held.hints):
-            helped, hurt = entry.helped, entry.hurt
-            if entry.id in held.counted:
-                helped, hurt = helped - bool(held.correct), hurt - (not held.correct)
-            if correct or not (entry.id == taught or (text and entry.rationale == text)):
-                helped, hurt = helped + correct, hurt + (not correct)
-                counted.append(entry.id)
-            entry = replace(entry, helped=max(0, helped), hurt=max(0, hurt))
-            self._store.set_record(entry.id, entry.helped, entry.hurt)
-            if not correct and entry.status == "active" and self._keeps_hurting(entry):
-                self._store.set_status([entry.id], "retired")
-                _log.info("Retired %s: it hurt %d times, and helped %d.", entry.id, hurt, helped)
-        return tuple(counted)
-
-    def _keeps_hurting(self, entry: Entry) -> bool:
-        """Whether its replies go wrong so much more often than others that chance is unlikely."""
-        if entry.hurt < max(_FEWEST_HURTS, entry.helped + 1):
-            return False
-        ledger = self._store.ledger
-        arms: tuple[Arm, ...] = ("memory", "direct", "recall")
-        marks = [right for arm in arms for _, right in ledger.verdicts(arm, _RECENT_VERDICTS)]
-        right = max(0, sum(marks) - entry.helped)
-        wrong = max(0, len(marks) - sum(marks) - entry.hurt)
-        usual = (right + _USUAL_RIGHT) / (right + wrong + _USUAL_OF)
-        shown = min(entry.helped + entry.hurt, _RECENT_VERDICTS)
-        helped = entry.helped * shown // (entry.helped + entry.hurt)
-        chances = (
-            comb(shown, n) * usual**n * (1 - usual) ** (shown - n) for n in range(helped + 1)
-        )
-        return sum(chances) < _CHANCE
 
     def _judge(self) -> Verifier:
         name = self._store.settings().get("verifier")

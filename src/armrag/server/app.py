@@ -24,6 +24,7 @@ from armrag.models import Model, open_model
 from armrag.models.openai import OpenAIModel
 from armrag.review import DEFAULT_KEEP_DAYS
 from armrag.server.access import Access, Grant
+from armrag.server.cases import Cases
 from armrag.server.desks import Desks
 from armrag.server.faults import RefusalError, error_response
 from armrag.server.guard import Guard
@@ -77,15 +78,7 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
         has_key = address.login or not address.is_openai
         own = _hosted(model, settings) if model and has_key else open_model(lambda _messages: "")
     desks = Desks(memory, own, settings.verifier, settings.keep_days, settings.choices)
-    proxy = Proxy(
-        upstream,
-        desks,
-        metrics,
-        model=name,
-        window=window,
-        holdout=settings.holdout,
-        seed=settings.seed,
-    )
+    cases = Cases(desks, metrics, window, settings.holdout, settings.seed)
 
     @contextmanager
     def using(asked_for: str | None) -> Iterator[Model]:
@@ -102,7 +95,8 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
         expiring = asyncio.create_task(_keep_expiring(memory))
         yield
         expiring.cancel()
-        await proxy.close()
+        await upstream.close()
+        await cases.close()
         desks.close()
         own.close()
 
@@ -115,7 +109,7 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
         lifespan=lifespan,
         exception_handlers={HTTPException: _refused, RequestValidationError: _invalid},
     )
-    app.include_router(openai_routes(proxy))
+    app.include_router(openai_routes(Proxy(upstream, cases, name)))
     app.include_router(teaching_routes(desks, metrics))
     app.include_router(asking_routes(desks, shown, using))
     _add_fixed_routes(app, metrics)

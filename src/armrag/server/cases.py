@@ -1,0 +1,156 @@
+"""The memory's part in a request: its arm and hints before, and keeping the reply after."""
+
+import asyncio
+import random
+from collections import OrderedDict
+from dataclasses import dataclass, replace
+
+from armrag.models.base import estimate_tokens
+from armrag.records import Arm, Hit, digest, storable
+from armrag.review import reply_id, unknown_reply
+from armrag.server import hinting
+from armrag.server.access import Caller
+from armrag.server.desks import Desks
+from armrag.server.dialects import Asked, Json, Tap
+from armrag.server.hinting import Hints
+from armrag.server.metrics import Metrics
+from armrag.server.steps import Step
+from armrag.store import check_collection
+
+_RECENT_ARMS = 4096
+
+
+@dataclass(frozen=True)
+class Case:
+    """A request that the memory takes part in."""
+
+    caller: Caller
+    asked: Asked
+    body: Json
+    arm: Arm
+    instructions: str = ""
+    hints: Hints | None = None
+    """None if retrieval failed."""
+
+    @property
+    def hits(self) -> list[Hit]:
+        """Those in its prompt."""
+        return list(self.hints.hits) if self.hints else []
+
+    def note(self, name: str) -> Json:
+        """What the reply's `armrag` field holds."""
+        state = "failed" if self.hints is None else "on" if self.arm == "memory" else self.arm
+        return {
+            "id": name,
+            "collection": self.caller.collection,
+            "memory": state,
+            "entries": list(map(_named, self.hits)),
+            "dropped": self.hints.dropped if self.hints else 0,
+        }
+
+
+class Cases:
+    """`window` is the model's, if it is known."""
+
+    def __init__(
+        self, desks: Desks, metrics: Metrics, window: int | None, holdout: float, seed: int | None
+    ) -> None:
+        self._desks, self._metrics, self._window, self._holdout = desks, metrics, window, holdout
+        self._random = random.Random(seed)
+        self._arms: OrderedDict[str, Arm] = OrderedDict()
+        self._retrieval = Step("retrieval", metrics, seconds=10, backlog=10_000)
+        self._keeping = Step("keeping", metrics, seconds=10, backlog=10_000)
+        self._judging = Step("verifier", metrics, seconds=2, backlog=64)
+
+    async def open(self, caller: Caller, asked: Asked, body: Json) -> Case | None:
+        """None if the request asks nothing."""
+        check_collection(caller.collection)
+        if not caller.grant.can_teach:
+            await asyncio.to_thread(self._desks.check_known, caller)
+        earlier, ledger = None, self._desks.home.memory.store.ledger
+        if asked.is_chained:
+            name = reply_id(storable(str(body.get("previous_response_id"))))
+            earlier = await self._retrieval.run(lambda: ledger.get(name))
+        if earlier and earlier.collection == caller.collection:
+            asked.follow(earlier)
+        elif earlier and caller.grant.collection:
+            raise unknown_reply(name)
+        if asked.is_all_text and not asked.question:
+            return None
+        arm = earlier.arm if earlier and asked.goes_on else self._arm(asked)
+        case = Case(caller, asked, body, arm, self._desks.instructions or "")
+
+        def prepare() -> Case:
+            desk, instructions = self._desks[caller.collection], case.instructions
+            if not (instructions or asked.has_instructions or body.get("instructions")):
+                instructions = desk.memory.store.settings().get("instructions", "")
+            hints = Hints()
+            if case.arm == "memory" and asked.question:
+                with self._metrics.retrieval.time():
+                    hints = hinting.choose(desk, asked, body, instructions, self._window)
+            return replace(case, instructions=instructions, hints=hints)
+
+        return await self._retrieval.run(prepare) or case
+
+    async def keep(self, case: Case, tap: Tap) -> None:
+        """Hold a whole reply for feedback. It goes on though the client hangs up."""
+        asked, text, collection = case.asked, tap.text, case.caller.collection
+        flaw = asked.flaw or tap.flaw
+
+        def hold() -> str:
+            review = self._desks[collection].review
+            return review._hold(
+                tap.name, case.arm, asked.question, text, case.hits, asked.context, tap.model, flaw
+            )
+
+        def judge() -> None:
+            self._desks[collection].review._check_unaided(tap.name)
+
+        async def keep() -> None:
+            verifier = self._desks.verifier
+            is_judged = verifier and not verifier.needs_reference and case.caller.grant.can_teach
+            if await self._keeping.run(hold, is_wanted_late=True) and is_judged:
+                await self._judging.run(judge, is_wanted_late=True)
+
+        await asyncio.shield(keep())
+
+    def count(self, case: Case, tap: Tap) -> None:
+        """Record what a whole reply cost."""
+        self._keeping.start(lambda: self._spend(case, tap))
+
+    async def close(self) -> None:
+        """Finish keeping and judging the replies that were given."""
+        for step in (self._retrieval, self._keeping, self._judging):
+            await step.close()
+
+    def _arm(self, asked: Asked) -> Arm:
+        """Drawn at random, but the same for every step of a tool's loop."""
+        if not self._holdout:
+            return "memory"
+        key = digest(asked.question, asked.context)
+        if (arm := self._arms.pop(key, None)) is None or not asked.goes_on:
+            arm = "holdout" if self._random.random() < self._holdout else "memory"
+        self._arms[key] = arm
+        if len(self._arms) > _RECENT_ARMS:
+            self._arms.popitem(last=False)
+        return arm
+
+    def _spend(self, case: Case, tap: Tap) -> None:
+        """Where the upstream gives no usage, it is estimated."""
+        desks, metrics = self._desks, self._metrics
+        read, written = tap.tokens or (
+            hinting.prompt_tokens(desks.model, case.asked, case.body)
+            + sum(estimate_tokens(hit.entry.text) for hit in case.hits),
+            estimate_tokens(tap.text),
+        )
+        metrics.replies.labels(case.arm).inc()
+        metrics.hints.inc(len(case.hits))
+        metrics.tokens.labels(case.arm, "prompt").inc(read)
+        metrics.tokens.labels(case.arm, "output").inc(written)
+        desks[case.caller.collection].memory.store.ledger.spend(case.arm, read, written)
+
+
+def _named(hit: Hit) -> Json:
+    entry = hit.entry
+    label = {"question": entry.question} if entry.kind == "rationale" else {"title": entry.title}
+    return {"id": entry.id, "kind": entry.kind, "score": hit.score, "source": entry.place, **label}
