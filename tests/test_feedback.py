@@ -68,6 +68,35 @@ def test_a_correction_reaches_the_same_question_in_other_chats(proxy, server):
     assert [entry.context for entry in proxy.memory.entries()] == [()] * 3
 
 
+def test_the_newest_approved_reply_is_shown(proxy, server):
+    server.queue += ["14 days.", "30 days."]
+    for _ in range(2):
+        proxy.feedback(proxy.chat(ASKED), correct=True)
+    assert shown(proxy, server) == ["30 days."]
+    proxy.feedback(proxy.chat(ASKED.lower().rstrip("?")), correction="60 days.")
+    assert shown(proxy, server) == ["60 days."]
+
+
+@pytest.mark.parametrize(
+    ("question", "wanted"),
+    [
+        ("What about the month after May?", True),
+        ("Can you make it a little shorter?", True),
+        ("Group them by region and by month", True),
+        ("Und im darauffolgenden Monat?", True),
+        ("How many customers closed their account in May?", False),
+        ("Which IT tickets are open?", False),
+        ("List products priced above $50", False),
+        ("What was revenue in the previous quarter?", False),
+        ("Is it legal to resell tickets in Texas?", False),
+    ],
+)
+def test_which_questions_keep_the_earlier_turns(memory, question, wanted):
+    review, turns = Review(memory), [user("Sales in May?"), {"role": "assistant", "content": "7"}]
+    review.feedback(review.submit(question, "8", context=turns), correct=True)
+    assert [bool(entry.context) for entry in memory.entries()] == [wanted]
+
+
 def test_an_edit_replaces_every_version(memory):
     memory.remember(old := [solved(ASKED, "It is 12."), solved(ASKED, "There were 12.")])
     Review(memory).edit(old[0].id, "It is 13.")

@@ -68,14 +68,19 @@ def test_a_trusted_agent_asks_corrects_and_sees_that_used():
     as_agent(work, "--trust")
 
 
-def test_a_verifier_vouches_for_an_agent():
+@pytest.mark.parametrize("trust", [[], ["--trust"]])
+def test_a_verifier_vouches_for_an_agent(trust):
     Path("house.py").write_text("def check(reply):\n    print('noise')\n    return 'make' in reply")
 
     async def work(call):
         offers = [await call("remember", question=TASK, solution=text) for text in ("tox", "make")]
         assert [offer["status"] for offer in offers] == ["rejected", "stored"]
+        await call("feedback", id=(await call("recall", question=TASK))["id"], correction="nox")
+        assert [e["rationale"] for e in (await call("recall", question=TASK))["entries"]] == [
+            "make"
+        ]
 
-    as_agent(work, "--verifier", "python:house:check")
+    as_agent(work, "--verifier", "python:house:check", *trust)
 
 
 def test_langchain(memory):

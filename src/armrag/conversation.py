@@ -11,8 +11,9 @@ _TOO_SHORT_TO_STAND_ALONE = 16
 _REFERS_BACK = re.compile(
     r"\A\W*(?:and|but|or|also|now|then|so|only|just|same|again|what about|how about|what if)\b"
     r"|\A\W*(?:und|et|y|e|en|och)\s"
-    r"|\A[^.?!\n]{0,60}\b(?:it|them|those|these|their|the same|instead|above|previous|that one)\b"
-    r"|\A[^.?!\n]{0,60}\b(?:that|this)\W*\Z",
+    r"|\A(?:\w+ ){1,4}(?:them|those|these|(?-i:it)(?! \w+ (?:to|that)\b))\b"
+    r"|\A[^.?!\n]{0,60}\b(?:do the same|that one|the (?:above|previous one))\b"
+    r"|\A[^.?!\n]{0,60}\b(?:that|this|instead)\W*\Z",
     re.IGNORECASE,
 )
 

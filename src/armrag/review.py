@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from armrag import credit
-from armrag.conversation import needed, recent
+from armrag.conversation import leans_back, needed, recent
 from armrag.errors import InputError, NotFoundError
 from armrag.memory import Memory
 from armrag.records import (
@@ -243,7 +243,7 @@ class Review:
             if said != held.feedback and not (is_unprompted and held.feedback):
                 keeps_correction = not (correct or correction) and held.correct is False
                 taught = entry.id if encoded else held.entry if keeps_correction else ""
-                same = list(store.entries(problem=entry.problem))
+                same = [*store.entries(problem=entry.problem), *self._restated(held)]
                 if is_unprompted and any(
                     e.origin == "feedback" or e.status == "retired" for e in same
                 ):
@@ -258,6 +258,17 @@ class Review:
         note = _FLAWS[held.flaw] if held.flaw and (correct or correction) and not encoded else ""
         note = "" if held.arm == "recall" else note
         return Feedback(id=held.id, correct=held.correct, entry=held.entry or None, note=note)
+
+    def _restated(self, held: Completion) -> list[Entry]:
+        """The reply's hints that put its very question, but for punctuation or earlier turns."""
+        words = held.question.casefold().rstrip("?.! ").split()
+        return [
+            entry
+            for hint in self._store.get(held.hints)
+            for entry in self._store.entries(problem=hint.problem)
+            if entry.question.casefold().rstrip("?.! ").split() == words
+            if entry.rationale.strip() == held.reply or not leans_back(held.question)
+        ]
 
     def _retire(
         self,
@@ -294,7 +305,8 @@ class Review:
         found = self._store.get(ids)
         if unknown := set(ids) - {entry.id for entry in found}:
             raise NotFoundError(
-                f"Collection {self._store.collection!r} has no entry {min(unknown)}."
+                f"Collection {self._store.collection!r} has no entry {min(unknown)}. Check the id "
+                "and the collection."
             )
         return found
 

@@ -62,6 +62,10 @@ def serve(args: Namespace) -> None:
             most_requests=args.max_requests,
         )
         built, url = app.build_app(memory, settings), listening.url_of(listener)
+        task: dict[str, object] = {"verifier": settings.verifier and settings.verifier.name}
+        task["instructions"] = settings.choices["instructions"]
+        if given := {name: value for name, value in task.items() if value is not None}:
+            memory.store.update_settings(given)
         if isinstance(model, Model):
             note(f"Loading {model.name}.")
             model.generate(Request([{"role": "user", "content": "Hello"}], max_tokens=1))
@@ -91,8 +95,13 @@ def mcp(args: Namespace) -> None:
 
 def feedback(args: Namespace) -> None:
     """`armrag feedback`."""
-    given = {name: getattr(args, name) for name in ("correct", "correction", "expected")}
+    if args.correct and args.wrong:
+        raise InputError("Give either --correct or --wrong.")
+    correct = args.correct if args.correct or args.wrong else None
+    given = {"correct": correct, "correction": args.correction, "expected": args.expected}
     with inputs.memory(args) as memory:
+        if not memory.store.collections():
+            raise InputError(f"{args.memory} is absent or empty. Check --memory.")
         if args.id is None and any(value is not None for value in given.values()):
             raise InputError("Give the reply's id. With no options, feedback lists them.")
         if args.id is None:

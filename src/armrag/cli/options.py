@@ -133,7 +133,7 @@ def verifier(parser: ArgumentParser) -> None:
         "--verifier",
         metavar="NAME",
         help="numeric, exact, choice, math, tests, sql:FILE, sql:postgresql://... or "
-        "python:module:function; the collection remembers it",
+        "python:module:function; learn, import and serve save it in the collection",
     )
 
 

@@ -132,8 +132,8 @@ def _live(command: Callable[..., Callable[..., object]]) -> None:
     purpose = "list the replies that await feedback, or judge one"
     add = command("feedback", "live.feedback", purpose, options.verifier)
     add("id", nargs="?", metavar="ID", help="the reply's")
-    add("--correct", action="store_const", const=True, help="approve it")
-    add("--wrong", dest="correct", action="store_const", const=False, help="reject it")
+    add("--correct", action="store_true", help="approve it")
+    add("--wrong", action="store_true", help="reject it")
     add("--correction", metavar="TEXT", help="the right reply")
     add("--expected", metavar="ANSWER", help="the right answer, for the verifier to judge")
     add("--limit", type=number(int, 1), default=50, metavar="N", help="most to list (default: 50)")

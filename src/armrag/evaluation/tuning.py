@@ -130,7 +130,9 @@ def _held_out(
     sources = sorted({entry.source for entry in entries if Path(entry.source).is_file()})
     learnt = {entry.problem for entry in entries} | set(solver.memory.store.unsolved())
     if given is None and not sources:
-        raise InputError("The files that this collection came from are gone. Name a problem file.")
+        raise InputError(
+            "This collection came from feedback, or its files are gone. Name a problem file."
+        )
     files: list[Problems] = [*sources] if given is None else [given]
     problems = distinct([problem for file in files for problem in load_problems(file, judge)])
     if given is None:  # the rest of a file may be the user's test questions

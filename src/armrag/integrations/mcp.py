@@ -26,7 +26,11 @@ _ADVICE = (
     "task. When you know how it went, call feedback with recall's id. Call remember with a "
     "solution that is worth reusing."
 )
-_WAITS = "It is not used until a person approves it, on the web page or with: armrag feedback"
+_NOTES = {
+    "waiting": "It is not used until a person approves it, on the page or with armrag feedback.",
+    "rejected": "This solution was judged wrong, or was withdrawn.",
+    "stored": "",
+}
 
 
 class _Tools:
@@ -59,8 +63,7 @@ class _Tools:
             review.feedback(name, correct=True)
         held = review._completion(name)
         status = "stored" if held.entry else "rejected" if held.feedback else "waiting"
-        note = {"note": _WAITS} if status == "waiting" else {}
-        return {"id": name, "status": status, "entry": held.entry or None, **note}
+        return {"id": name, "status": status, "entry": held.entry or None, "note": _NOTES[status]}
 
     def feedback(
         self, id: Text, correct: bool | None = None, correction: Text | None = None
@@ -69,15 +72,21 @@ class _Tools:
 
         id is from recall or remember. Give correct, or else the right solution as correction.
         """
-        held = self._review._completion(id)
-        if self._is_trusted:
-            return asdict(self._review.feedback(id, correct=correct, correction=correction))
+        review = self._review
+        if (correct is None and not correction) or (correct and correction):
+            raise InputError("Give either correct or correction.")
+        if review.memory.store.get([id]):
+            raise InputError("That is an entry's id. Give the id of the recall that returned it.")
+        held = review._completion(id)
         is_withdrawal = held.arm == "agent" and not (correct or held.feedback)
-        if not ((held.arm == "recall" and not held.entry) or is_withdrawal):
+        if not (self._is_trusted or is_withdrawal or (held.arm == "recall" and not held.entry)):
             raise InputError("Only a person or a verifier can judge that reply, without --trust.")
-        outcome = self._review.feedback(id, correct=False if correction else correct)
-        offered = {"correction": self.remember(held.question, correction)} if correction else {}
-        return asdict(outcome) | offered
+        if not correction:
+            return asdict(review.feedback(id, correct=correct))
+        offered = self.remember(held.question, correction)
+        is_vouched = self._is_trusted and offered["status"] == "stored"
+        outcome = review.feedback(id, correct=False, correction=correction if is_vouched else None)
+        return asdict(outcome) | {"correction": offered}
 
     def forget(self, id: Text) -> Json:
         """Erase an entry for good, or something that you remembered and that is still waiting."""

@@ -80,7 +80,9 @@ class Access:
             raise InputError("A token is printable ASCII, with no spaces. Make another.")
         self._grants = {_hashed(token): grant for token, grant in tokens.items()}
         self._collection = collection
-        self._hosts = {name.lower() for name in ("localhost", socket.gethostname(), *hosts)}
+        self._hosts = {
+            name.lower().partition(":")[0] for name in ("localhost", socket.gethostname(), *hosts)
+        }
         self.origins = [origin.lower().rstrip("/") for origin in origins]
         if not all(
             urlsplit(origin).netloc == origin.partition("://")[2] != "" for origin in self.origins

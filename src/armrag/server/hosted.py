@@ -2,6 +2,7 @@
 
 import base64
 import json
+import logging
 import secrets
 import urllib.request
 from collections.abc import AsyncIterator
@@ -15,6 +16,8 @@ from armrag.endpoint import Address
 from armrag.errors import ModelError
 from armrag.server.faults import RefusalError
 from armrag.server.upstream import Got, Sent
+
+_log = logging.getLogger(__name__)
 
 _HOP = ("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "proxy-")
 """In these lists, a name that ends with a hyphen stands for all that begin so."""
@@ -77,6 +80,10 @@ class Hosted:
             if 300 <= response.status < 400:
                 raise ModelError(
                     f"{self._address.shown} redirects. Give --base-url the new address."
+                )
+            if response.status == 404 and response.content_type != "application/json":
+                _log.warning(
+                    "%s has no %s. --base-url often ends in /v1.", self._address.shown, request.path
                 )
             headers = [
                 (name.lower(), value)

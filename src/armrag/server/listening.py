@@ -1,6 +1,8 @@
 """Bind the port, and serve until told to stop."""
 
 import ipaddress
+import logging
+import os
 import signal
 import socket
 from collections.abc import Callable
@@ -11,6 +13,8 @@ from starlette.types import ASGIApp
 
 from armrag.endpoint import Address
 from armrag.errors import InputError
+
+_log = logging.getLogger(__name__)
 
 _FINISH_SECONDS = 120
 _IDLE_SECONDS = 75
@@ -60,6 +64,15 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+class _Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: object) -> None:
+        if self.should_exit and sig == signal.SIGINT:  # all that was acknowledged is on disk
+            os._exit(130)
+        if self.server_state.tasks:
+            _log.info("Finishing the open requests. To stop at once, press Ctrl-C again.")
+        self.should_exit = True
+
+
 def serve(app: ASGIApp, listener: socket.socket, on_start: Callable[[], None]) -> None:
     """Return after SIGINT or SIGTERM, once the open requests are finished."""
     config = uvicorn.Config(
@@ -72,9 +85,9 @@ def serve(app: ASGIApp, listener: socket.socket, on_start: Callable[[], None]) -
         timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=_FINISH_SECONDS,
     )
-    server = uvicorn.Server(config)
-    for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again at its end
-        signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
+    server = _Server(config)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, server.handle_exit)
     on_start()
     server.run([listener])
     for stop in (signal.SIGINT, signal.SIGTERM):  # in case a user's verifier never returns

@@ -55,7 +55,7 @@ class SqliteSearch(SqliteCollection):
             )
             try:
                 shown = (row for row in ranked if row["problem"] not in scope.hidden)
-                return _first_of_each_problem(db, shown, k)
+                return self._first_of_each_problem(db, shown, k, scope)
             finally:
                 ranked.close()
 
@@ -67,7 +67,7 @@ class SqliteSearch(SqliteCollection):
             scores = score(matrix.vectors)
             order = (candidates[at] for at in best_first(scores[candidates]))
             ranked = ((int(matrix.positions[i]), matrix.problems[i], scores[i]) for i in order)
-            return _first_of_each_problem(db, ranked, k)
+            return self._first_of_each_problem(db, ranked, k, scope)
 
     def _allowed(self, db: sqlite3.Connection, scope: Scope) -> NDArray[np.intp]:
         """The rows of the matrix, brought up to date, that are within a scope."""
@@ -84,15 +84,21 @@ class SqliteSearch(SqliteCollection):
             allowed &= np.array([name not in scope.hidden for name in matrix.problems], bool)
         return np.flatnonzero(allowed)
 
-
-def _first_of_each_problem(
-    db: sqlite3.Connection, ranked: Iterable[tuple[int, str, float]], k: int
-) -> list[Hit]:
-    hits: dict[str, Hit] = {}
-    for position, problem, score in ranked:
-        if len(hits) >= k:
-            break
-        if problem not in hits:
-            row = db.execute("SELECT * FROM entries WHERE position = ?", [position]).fetchone()
-            hits[problem] = Hit(from_row(row), float(score))
-    return list(hits.values())
+    def _first_of_each_problem(
+        self, db: sqlite3.Connection, ranked: Iterable[tuple[int, str, float]], k: int, scope: Scope
+    ) -> list[Hit]:
+        """A person's latest word on a problem stands in for its other entries."""
+        hits: dict[str, Hit] = {}
+        clause, values = condition(self.collection, scope)
+        query = (
+            f"SELECT * FROM entries WHERE collection = ? AND problem = ? AND {clause} "
+            "AND (position = ? OR origin = 'feedback') "
+            "ORDER BY origin = 'feedback' DESC, position DESC LIMIT 1"
+        )
+        for position, problem, score in ranked:
+            if len(hits) >= k:
+                break
+            if problem not in hits:
+                row = db.execute(query, [self.collection, problem, *values, position]).fetchone()
+                hits[problem] = Hit(from_row(row), float(score))
+        return list(hits.values())

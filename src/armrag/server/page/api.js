@@ -2,7 +2,10 @@
 
 import { button, el, fill, quiet } from "./dom.js";
 
-export const session = { token: sessionStorage.getItem("token") ?? "", collection: "" };
+export const session = {
+  token: sessionStorage.getItem("token") ?? "",
+  collection: sessionStorage.getItem("collection") ?? "",
+};
 
 export async function call(method, path, body) {
   const headers = {

@@ -1,18 +1,19 @@
 // Search, edit, restore and forget entries.
 
 import { call, list } from "./api.js";
-import { button, editor, el, fill, onSubmit, quiet, swap, turns } from "./dom.js";
+import { button, editor, el, fill, onSubmit, quiet, swap } from "./dom.js";
 
 export function described(entry, heading, prefix = "") {
   const { kind, question, title, rationale, text, source, page, helped, hurt } = entry;
   const file = source.split(/[/\\]/).pop();
   return [
-    turns("Earlier turns", entry.context ?? []),
+    ...(entry.context ?? []).filter(({ role }) => role === "user").map(({ content }) => quiet(`After: ${content}`)),
     el(heading, {}, prefix + (question ?? [title, entry.heading].filter(Boolean).join(" > "))),
     el("pre", {}, rationale ?? text),
     quiet(
       kind === "passage" ? kind : entry.origin,
-      entry.group,
+      entry.status === "retired" && "retired",
+      entry.group !== rationale && entry.group,
       file,
       page && `page ${page}`,
       `helped ${helped}, hurt ${hurt}`,

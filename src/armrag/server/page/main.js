@@ -35,6 +35,7 @@ async function open() {
   fill(find("#collection"), options).value = session.collection;
   fill(find("#keep-days"), counted(session.keep_days, "day"));
   find("#model-label").hidden = Boolean(session.model);
+  find("option[value=token]").hidden = !session.model?.startsWith("local:");
   const wanted = location.hash.slice(1);
   const name = session.can_teach && Object.hasOwn(SECTIONS, wanted) ? wanted : "ask";
   reveal(name);
@@ -45,10 +46,11 @@ async function open() {
 for (const [name, section] of Object.entries(SECTIONS)) section.setUp?.(...parts(name));
 onSubmit(find("#sign-in form"), ({ token }) => {
   sessionStorage.setItem("token", (session.token = token.value.trim()));
+  sessionStorage.setItem("collection", (session.collection = ""));
   return open();
 });
 find("#collection").addEventListener("change", ({ target }) => {
-  session.collection = target.value;
+  sessionStorage.setItem("collection", (session.collection = target.value));
   for (const name of Object.keys(SECTIONS)) fill(parts(name)[0]);
   attempt(open);
 });

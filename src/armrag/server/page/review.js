@@ -11,12 +11,14 @@ export function judging(id, reply) {
   async function send(verdict) {
     const { correct, entry, note } = await call("POST", "v1/feedback", { id, ...verdict });
     const done = correct ? "Approved" : verdict.correction ? "Corrected" : "Rejected";
-    const words = `${done}. ${note || (entry ? "It is now a hint." : "")}`;
+    const kept = "The earlier correction is still a hint. To remove it, go to Entries.";
+    const outcome = done === "Rejected" ? kept : "It is now a hint.";
+    const words = `${done}. ${note || (entry ? outcome : "")}`;
     place.closest("article").dataset.done = "";
     swap(
       place,
       verdict.correction && el("pre", {}, verdict.correction),
-      el("p", { class: entry ? "good" : "bad", role: "status" }, words),
+      el("p", { class: done === "Rejected" ? "bad" : "good", role: "status" }, words),
       button("Change", () => swap(place, choices())),
     );
   }
