@@ -97,6 +97,29 @@ def test_which_questions_keep_the_earlier_turns(memory, question, wanted):
     assert [bool(entry.context) for entry in memory.entries()] == [wanted]
 
 
+def test_the_taxonomy_counts_feedback(memory):
+    review = Review(memory)
+    review.feedback(review.submit("Two and two?", "2 + 2 = 4", model="m"), correct=True)
+    review.feedback(review.submit("Two and three?", "6", model="m"), correction="2 + 3 = 5")
+    assert memory.stats()["groups"] == [{"group": "a sum", "size": 2, "solved": 1, "tried": 2}]
+
+
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.tuples(st.integers(0, 5), st.sampled_from(["active", "retired"])), max_size=12))
+def test_search_follows_retiring_and_restoring(memory, changes):
+    entries, active = [solved(f"Where is shelf {n}?") for n in range(6)], set()
+    with memory.sibling(str(time.monotonic_ns())) as own:
+        for at, status in changes:
+            own.remember([entries[at]])
+            own.store.set_status([entries[at].id], status)
+            (active.add if status == "active" else active.discard)(entries[at].id)
+            hits = own.search(entries[at].question, 9)
+            assert {hit.entry.id for hit in hits} == active
+            assert [h.entry.id for h in hits if h.score > 0.999] == [entries[at].id] * (
+                status == "active"
+            )
+
+
 def test_an_edit_replaces_every_version(memory):
     memory.remember(old := [solved(ASKED, "It is 12."), solved(ASKED, "There were 12.")])
     Review(memory).edit(old[0].id, "It is 13.")

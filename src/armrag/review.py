@@ -252,6 +252,9 @@ class Review:
                     if encoded and not store.add(*encoded):
                         self.restore(entry.id)
                     self._retire(same, held, correct, taught, is_correction=bool(correction))
+                if not correct and held.arm not in {"agent", "recall"}:
+                    alike = [*store.get([taught]), *store.get(held.hints)]
+                    store.set_unsolved({entry.problem: next((e.group for e in alike), "")})
                 counted = credit.count(store, held, correct, taught, text)
                 held = replace(held, correct=correct, feedback=said, entry=taught, counted=counted)
                 store.ledger.settle(held)

@@ -45,6 +45,7 @@ def serve(args: Namespace) -> None:
         encoder = args.encoder or inputs.memory(args, check_encoder=False).stats()["encoder"] or ""
         if is_hosted or encoder.startswith("openai:"):
             listening.refuse_own_address(listener, Address(args.base_url))
+        listening.use_one_heap()
         memory = inputs.memory(args)
         settings = app.Settings(
             model=model or None,

@@ -1,8 +1,10 @@
 """Bind the port, and serve until told to stop."""
 
+import ctypes
 import ipaddress
 import logging
 import os
+import platform
 import signal
 import socket
 from collections.abc import Callable
@@ -16,6 +18,7 @@ from armrag.errors import InputError
 
 _log = logging.getLogger(__name__)
 
+_M_ARENA_MAX = -8
 _FINISH_SECONDS = 120
 _IDLE_SECONDS = 75
 """Longer than clients keep a connection, so that the server never closes one as it is reused."""
@@ -55,6 +58,12 @@ def refuse_own_address(listener: socket.socket, upstream: Address) -> None:
                     f"The upstream, {upstream.shown}, is this proxy itself. Give --base-url the "
                     "model's server; OPENAI_BASE_URL may be meant for your application."
                 )
+
+
+def use_one_heap() -> None:
+    """glibc gives each thread a heap, and each would keep its own gaps as the index grows."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def url_of(listener: socket.socket) -> str:

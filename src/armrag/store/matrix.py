@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from armrag.records import Vectors
 from armrag.store.rows import from_blob
 
 _USUALLY_ENOUGH = 64
+_MOVED_AT_ONCE = 64
 
 
 def best_first(scores: Vectors) -> Iterator[int]:
@@ -27,6 +29,7 @@ class Matrix:
     def __init__(self, collection: str) -> None:
         self._collection = collection
         self._counters = (-1, -1)
+        self._encoder: list[bytes] = []
         self._clear()
 
     def _clear(self) -> None:
@@ -43,13 +46,16 @@ class Matrix:
         return self._room[: len(self.positions)]
 
     def refresh(self, db: sqlite3.Connection) -> None:
-        """Read what was added, or everything if anything else changed."""
-        query = "SELECT changes, rewrites FROM collections WHERE name = ?"
-        changes, rewrites = db.execute(query, [self._collection]).fetchone() or (0, 0)
+        """Read what was added and drop what has gone. Any other change has it all read again."""
+        query = (
+            "SELECT changes, rewrites, query_probe, passage_probe FROM collections WHERE name = ?"
+        )
+        changes, rewrites, *encoder = db.execute(query, [self._collection]).fetchone() or (0, 0)
         if (changes, rewrites) == self._counters:
             return
-        if rewrites != self._counters[1]:
+        if rewrites != self._counters[1] and not (encoder == self._encoder and self._pruned(db)):
             self._clear()
+        self._encoder = encoder
         rows = db.execute(
             "SELECT position, kind, problem, id, vector FROM entries "
             "WHERE +collection = ? AND status = 'active' AND position > ? ORDER BY position",
@@ -64,6 +70,27 @@ class Matrix:
             self.problems += problems
             self.ids += ids
         self._counters = (changes, rewrites)
+
+    def _pruned(self, db: sqlite3.Connection) -> bool:
+        """Drop the entries that are no longer active. False if an older one has come back."""
+        rows = db.execute(
+            "SELECT position FROM entries "
+            "WHERE +collection = ? AND status = 'active' AND position <= ?",
+            [self._collection, int(self.positions.max(initial=0))],
+        )
+        active = np.fromiter((position for (position,) in rows), np.int64)
+        kept = np.isin(self.positions, active)
+        if kept.sum() < len(active):
+            return False
+        places = np.flatnonzero(kept)
+        for start in range(0, len(places), _MOVED_AT_ONCE):  # in place, with no second copy
+            part = places[start : start + _MOVED_AT_ONCE]
+            self._room[start : start + len(part)] = self._room[part]
+        self.positions, self.is_passage = self.positions[kept], self.is_passage[kept]
+        self.problems, self.ids = (list(compress(each, kept)) for each in (self.problems, self.ids))
+        kinds = {"passage": self.is_passage.any(), "rationale": not self.is_passage.all()}
+        self.held = {kind for kind, is_held in kinds.items() if is_held}
+        return True
 
     def _append(self, new: Vectors) -> None:
         used = len(self.positions)

@@ -10,7 +10,8 @@ from armrag.store.rows import to_json
 
 _GROUPS = """
     WITH held AS (
-        SELECT problem, "group", min(position), sum(origin = 'attempt') > 0 AS solved
+        SELECT problem, "group", min(position),
+            sum(origin = 'attempt' OR origin = 'feedback' AND model != '') > 0 AS solved
         FROM entries WHERE collection = ? AND kind = 'rationale' AND status = 'active'
         GROUP BY problem
     ), failed AS (SELECT problem, "group" FROM unsolved WHERE collection = ?)
