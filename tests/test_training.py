@@ -252,5 +252,7 @@ def test_the_retriever_alone_learns_which_hints_help(cli, memory, jsonl, monkeyp
         return total
 
     assert likelihood("likelihood") > likelihood("dense")
-    monkeypatch.setattr("armrag.models.local.model.LocalModel.likelihoods", None)  # the scores are kept
+    monkeypatch.setattr(
+        "armrag.models.local.model.LocalModel.likelihoods", None
+    )  # the scores are kept
     assert cli(*words, "--out", "again", "--freeze", "generator").last["examples"] == len(rows)
