@@ -9,7 +9,7 @@ DEMO := --memory build/demo/memory.db --model $(MODEL) --max-tokens 96
 
 export PATH := $(PATH):$(TOOLS)/bin
 
-.PHONY: demo test lint base-install tools browser bench-setup
+.PHONY: demo test lint base-install tools postgres postgres-stop browser bench-setup
 
 demo: .venv/local
 	@rm -rf build/demo && mkdir -p build/demo
@@ -36,19 +36,28 @@ base-install:
 	build/base/bin/armrag add docs/guide.md --memory build/base/memory.db
 	build/base/bin/armrag search "VIP customers" -k 1 --memory build/base/memory.db | grep "tier = 3"
 
-# PostgreSQL, Ollama and bubblewrap, from conda-forge. Without them, their tests are skipped.
+# PostgreSQL, pgvector, Ollama and bubblewrap, from conda-forge. Without them, their tests skip.
 tools:
-	test -d "$(TOOLS)" || micromamba create --yes --quiet --prefix "$(TOOLS)" --channel conda-forge \
-		postgresql "ollama=*=cpu*" $(if $(filter Linux,$(shell uname)),bubblewrap)
+	find "$(TOOLS)/conda-meta" -name "pgvector-*" 2>/dev/null | grep -q . || \
+		micromamba create --yes --quiet --prefix "$(TOOLS)" --channel conda-forge \
+		postgresql pgvector "ollama=*=cpu*" $(if $(filter Linux,$(shell uname)),bubblewrap)
+
+# A server on loopback, with its data in .postgres. It prints an address for --memory.
+postgres: tools
+	@$(PYTHON) tests/postgres.py start .postgres
+
+postgres-stop:
+	@$(PYTHON) tests/postgres.py stop .postgres
 
 # The web page's tests use Debian's Chromium. Elsewhere, put any `chromium` on the PATH.
 browser:
 	command -v chromium || { $(SUDO) apt-get update --quiet && $(SUDO) apt-get install --yes --quiet chromium; }
 
-# LiteLLM's proxy pins many versions, so it gets an environment of its own.
+# LiteLLM's proxy and Chroma pin many versions, so they get an environment of their own.
 bench-setup: .venv/dev
 	test -d .peers || $(PYTHON) -m venv .peers
-	.peers/bin/pip install --quiet "litellm[proxy]"
+	.peers/bin/pip install --quiet "litellm[proxy]" chromadb lancedb
+	$(BIN)/pip install --quiet --constraint constraints.txt sentence-transformers
 
 .venv/local .venv/dev: pyproject.toml constraints.txt
 	test -d .venv || $(PYTHON) -m venv .venv

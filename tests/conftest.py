@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from scripted import ScriptedServer
+from postgres import temporary_server
+from scripted import SMALL_LIMITS, ScriptedServer
 from serving import Command, InThread
 
 from armrag import Memory
@@ -58,9 +59,33 @@ def free_port():
     return find
 
 
+@pytest.fixture(scope="session")
+def postgres(program):
+    program("initdb")
+    with temporary_server() as running:
+        yield running
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def place(request, monkeypatch):
+    """An empty memory of each kind, which commands use too."""
+    chosen = "armrag.db"
+    if request.param == "postgres":
+        chosen = request.getfixturevalue("postgres").new_database()
+    monkeypatch.setenv("ARMRAG_MEMORY", chosen)
+    return chosen
+
+
 @pytest.fixture
-def memory():
-    with Memory("armrag.db") as opened:
+def soon_indexed(monkeypatch):
+    for name, value in SMALL_LIMITS.items():
+        monkeypatch.setattr(name, value)
+
+
+@pytest.fixture
+def memory(request):
+    is_either = "place" in request.fixturenames
+    with Memory(request.getfixturevalue("place") if is_either else "armrag.db") as opened:
         yield opened
 
 
@@ -125,8 +150,10 @@ def serve():
 
 
 @pytest.fixture
-def start():
+def start(request):
     """Starts the same server in a thread, which is quicker."""
+    if "place" in request.fixturenames:
+        request.getfixturevalue("place")
     with ExitStack() as stack:
         yield lambda **settings: stack.enter_context(InThread(**settings))
 

@@ -5,10 +5,32 @@ import re
 import select
 import threading
 import time
+import zlib
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
+
 from armrag import Entry
+
+SMALL_LIMITS = {
+    "armrag.store.sqlite.index.INDEXED_FROM": 12,
+    "armrag.store.sqlite.indexing.INDEXED_FROM": 12,
+    "armrag.store.postgres.index.INDEXED_FROM": 12,
+    "armrag.store.sqlite.indexing._FEWEST_NEW": 4,
+    "armrag.store.sqlite.indexing._LINGER_SECONDS": 0,
+    "armrag.ingestion.reading._BATCH": 4,
+}
+"""With these, a handful of entries takes the paths that a million do."""
+
+
+class Hashing:
+    def __init__(self, name="hashing", width=16):
+        self.name, self.width = name, width
+
+    def encode(self, texts):
+        seeds = (zlib.crc32((self.name + text).encode()) for text in texts)
+        return [np.random.default_rng(seed).normal(size=self.width) for seed in seeds]
 
 
 def solved(question, rationale="The answer is 1.", answer="1", **more):

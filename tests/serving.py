@@ -1,6 +1,7 @@
 """A running `armrag serve`, and the official client for it."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -66,7 +67,7 @@ class Command(_Running):
 
 class InThread(_Running):
     def __init__(self, **settings):
-        self.memory = Memory("armrag.db")
+        self.memory = Memory(os.environ.get("ARMRAG_MEMORY", "armrag.db"))
         built = app.build_app(self.memory, app.Settings(**settings))
         listener = listening.bind("127.0.0.1", 0, has_tokens=False)
         self.server = uvicorn.Server(uvicorn.Config(built, log_config=None, ws="none"))

@@ -183,7 +183,7 @@ def test_sync_and_forget_reach_only_their_own_files(cli, memory):
 
 
 def test_an_interrupted_add_keeps_the_old_passages_and_goes_on(memory, jsonl, monkeypatch):
-    monkeypatch.setattr("armrag.ingestion._BATCH", 2)
+    monkeypatch.setattr("armrag.ingestion.reading._BATCH", 2)
     memory.add(jsonl("d.jsonl", [{"title": "old", "text": "An old fact."}]))
     jsonl("d.jsonl", [{"title": "new", "text": line} for line in prose(6)])
 
@@ -192,7 +192,7 @@ def test_an_interrupted_add_keeps_the_old_passages_and_goes_on(memory, jsonl, mo
 
     with pytest.raises(KeyboardInterrupt):
         memory.add("d.jsonl", on_progress=interrupt)
-    assert [entry.title for entry in memory.entries()] == ["old", "new", "new"]
+    assert [entry.title for entry in memory.entries()] == ["old"]
     resumed = memory.add("d.jsonl")
     assert (resumed.encoded, resumed.removed) == (4, 1)
 
@@ -304,7 +304,7 @@ def test_word_superscripts_hidden_runs_and_merged_cells():
 
 
 def test_a_late_bad_row_never_leaves_two_versions(memory, monkeypatch):
-    monkeypatch.setattr("armrag.ingestion._BATCH", 1)
+    monkeypatch.setattr("armrag.ingestion.reading._BATCH", 1)
     first = memory.add(write("a.csv", "x,y\nfee,1\na,b\nc,d,e\n"))
     assert (first.passages, "2 earlier passages are added" in first.unread[0]) == (2, True)
     with pytest.raises(InputError):

@@ -19,6 +19,8 @@ from armrag import AsyncMemory, AsyncReview, AsyncSolver, Hit, InputError, Revie
 from armrag.evaluation.statistics import unpaired_interval
 from armrag.verifiers import open_verifier
 
+pytestmark = pytest.mark.usefixtures("place")
+
 
 def shown(proxy, server, *messages):
     proxy.chat(*messages or [ASKED])

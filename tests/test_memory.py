@@ -2,27 +2,14 @@ import json
 import sqlite3
 import subprocess
 import sys
-import zlib
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from scripted import Raw, ScriptedModel, add_up, solved, sums
+from scripted import Hashing, Raw, ScriptedModel, add_up, solved, sums
 
 from armrag import Entry, InputError, Memory, Solver, evaluate
-from armrag.store import connection
-
-
-class Hashing:
-    def __init__(self, name="hashing", width=16):
-        self.name, self.width = name, width
-
-    def encode(self, texts):
-        seeds = (zlib.crc32((self.name + text).encode()) for text in texts)
-        return [np.random.default_rng(seed).normal(size=self.width) for seed in seeds]
+from armrag.store.sqlite import database
 
 
 def on_disk():
@@ -35,13 +22,13 @@ def test_reading_creates_no_file(memory):
     assert not list(Path().iterdir())
 
 
-def test_adding_twice_stores_once(memory):
+def test_adding_twice_stores_once(place, memory):
     assert memory.remember([solved("What is 2 + 3?")] * 2) == 1
     assert memory.remember([solved("what is  2 + 3?", source="elsewhere")]) == 0
     assert memory.remember([solved("What is 2 + 4?")]) == 1
 
 
-def test_eight_processes_store_one_problem_once(memory, jsonl):
+def test_eight_processes_store_one_problem_once(place, memory, jsonl):
     for number, expected in ((1, 1), (2, 2)):
         file = jsonl("p.jsonl", [{"question": f"What is {number} plus 5?", "answer": "6"}])
         command = [sys.executable, "-m", "armrag", "import", file, "--json"]
@@ -50,9 +37,9 @@ def test_eight_processes_store_one_problem_once(memory, jsonl):
         assert memory.stats()["rationales"] == expected
 
 
-def test_collections_are_separate(memory):
+def test_collections_are_separate(place, memory):
     memory.remember([solved("apples")])
-    with Memory("armrag.db", "other", encoder=Hashing()) as other:
+    with Memory(place, "other", encoder=Hashing()) as other:
         other.remember([solved("apples"), solved("pears")])
         assert other.forget(solved("apples").id) == 1
     for retriever in ("dense", "bm25", "hybrid"):
@@ -81,7 +68,7 @@ def test_forgetting_leaves_no_trace_and_other_processes_see_it(memory):
         assert [hit.entry.question[:6] for hit in hits] == ["filler"] * 40
 
 
-def test_export_then_import_loses_nothing(cli, memory):
+def test_export_then_import_loses_nothing(place, cli, memory):
     Solver(ScriptedModel(add_up), memory, instructions="Be brief.").learn(sums(3), "numeric")
     odd = solved(
         "日本語\u2028{x}\xa0?",
@@ -115,7 +102,7 @@ def test_a_damaged_export_stores_nothing(cli, jsonl):
     assert cli("stats", "--json").last["rationales"] == 0
 
 
-def test_importing_a_corrected_file_retires_the_old_answer(cli, jsonl):
+def test_importing_a_corrected_file_retires_the_old_answer(place, cli, jsonl):
     for answer in ("5", "4", "5"):
         cli("import", jsonl("p.jsonl", [{"question": "Two and two?", "answer": answer}]))
         assert [hit["answer"] for hit in cli("search", "two", "--json").last["hits"]] == [answer]
@@ -167,27 +154,14 @@ def test_a_file_that_is_no_memory_of_ours_is_left_alone(cli, memory, jsonl, kind
 def test_a_migration_applies_whole_or_not_at_all(memory, monkeypatch):
     memory.remember([solved("apples")])
     memory.close()
-    steps, good = connection.MIGRATIONS, "ALTER TABLE entries ADD COLUMN extra TEXT"
-    monkeypatch.setattr(connection, "MIGRATIONS", (*steps, (good, "NOT SQL")))
+    steps, good = database.MIGRATIONS, "ALTER TABLE entries ADD COLUMN extra TEXT"
+    monkeypatch.setattr(database, "MIGRATIONS", (*steps, (good, "NOT SQL")))
     with pytest.raises(Exception, match="syntax error"):
         Memory("armrag.db")
-    monkeypatch.setattr(connection, "MIGRATIONS", (*steps, (good,)))
+    monkeypatch.setattr(database, "MIGRATIONS", (*steps, (good,)))
     for _ in range(2):
         with Memory("armrag.db") as upgraded:
             assert [entry.question for entry in upgraded.entries()] == ["apples"]
-
-
-@settings(max_examples=15)
-@given(st.lists(st.tuples(st.booleans(), st.integers(0, 9)), max_size=20))
-def test_dense_search_equals_brute_force_after_any_changes(tmp_path_factory, changes):
-    path, encoder, kept = tmp_path_factory.mktemp("m") / "m.db", Hashing(), set()
-    with Memory(path, encoder=encoder) as writer, Memory(path, encoder=encoder) as reader:
-        for adds, number in changes:
-            entry = solved(f"question {number}")
-            writer.remember([entry]) if adds else writer.forget(entry.id)
-            (kept.add if adds else kept.discard)(entry.question)
-            best = sorted(kept, key=lambda text: -np.dot(*encoder.encode([text, "query"])))
-            assert [hit.entry.question for hit in reader.search("query", 4)] == best[:4]
 
 
 def test_importing_a_mended_rationale_replaces_the_old_one(cli, jsonl):

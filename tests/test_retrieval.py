@@ -13,9 +13,12 @@ RETRIEVERS = ["dense", "bm25", "hybrid"]
 COAT = "A coat costs $80 and is 15% off. What do I pay?"
 
 
-@pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    with Memory(tmp_path_factory.mktemp("library") / "m.db") as memory:
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def library(request, tmp_path_factory):
+    place = tmp_path_factory.mktemp("library") / "m.db"
+    if request.param == "postgres":
+        place = request.getfixturevalue("postgres").new_database()
+    with Memory(place) as memory:
         memory.remember(
             [
                 *(

@@ -12,7 +12,7 @@ from scripted import ScriptedModel, hints_in, solved
 
 from armrag import InputError, Memory, Solver, evaluate, obfuscate, tune
 from armrag.encoders import DEFAULT_ENCODER, open_encoder
-from armrag.store.migrations import APPLICATION_ID, MIGRATIONS
+from armrag.store.sqlite.migrations import APPLICATION_ID, MIGRATIONS
 from armrag.structure.ridge import fit_ridge
 
 TOPICS = ["bakery loaves", "airport planes", "library novels", "orchard pears", "harbour boats"]

@@ -1,19 +1,15 @@
 import json
-import os
-import shutil
 import sqlite3
-import subprocess
-import tempfile
 from contextlib import closing
 from pathlib import Path
 
 import psycopg
 import pytest
+from postgres import PASSWORD
 
 from armrag import InputError, Problem
 from armrag.verifiers.sql.verifier import SqlVerifier
 
-PASSWORD = "s3cret-walnut"
 SCHEMA = """
 CREATE TABLE bins (id integer PRIMARY KEY, "Bin Label" text);
 CREATE TABLE parts (code text, weight double precision, bin integer REFERENCES bins (id));
@@ -25,37 +21,16 @@ ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELEC
 
 
 @pytest.fixture(scope="module")
-def postgres(program, free_port):
-    tools = Path(program("initdb")).resolve().parent
-    folder, port = Path(tempfile.mkdtemp()), free_port()
-    (folder / "password").write_text(PASSWORD)
-    user, wrapper = None, []
-    if os.geteuid() == 0:  # PostgreSQL refuses to run as root
-        if all(parent.stat().st_mode & 1 for parent in (*tools.parents, *folder.parents)):
-            shutil.chown(folder, user := "nobody")
-        else:
-            wrapper = ["unshare", "--map-user=1000", "--map-group=1000"]
-
-    def run(name, *words):
-        command = [*wrapper, tools / name, "-D", folder / "data", *words]
-        subprocess.run(command, check=True, cwd=folder, user=user, stdout=subprocess.DEVNULL)
-
-    run("initdb", "-U", "owner", "-A", "scram-sha-256", "--pwfile", folder / "password", "-N")
-    run("pg_ctl", "-w", "-o", f"-p {port} -h 127.0.0.1 -k {folder}", "-l", folder / "log", "start")
-    url = f"postgresql://owner:{PASSWORD}@127.0.0.1:{port}/postgres"
-    try:
-        with psycopg.connect(url) as connection:
-            connection.execute(SCHEMA)
-        yield url
-    finally:
-        run("pg_ctl", "-m", "immediate", "stop")
-        shutil.rmtree(folder)
+def parts(postgres):
+    with psycopg.connect(url := postgres.new_database()) as connection:
+        connection.execute(SCHEMA)
+    return url
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def place(request, tmp_path):
     if request.param == "postgres":
-        return request.getfixturevalue("postgres")
+        return request.getfixturevalue("parts")
     with closing(sqlite3.connect(tmp_path / "my #1 parts?.db")) as db:
         db.executescript(SCHEMA)
     return str(tmp_path / "my #1 parts?.db")
@@ -162,8 +137,8 @@ def test_a_missing_database_is_named_and_not_created():
 
 
 @pytest.mark.parametrize("in_query", [False, True])
-def test_no_password_is_stored_or_shown(postgres, cli, server, jsonl, monkeypatch, in_query):
-    url = postgres.replace(f":{PASSWORD}", "") + f"?password={PASSWORD}" if in_query else postgres
+def test_no_password_is_stored_or_shown(parts, cli, server, jsonl, monkeypatch, in_query):
+    url = parts.replace(f":{PASSWORD}", "") + f"?password={PASSWORD}" if in_query else parts
     server.script = lambda body: "SELECT count(code) FROM parts"
     file = jsonl("p.jsonl", [{"question": "How many parts?", "sql": "SELECT count(*) FROM parts"}])
     assert cli("learn", file, "--verifier", f"sql:{url}", "--json").last["stored"] == 1

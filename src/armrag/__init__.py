@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from armrag.asynchronous import AsyncMemory, AsyncReview, AsyncSolver
+    from armrag.diagnosis import diagnose
     from armrag.errors import ArmragError, InputError, ModelError
     from armrag.evaluation import evaluate
     from armrag.evaluation.tuning import tune
-    from armrag.exchange import export_entries, import_entries
+    from armrag.exchange import back_up, export_entries, import_entries, transfer
     from armrag.memory import Memory
     from armrag.models import open_model
     from armrag.obfuscating import obfuscate
@@ -40,12 +41,15 @@ __all__ = [
     "Review",
     "Solver",
     "Verdict",
+    "back_up",
+    "diagnose",
     "evaluate",
     "export_entries",
     "grade",
     "import_entries",
     "obfuscate",
     "open_model",
+    "transfer",
     "tune",
     "verify",
 ]
@@ -54,10 +58,11 @@ __all__ = [
 # Each name is imported on first use, so that the command starts quickly.
 _HOMES = {
     "asynchronous": ("AsyncMemory", "AsyncReview", "AsyncSolver"),
+    "diagnosis": ("diagnose",),
     "errors": ("ArmragError", "InputError", "ModelError"),
     "evaluation": ("evaluate",),
     "evaluation.tuning": ("tune",),
-    "exchange": ("export_entries", "import_entries"),
+    "exchange": ("back_up", "export_entries", "import_entries", "transfer"),
     "memory": ("Memory",),
     "models": ("open_model",),
     "obfuscating": ("obfuscate",),

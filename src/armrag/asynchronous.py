@@ -68,6 +68,7 @@ class AsyncMemory(_Wrapper[Memory]):
     add = _threaded(Memory.add, "on_progress")
     remember = _threaded(Memory.remember)
     search = _threaded(Memory.search)
+    nearest = _threaded(Memory.nearest)
     forget = _threaded(Memory.forget)
     stats = _threaded(Memory.stats)
     train_structure = _threaded(Memory.train_structure)

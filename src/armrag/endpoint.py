@@ -44,13 +44,17 @@ class BadRequestError(ModelError):
     """The server rejects something in the request."""
 
 
+def given_base_url(base_url: str | None) -> str | None:
+    """The argument, or else what the environment names."""
+    return base_url or os.environ.get("ARMRAG_BASE_URL") or os.environ.get("OPENAI_BASE_URL")
+
+
 class Address:
     """A server's base URL, and the key for it."""
 
     def __init__(self, base_url: str | None) -> None:
-        address = base_url or os.environ.get("ARMRAG_BASE_URL") or os.environ.get("OPENAI_BASE_URL")
         try:
-            self.url = httpx.URL(address or "https://api.openai.com/v1")
+            self.url = httpx.URL(given_base_url(base_url) or "https://api.openai.com/v1")
         except httpx.InvalidURL:
             self.url = httpx.URL()
         if self.url.scheme not in {"http", "https"} or not self.url.host:

@@ -1,15 +1,19 @@
-"""Bring worked examples into a memory, and take entries out."""
+"""Bring worked examples into a memory, take entries out, and copy it whole."""
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
+from armrag.encoders.precomputed import Precomputed
+from armrag.errors import InputError
 from armrag.memory import Memory
 from armrag.readers.exports import Exported, is_exported, read_exported
 from armrag.readers.problems import ProblemFile
-from armrag.records import Entry, Problem, alternatives
+from armrag.records import Entry, Problem, Progress, Vectors, alternatives
+from armrag.store import copying
 from armrag.verifiers import VerifierLike, open_verifier
 
 _log = logging.getLogger(__name__)
@@ -34,16 +38,20 @@ def import_entries(
     verifier: VerifierLike | None = None,
     instructions: str | None = None,
     all_collections: bool = False,
+    vectors: Any = None,
 ) -> int:
     """Store a file of trusted examples, or an export, and return how many entries were new.
 
     Nothing is verified: the collection only remembers `verifier` and `instructions` for later.
     With `all_collections`, an export's entries return to the collections that they came from.
+    `vectors`, an array or a .npy file, has a row for each example's question.
     """
     file = file if isinstance(file, ProblemFile) else ProblemFile(file)
     judge = None if verifier is None else open_verifier(verifier)
     rows = file.rows(_NEEDS)
     if rows and is_exported(rows[0][1]):
+        if vectors is not None:
+            raise InputError("An export takes no vectors. To keep a memory's own, use transfer.")
         groups = defaultdict(list)
         for line, row in rows:
             item = read_exported(row, f"{file.path}, line {line}")
@@ -52,12 +60,46 @@ def import_entries(
     else:
         problems = file.problems(rows, _NEEDS, judge.answer_fields if judge else ())
         entries = list(map(_example, problems))
-        stored = memory.remember(entries)
-        _retire_corrected(memory, entries)
+        new = memory._new(entries, None if vectors is None else _vetted(memory, entries, vectors))
+        with memory.store.together():  # an old answer never stands beside its correction
+            stored = memory.store.add(*new) if new else 0
+            _retire_corrected(memory, entries)
     given = {"verifier": judge and judge.name, "instructions": instructions}
     if settings := {name: value for name, value in given.items() if value is not None}:
         memory.store.update_settings(settings)
     return stored
+
+
+def back_up(
+    memory: Memory,
+    file: str | PathLike[str],
+    *,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> Path:
+    """Write every collection, as it stands at one moment, to a new file that is itself a memory."""
+    return copying.back_up(memory.path, file, on_progress or (lambda _: None))
+
+
+def transfer(
+    memory: Memory,
+    target: str | PathLike[str],
+    *,
+    all_collections: bool = False,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> dict[str, int]:
+    """Copy a collection, with its vectors and all else, to a memory that lacks it.
+
+    Returns the number of entries in each collection copied.
+    """
+    collection = None if all_collections else memory.collection
+    return copying.transfer(memory.path, target, collection, on_progress or (lambda _: None))
+
+
+def _vetted(memory: Memory, entries: Sequence[Entry], vectors: Any) -> Vectors:
+    encoder, fingerprint = memory._encoder()
+    (given := Precomputed(vectors, fingerprint)).check_count(len(entries))
+    given.check_texts(encoder, [entries[at].searched for at in given.sampled()], "rationale")
+    return given.rows(range(len(entries)))
 
 
 def _example(problem: Problem) -> Entry:
@@ -73,12 +115,13 @@ def _example(problem: Problem) -> Entry:
 def _retire_corrected(memory: Memory, entries: Sequence[Entry]) -> None:
     """Where the file has changed an answer or a rationale, the old one must stop being shown."""
     answers, ids = {(entry.problem, entry.answer) for entry in entries}, {e.id for e in entries}
+    problems = {problem for problem, _ in answers}
     outdated = [
         old.id
-        for problem in {entry.problem for entry in entries}
-        for old in memory.store.entries(problem=problem)
-        if (old.status, old.source) == ("active", entries[0].source)
+        for old in (memory.store.entries(source=entries[0].source) if entries else ())
+        if old.status == "active"
         and old.id not in ids
+        and old.problem in problems
         and (old.origin == "imported" or (old.problem, old.answer) not in answers)
     ]
     if outdated:

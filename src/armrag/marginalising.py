@@ -11,6 +11,7 @@ from armrag.answering import Answerer, with_cost_of
 from armrag.decoding.marginals import log_marginal, log_posterior, log_prior
 from armrag.errors import InputError
 from armrag.models.base import Scorer
+from armrag.models.remote import RemoteModel
 from armrag.parallel import in_order, on_torch_thread
 from armrag.prompts import Prompt
 from armrag.records import Hit, Problem, Reply, Token
@@ -56,6 +57,9 @@ def prompts_by_entry(
 
 def check_decoding(answerer: Answerer, decode: str) -> None:
     """Refuse what the model cannot do."""
+    remote = answerer.model.inner if isinstance(answerer.model, RemoteModel) else None
+    if isinstance(remote, Scorer) and decode in MARGINAL_DECODINGS:
+        raise InputError(f"--decode {decode} needs the model in this process. Leave out --ray.")
     if decode == "token" and not isinstance(answerer.model, Scorer):
         raise InputError(
             "RAG-Token needs every token's probabilities, which only a local: model gives. "

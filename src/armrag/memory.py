@@ -6,9 +6,9 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -17,6 +17,7 @@ import numpy as np
 
 from armrag import checkpoints, encoders
 from armrag.encoders import Encoder
+from armrag.encoders.precomputed import Precomputed
 from armrag.errors import InputError
 from armrag.ingestion import AddReport, Ingestion, source_path
 from armrag.records import Entry, Fingerprint, Hit, Kind, Progress, Vectors, storable
@@ -35,9 +36,11 @@ DEFAULT_K = 3
 _ENCODE_AT_ONCE = 512
 _RERANK_DEPTH = 20
 
+_Encoded = tuple[list[Entry], Vectors, Fingerprint]
+
 
 class Memory:
-    """One collection of a memory file. Threads and processes may share it.
+    """One collection of a SQLite file or a PostgreSQL database. Threads and processes may share it.
 
     The encoder is the one that the collection was built with, and is loaded when first needed.
     One that differs only in its query encoder, as `train rag` leaves it, is used to find passages.
@@ -75,15 +78,15 @@ class Memory:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_exception: object) -> None:
-        self.close()
+    def __exit__(self, error: type[BaseException] | None, *_details: object) -> None:
+        self.store.close(finish=error is None)
 
     def close(self) -> None:
-        """Close the file."""
+        """Close it, once any work on its search index is done."""
         self.store.close()
 
     def sibling(self, collection: str) -> "Memory":
-        """Another collection of the same file."""
+        """Another collection of the same memory."""
         return Memory(self.path, collection, encoder=self._chosen, base_url=self._base_url)
 
     def with_query_encoder(self, checkpoint: Path) -> "Memory":
@@ -111,20 +114,28 @@ class Memory:
         *paths: str | PathLike[str],
         sync: bool = False,
         encoding: str | None = None,
+        vectors: Any = None,
+        ray: str | None = None,
         on_progress: Callable[[Progress], None] | None = None,
     ) -> AddReport:
         """Store files and folders as passages. Adding again encodes only what has changed.
 
         `sync` also erases the passages of files that are no longer in those folders.
+        `vectors`, an array or a .npy file, has a row for each row of the only file. Each is then
+        one passage. `ray` is the address of a cluster that is to do the encoding.
         """
-        return self._ingestion(encoding, on_progress).run(paths, sync)
+        ingestion = self._ingestion(encoding, on_progress)
+        if ray is not None:
+            ingestion.use_ray(ray, self._base_url)
+        return ingestion.run(paths, sync, vectors)
 
-    def remember(self, entries: Iterable[Entry]) -> int:
-        """Store entries, all or none, and return how many were new."""
-        given = {entry.id: entry for entry in entries}
-        for known in self.store.get(list(given)):
-            del given[known.id]
-        return self.store.add(*self._encoded(given.values())) if given else 0
+    def remember(self, entries: Iterable[Entry], vectors: Any = None) -> int:
+        """Store entries, all or none, and return how many were new.
+
+        `vectors` has a row for each, as the collection's encoder would give it.
+        """
+        new = self._new([*entries], vectors)
+        return self.store.add(*new) if new else 0
 
     def train_structure(self, shapes: "ShapeReader | None" = None) -> "StructureReport":
         """Fit the `structure` retriever to the rationales, and group them by shape.
@@ -183,6 +194,25 @@ class Memory:
             hits = relevant(self.store, query, name, hits, least)
         return reranked(text, hits, rerank)[:k] if rerank and hits else hits
 
+    def nearest(
+        self,
+        vector: Any,
+        k: int = DEFAULT_K,
+        *,
+        kind: Kind | None = None,
+        where: Mapping[str, object] | None = None,
+    ) -> list[Hit]:
+        """A dense `search` for a query that is encoded already. No encoder is loaded."""
+        try:
+            query = np.asarray(vector, np.float32)
+        except (TypeError, ValueError):
+            query = np.empty((0, 0), np.float32)
+        if query.ndim != 1 or not np.isfinite(query).all():
+            raise InputError("Give the query as one row of finite numbers. For a text, use search.")
+        if k < 0:
+            raise InputError(f"k is {k}. Ask for 0 hits or more.")
+        return self.store.nearest(query, k, Scope(kind, where or {}, self._hidden))
+
     def entries(self) -> Iterator[Entry]:
         """Every active or retired entry, oldest first."""
         return (entry for entry in self.store.entries() if entry.status != "pending")
@@ -198,8 +228,8 @@ class Memory:
         if replies:
             self.store.forget_calls()
         found = {entry.id for entry in self.store.get(ids)}
-        others = [name for name in ids if name not in found]
-        unknown = [name for name in others if not self.store.ledger.erase([name])]
+        others = [*{*ids} - found]
+        unknown = sorted({*others} - {*self.store.ledger.erase(others)})
         if unknown:
             _log.warning("Collection %r has no entry %s.", self.collection, ", ".join(unknown))
         if source is not None:
@@ -247,7 +277,8 @@ class Memory:
             _log.warning("The fit to your own shapes is dropped. Run train structure again.")
         vectors: dict[str, Vectors] = {}
         while True:  # another process may add entries meanwhile
-            if left := [entry for entry in self.store.entries() if entry.id not in vectors]:
+            entries = (entry for entry in self.store.entries() if entry.id not in vectors)
+            while left := [*islice(entries, _ENCODE_AT_ONCE)]:
                 vectors.update(zip((e.id for e in left), _vectors(opened, left), strict=True))
             if self.store.replace_vectors(vectors, fingerprint):
                 self._chosen, self._trained, self._loaded = None, None, (opened, fingerprint)
@@ -281,12 +312,28 @@ class Memory:
         view._index = None
         return view
 
-    def _encoded(self, entries: Iterable[Entry]) -> tuple[list[Entry], Vectors, Fingerprint]:
+    def _new(self, entries: list[Entry], vectors: Any) -> _Encoded | None:
+        """Those of some entries that are not stored yet, if any."""
+        given = None if vectors is None else Precomputed(vectors, self._encoder()[1])
+        if given:
+            given.check_count(len(entries))
+        places = {entry.id: at for at, entry in enumerate(entries)}
+        for name in self.store.known([*places]):
+            del places[name]
+        if not (new := [entries[at] for at in places.values()]):
+            return None
+        return self._encoded(new, given.rows([*places.values()]) if given else None)
+
+    def _encoded(self, entries: Iterable[Entry], vectors: "Vectors | None" = None) -> _Encoded:
         """All that the store needs to add some entries."""
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        new = [replace(entry, created=entry.created or now) for entry in entries]
+        new = [entry._amended(created=entry.created or now) for entry in entries]
         encoder, fingerprint = self._encoder()
-        return self._grouped(new), _vectors(encoder, new), fingerprint
+        return (
+            self._grouped(new),
+            _vectors(encoder, new) if vectors is None else vectors,
+            fingerprint,
+        )
 
     def _grouped(self, entries: list[Entry]) -> list[Entry]:
         """Only a refit can run a user's own shape function."""
@@ -295,7 +342,7 @@ class Memory:
         from armrag.shapes import shape_of
 
         return [
-            replace(entry, group=shape_of(entry.solved).group)
+            entry._amended(group=shape_of(entry.solved).group)
             if entry.kind == "rationale" and not entry.group
             else entry
             for entry in entries
@@ -329,7 +376,7 @@ class Memory:
         return loaded
 
     def _changed(self, stored: Fingerprint, encoder: str, remedy: str) -> InputError:
-        words = ["--memory", str(self.path), "--collection", self.collection, "--encoder", encoder]
+        words = ["--memory", self.store.name, "--collection", self.collection, "--encoder", encoder]
         return InputError(
             f"This collection was encoded with {stored.name}, and {encoder} gives other vectors. "
             f"{remedy}, or re-encode it with: armrag reencode {shlex.join(words)}"

@@ -1,7 +1,8 @@
 """Run calls side by side."""
 
+import queue
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import cache
 from itertools import islice
@@ -51,6 +52,38 @@ def in_order(
         while due in ready:
             yield ready.pop(due)
             due += 1
+
+
+def ahead(
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int
+) -> Generator[Result, None, None]:
+    """As `in_order`, but a thread draws the items, only a few ahead of the caller."""
+    pool, stopping = ThreadPoolExecutor(workers), threading.Event()
+    drawn: queue.SimpleQueue[Future[Result] | BaseException | None] = queue.SimpleQueue()
+    room = threading.Semaphore(workers + 2)
+
+    def draw() -> None:
+        try:
+            for item in items:
+                if room.acquire() and stopping.is_set():
+                    return
+                drawn.put(pool.submit(work, item))
+            drawn.put(None)
+        except BaseException as error:
+            drawn.put(error)
+
+    (drawer := threading.Thread(target=draw, daemon=True)).start()
+    try:
+        while (future := drawn.get()) is not None:
+            if isinstance(future, BaseException):
+                raise future
+            yield future.result()
+            room.release()
+    finally:
+        stopping.set()
+        room.release()
+        pool.shutdown(wait=False, cancel_futures=True)
+        drawer.join(1)
 
 
 @cache

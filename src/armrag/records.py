@@ -104,6 +104,11 @@ class Entry:
             name = digest(self.source, self.title, self.page, self.heading, self.text)
         object.__setattr__(self, "id", name)
 
+    def _amended(self, **changes: str) -> "Entry":
+        """With another status, time or group. They are no part of its id, so this is quick."""
+        vars(entry := object.__new__(Entry)).update(vars(self), **changes)
+        return entry
+
     @property
     def problem(self) -> str:
         """Shared by all rationales for one problem. A passage stands alone."""
@@ -303,6 +308,16 @@ class Answer:
             "tokens": list(map(asdict, self.tokens)),
         }
         return {name: value for name, value in values.items() if with_prompt or name != "prompt"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One result of `doctor`. A warning is of something slow or unfinished; a fault, broken."""
+
+    subject: str
+    level: Literal["ok", "warning", "fault"]
+    state: str
+    remedy: str = ""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 
 from armrag.cli.parser import build_parser
@@ -20,7 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         from armrag.cli import output
 
         module, function = arguments.handler
-        with output.logging_to_stderr():
+        reserving = nullcontext() if function == "mcp" else output.reserved_stdout()
+        with output.logging_to_stderr(), reserving:
             getattr(import_module(f"armrag.cli.{module}"), function)(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:

@@ -27,7 +27,8 @@ def model(args: Namespace, *, is_needed: bool = True) -> Model:
             "local:ID_OR_FOLDER, or just local for SmolLM2-1.7B on this machine."
         )
     chosen = args.model if is_needed else lambda _messages: ""
-    return open_model(chosen, base_url=args.base_url, **limits(args))
+    ray = getattr(args, "ray", None) if is_needed else None
+    return open_model(chosen, base_url=args.base_url, ray=ray, **limits(args))
 
 
 def limits(args: Namespace) -> dict[str, Any]:

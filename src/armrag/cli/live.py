@@ -102,7 +102,7 @@ def feedback(args: Namespace) -> None:
     given = {"correct": correct, "correction": args.correction, "expected": args.expected}
     with inputs.memory(args) as memory:
         if not memory.store.collections():
-            raise InputError(f"{args.memory} is absent or empty. Check --memory.")
+            raise InputError(f"{memory.store.name} is absent or empty. Check --memory.")
         if args.id is None and any(value is not None for value in given.values()):
             raise InputError("Give the reply's id. With no options, feedback lists them.")
         if args.id is None:

@@ -40,7 +40,12 @@ def memory(parser: ArgumentParser) -> None:
     """Which memory."""
     add = parser.add_argument_group("memory").add_argument
     path = os.environ.get("ARMRAG_MEMORY") or "armrag.db"
-    add("--memory", default=path, metavar="PATH", help="its file (ARMRAG_MEMORY, or armrag.db)")
+    add(
+        "--memory",
+        default=path,
+        metavar="PATH",
+        help="its file, or postgresql://... (ARMRAG_MEMORY, or armrag.db)",
+    )
     add("--collection", metavar="NAME", help="one task's part of the memory (default: default)")
     add("--encoder", metavar="ID", help="hub name, folder or openai:NAME, for a new collection")
     add(
@@ -222,6 +227,20 @@ def learning(parser: ArgumentParser) -> None:
         "--keep-reference",
         action="store_true",
         help="store the file's own solution for what stays unsolved",
+    )
+
+
+def ray(parser: ArgumentParser) -> None:
+    """Where the heavy work runs."""
+    parser.add_argument(
+        "--ray", metavar="ADDRESS", help="a Ray cluster for the heavy work: HOST:PORT or auto"
+    )
+
+
+def vectors(parser: ArgumentParser) -> None:
+    """What need not be encoded."""
+    parser.add_argument(
+        "--vectors", metavar="FILE.npy", help="the encoder's vector for each row of the file"
     )
 
 

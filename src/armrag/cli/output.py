@@ -6,19 +6,22 @@ import logging
 import re
 import sys
 import textwrap
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+from typing import TextIO
 
 from armrag.records import Hit
 
 # Stored text must not be able to move the cursor or retitle the terminal.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_reserved: list[TextIO] = []
 
 
 def say(text: str = "", end: str = "\n") -> None:
     """A result."""
-    print(_CONTROL.sub("", text), end=end, flush=True)
+    print(_CONTROL.sub("", text), end=end, file=_results(), flush=True)
 
 
 def note(text: str) -> None:
@@ -28,7 +31,15 @@ def note(text: str) -> None:
 
 def say_json(value: object) -> None:
     """One line of JSON."""
-    print(json.dumps(value), flush=True)
+    print(json.dumps(value), file=_results(), flush=True)
+
+
+def summarise(args: Namespace, values: object, text: str) -> None:
+    """A command's result, in the form that was asked for."""
+    if args.json:
+        say_json(values)
+    else:
+        say(text)
 
 
 def say_table(rows: Sequence[Sequence[str]]) -> None:
@@ -51,6 +62,21 @@ def say_hits(hits: Sequence[Hit]) -> None:
         origin = entry.place if entry.kind == "passage" else origin
         facts = (f"score {hit.score:.3g}", weights, entry.group, origin, f"id {entry.id}")
         say(f"    ({', '.join(filter(None, facts))})")
+
+
+@contextmanager
+def reserved_stdout() -> Iterator[None]:
+    """Meanwhile, what others print goes to standard error: Ray, or a user's own verifier."""
+    _reserved.append(sys.stdout)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _reserved.pop()
+
+
+def _results() -> TextIO:
+    return _reserved[-1] if _reserved else sys.stdout
 
 
 class _Notes(logging.Handler):

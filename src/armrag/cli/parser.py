@@ -29,10 +29,12 @@ def build_parser() -> ArgumentParser:
     solving = (options.task, options.model, options.retrieval, options.rows)
 
     purpose = "attempt problems, verify the replies, and store the right ones"
-    add = command("learn", "solving.learn", purpose, *solving, options.learning)
+    add = command("learn", "solving.learn", purpose, *solving, options.learning, options.ray)
     add("file", metavar="FILE", help=f"questions and answers, as {_FILE}")
 
-    add = command("add", "upkeep.add", "store files and folders as passages")
+    add = command(
+        "add", "upkeep.add", "store files and folders as passages", options.vectors, options.ray
+    )
     add("paths", nargs="+", metavar="PATH", help=f"text, Markdown, HTML, PDF, DOCX, {_FILE}")
     add("--sync", action="store_true", help="also erase files that are no longer in these folders")
     add("--encoding", metavar="NAME", help="the text files' encoding, if it is guessed wrongly")
@@ -45,7 +47,15 @@ def build_parser() -> ArgumentParser:
     add("--samples", type=number(int, 1, 1000), default=5, metavar="N", help="votes (default: 5)")
 
     purpose = "measure whether the memory helps, on the same questions in every arm"
-    add = command("eval", "solving.evaluate", purpose, *solving, options.decoding, options.learning)
+    add = command(
+        "eval",
+        "solving.evaluate",
+        purpose,
+        *solving,
+        options.decoding,
+        options.learning,
+        options.ray,
+    )
     add("file", metavar="FILE", help=f"test questions and answers, as {_FILE}")
     add(
         "--compare",
@@ -84,7 +94,7 @@ def build_parser() -> ArgumentParser:
     add("--kind", choices=["rationale", "passage"], help="only entries of this kind")
 
     purpose = "store trusted worked examples, or an export"
-    add = command("import", "upkeep.import_", purpose, options.task, options.rows)
+    add = command("import", "upkeep.import_", purpose, options.task, options.rows, options.vectors)
     add("file", metavar="FILE", help=f"questions, answers and perhaps rationales, as {_FILE}")
 
     command("export", "upkeep.export", "write every entry, or one collection's, as JSON Lines")
@@ -106,10 +116,26 @@ def build_parser() -> ArgumentParser:
     add("--dry-run", action="store_true", help="report, and change nothing")
 
     command("reencode", "upkeep.reencode", "change a collection's encoder to --encoder")
+    _care(command)
     _live(command)
     _train(_family(commands, "train", "fit a retriever, or a retriever and a generator"))
     _reproduce(_family(commands, "reproduce", "run a paper's protocol"))
     return parser
+
+
+def _care(command: Callable[..., Callable[..., object]]) -> None:
+    purpose = "check the memory, its index, the encoder and the model, and say how to mend each"
+    add = command("doctor", "care.doctor", purpose, options.model)
+    add("--mend", action="store_true", help="first rebuild any index that needs it")
+
+    add = command(
+        "backup", "care.backup", "copy the whole memory to a file, even while it is in use"
+    )
+    add("file", metavar="FILE", help="a new file, which will be a memory in itself")
+
+    purpose = "copy every collection, or one, to another file or PostgreSQL database"
+    add = command("transfer", "care.transfer", purpose)
+    add("target", metavar="TARGET", help="a path or postgresql://...; --memory is the source")
 
 
 def _live(command: Callable[..., Callable[..., object]]) -> None:

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from armrag import exchange, verification
 from armrag.cli import inputs
-from armrag.cli.output import note, say, say_hits, say_json, say_table
+from armrag.cli.output import note, say, say_hits, say_json, say_table, summarise
 from armrag.cli.progress import progress
 from armrag.errors import InputError
 from armrag.obfuscating import obfuscate
@@ -46,13 +46,20 @@ def search(args: Namespace) -> None:
                 say(f"Searched for: {rewritten}")
             say_hits(hits)
             if not hits:
-                note(f"Nothing found in collection {memory.collection!r} of {args.memory}.")
+                note(f"Nothing found in collection {memory.collection!r} of {memory.store.name}.")
 
 
 def add(args: Namespace) -> None:
     """`armrag add`."""
     with inputs.memory(args) as memory, progress("passages") as show:
-        added = memory.add(*args.paths, sync=args.sync, encoding=args.encoding, on_progress=show)
+        added = memory.add(
+            *args.paths,
+            sync=args.sync,
+            encoding=args.encoding,
+            vectors=args.vectors,
+            ray=args.ray,
+            on_progress=show,
+        )
     others = {
         "outdated passages removed": added.removed,
         "files unchanged": added.unchanged,
@@ -60,7 +67,7 @@ def add(args: Namespace) -> None:
     }
     text = f"Stored {added.passages} new passages from {added.documents} documents"
     more = "".join(f"; {count} {what}" for what, count in others.items() if count)
-    _summarise(args, asdict(added), f"{text}{more}.")
+    summarise(args, asdict(added), f"{text}{more}.")
 
 
 def import_(args: Namespace) -> None:
@@ -72,8 +79,9 @@ def import_(args: Namespace) -> None:
             verifier=args.verifier,
             instructions=inputs.instructions(args),
             all_collections=args.collection is None,
+            vectors=args.vectors,
         )
-    _summarise(args, {"stored": stored}, f"Stored {stored} new entries.")
+    summarise(args, {"stored": stored}, f"Stored {stored} new entries.")
 
 
 def export(args: Namespace) -> None:
@@ -84,7 +92,7 @@ def export(args: Namespace) -> None:
             say_json(row)
             written += 1
     if not written:
-        note(f"There is nothing to export. Is {args.memory} the right --memory?")
+        note(f"There is nothing to export. Is {memory.store.name} the right --memory?")
 
 
 def forget(args: Namespace) -> None:
@@ -93,7 +101,7 @@ def forget(args: Namespace) -> None:
         raise InputError("Say what to forget: ids, --source PATH, or --replies.")
     with inputs.memory(args) as memory:
         forgotten = memory.forget(*args.ids, source=args.source, replies=args.replies)
-    _summarise(args, {"forgotten": forgotten}, f"Forgot {forgotten} entries.")
+    summarise(args, {"forgotten": forgotten}, f"Forgot {forgotten} entries.")
 
 
 def stats(args: Namespace) -> None:
@@ -108,7 +116,7 @@ def stats(args: Namespace) -> None:
         "groups": "",
     }
     lines = (f"{name:13}{value}" for name, value in shown.items() if value not in (None, ""))
-    _summarise(args, found, "\n".join(lines))
+    summarise(args, found, "\n".join(lines))
     if not args.json and (groups := found["groups"]):
         say()
         rows = [
@@ -134,7 +142,7 @@ def train_structure(args: Namespace) -> None:
         f"{found.structure_likeness:.2f}, against {found.dense_likeness:.2f} for dense.\n"
         "To use it: --retriever structure. To see whether answers gain: armrag tune"
     )
-    _summarise(args, asdict(found), text)
+    summarise(args, asdict(found), text)
 
 
 def grade(args: Namespace) -> None:
@@ -168,7 +176,7 @@ def verify(args: Namespace) -> None:
         f"Checked {found.checked}: {', '.join(f'{n} {name}' for name, n in counts.items())}."
         + (" This was a dry run, so nothing changed." if args.dry_run else ""),
     ]
-    _summarise(args, {"checked": found.checked, **counts, "entries": groups}, "\n".join(lines))
+    summarise(args, {"checked": found.checked, **counts, "entries": groups}, "\n".join(lines))
 
 
 def reencode(args: Namespace) -> None:
@@ -177,11 +185,4 @@ def reencode(args: Namespace) -> None:
         raise InputError("Name the new encoder with --encoder.")
     with inputs.memory(args, check_encoder=False) as memory:
         count = memory.reencode(args.encoder)
-    _summarise(args, {"reencoded": count}, f"Re-encoded {count} entries with {args.encoder}.")
-
-
-def _summarise(args: Namespace, values: object, text: str) -> None:
-    if args.json:
-        say_json(values)
-    else:
-        say(text)
+    summarise(args, {"reencoded": count}, f"Re-encoded {count} entries with {args.encoder}.")

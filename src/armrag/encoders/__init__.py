@@ -18,7 +18,7 @@ __all__ = [
     "token_counter",
 ]
 
-DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2:int8"
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 _in_use: WeakValueDictionary[str, Encoder] = WeakValueDictionary()
 _opening = threading.Lock()

@@ -66,7 +66,8 @@ def fingerprint(encoder: Encoder) -> Fingerprint:
     """
     queries = encode(encoder, _UNRELATED)
     separate = hasattr(encoder, "encode_passages")
-    passages = encode(encoder, _UNRELATED, "passage") if separate else queries
+    exact = getattr(encoder, "unquantised", encoder)  # int8 rounds differently on each kind of CPU
+    passages = encode(exact, _UNRELATED, "passage") if separate else queries
     if queries.shape != passages.shape:
         raise InputError(
             f"The encoder {_name(encoder)} gives queries {queries.shape[1]} numbers and passages "

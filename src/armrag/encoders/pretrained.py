@@ -1,19 +1,33 @@
 """An encoder from the hub or a folder: one network, or one for queries and one for passages."""
 
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from tokenizers import Tokenizer
 
 from armrag import checkpoints, hub
 from armrag.encoders.recipe import Recipe
-from armrag.encoders.runtime import WEIGHT_FILES, by_length, open_network
+from armrag.encoders.runtime import (
+    WEIGHT_FILES,
+    Network,
+    by_length,
+    has_gpu,
+    on_onnx,
+    on_torch,
+    one_by_one,
+    open_network,
+)
+from armrag.errors import InputError
 from armrag.records import Kind, Vectors
 
 # The default model's ONNX export, which lacks the file that states its length limit.
 _EXPORTS = {"sentence-transformers/all-MiniLM-L6-v2": "Xenova/all-MiniLM-L6-v2"}
 _LENGTHS = {"Xenova/all-MiniLM-L6-v2": 256}
+_INT8, _INT8_FILE = ":int8", "onnx/model_quantized.onnx"
+_WORTH_A_GPU = 200
 _RESERVED_TOKENS = 8
 """For a prefix and the control tokens."""
 
@@ -28,6 +42,7 @@ class Tower:
 
 def find_towers(name: str, *, trainable: bool = False) -> tuple[Tower, Tower]:
     """The query and passage networks of `ID`, `QUERY_ID,PASSAGE_ID` or a checkpoint."""
+    name = name.removesuffix(_INT8)
     names = [name] if Path(name).is_dir() else name.split(",", 1)
     if len(names) == 1 and name.startswith("facebook/dpr-"):
         names = [name.replace("ctx_", "question_"), name.replace("question_", "ctx_")]
@@ -47,11 +62,17 @@ def find_towers(name: str, *, trainable: bool = False) -> tuple[Tower, Tower]:
 
 
 class PretrainedEncoder:
-    """Gives unit vectors, or a DPR checkpoint's vectors as they are."""
+    """Gives unit vectors, or a DPR checkpoint's vectors as they are.
+
+    If the name ends in `:int8`, passages go through the model's quantised export. Queries and
+    questions do not, so the vectors can stand beside those of the plain model.
+    """
 
     def __init__(self, name: str) -> None:
+        self._is_int8, name = name.endswith(_INT8), name.removesuffix(_INT8)
         parts = [name] if Path(name).is_dir() else name.split(",", 1)
-        self.name = ",".join(map(hub.lasting_name, parts))
+        self.name = ",".join(map(hub.lasting_name, parts)) + _INT8 * self._is_int8
+        self._passage_name = parts[-1]
         self._query, self._passage = find_towers(name)
         self.window = self._passage.recipe.length - _RESERVED_TOKENS
         folders = {tower.folder: tower.recipe.class_name for tower in (self._query, self._passage)}
@@ -59,11 +80,24 @@ class PretrainedEncoder:
 
     def encode(self, texts: list[str]) -> Vectors:
         """Vectors for queries and stored questions."""
-        return self._encode(self._query, texts, "rationale")
+        network = self._networks[self._query.folder]
+        return by_length(texts, partial(_encode, self._query, network, "rationale"))
 
     def encode_passages(self, texts: list[str]) -> Vectors:
         """Vectors for passages."""
-        return self._encode(self._passage, texts, "passage")
+        run = partial(_encode, self._passage)
+        if len(texts) >= _WORTH_A_GPU and self._on_gpu:
+            return by_length(texts, partial(run, self._on_gpu, "passage"))
+        if self._is_int8:
+            return one_by_one(texts, partial(run, self._quantised, "passage"))
+        return by_length(texts, partial(run, self._networks[self._passage.folder], "passage"))
+
+    @property
+    def unquantised(self) -> "PretrainedEncoder":
+        """The same model, all in floats."""
+        plain = copy(self)
+        plain._is_int8 = False
+        return plain
 
     def count_tokens(self, text: str) -> int:
         """How much of the window a part of a passage takes."""
@@ -76,11 +110,28 @@ class PretrainedEncoder:
         tokenizer.no_padding()
         return tokenizer
 
-    def _encode(self, tower: Tower, texts: list[str], kind: Kind) -> Vectors:
-        def run(batch: list[str]) -> Vectors:
-            inputs = tower.recipe.inputs(batch, kind)
-            tokens = self._networks[tower.folder](inputs)
-            pooled: Vectors = tower.recipe.pool(tokens, inputs["attention_mask"])
-            return pooled
+    @cached_property
+    def _quantised(self) -> Network:
+        folder = self._passage.folder
+        if not (folder / _INT8_FILE).exists():
+            with suppress(InputError):
+                source = _EXPORTS.get(self._passage_name, self._passage_name)
+                folder = hub.locate(source, [_INT8_FILE])
+        if not (folder / _INT8_FILE).exists():
+            raise InputError(f"{self._passage_name} has no {_INT8_FILE}. Leave out {_INT8}.")
+        return on_onnx(folder / _INT8_FILE, threads=1)
 
-        return by_length(texts, run)
+    @cached_property
+    def _on_gpu(self) -> Network | None:
+        """The plain ONNX Runtime has no GPU code, so torch runs the model's own weights."""
+        if not has_gpu():
+            return None
+        if self._passage_name not in _EXPORTS:
+            return self._networks[self._passage.folder]
+        return on_torch(hub.locate(self._passage_name, ["*.safetensors"]), "AutoModel")
+
+
+def _encode(tower: Tower, network: Network, kind: Kind, texts: list[str]) -> Vectors:
+    inputs = tower.recipe.inputs(texts, kind)
+    pooled: Vectors = tower.recipe.pool(network(inputs), inputs["attention_mask"])
+    return pooled

@@ -1,7 +1,11 @@
 """Run a small network on ONNX Runtime if it has an ONNX file, and else on torch."""
 
 import inspect
+import os
+import shutil
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +28,9 @@ Network = Callable[[Inputs], Vectors]
 def open_network(name: str, folder: Path, class_name: str) -> Network:
     """A function from token ids to the network's first output."""
     if onnx := [folder / file for file in _ONNX_FILES if (folder / file).exists()]:
-        return _on_onnx(onnx[0])
+        return on_onnx(onnx[0])
     require_extra("local", f"{name}, with no ONNX file,", "torch", "transformers")
-    return _on_torch(folder, class_name)
+    return on_torch(folder, class_name)
 
 
 def by_length(texts: list[str], run: Callable[[list[str]], Vectors]) -> Vectors:
@@ -42,6 +46,24 @@ def by_length(texts: list[str], run: Callable[[list[str]], Vectors]) -> Vectors:
     return np.concatenate([run([texts[i] for i in batch]) for batch in batches])[np.argsort(order)]
 
 
+def one_by_one(texts: list[str], run: Callable[[list[str]], Vectors]) -> Vectors:
+    """A row for each text, with a text on each core.
+
+    Nothing is padded, the work stays in the core's cache, and a quantised network's rounding does
+    not hang on a text's neighbours.
+    """
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    cores = max(1, int(limit)) if limit.isdecimal() else os.cpu_count()
+    with ThreadPoolExecutor(cores) as pool:
+        return np.concatenate([*pool.map(run, ([text] for text in texts))])
+
+
+def has_gpu() -> bool:
+    """Whether torch can use one. It is imported only where a driver is installed."""
+    is_likely = shutil.which("nvidia-smi") and find_spec("torch") and find_spec("transformers")
+    return bool(is_likely) and weights.device() != "cpu"
+
+
 def forward(model: Any, inputs: Inputs) -> Any:
     """A torch network's first output."""
     import torch
@@ -51,15 +73,19 @@ def forward(model: Any, inputs: Inputs) -> Any:
     return model(**tensors)[0]
 
 
-def _on_onnx(file: Path) -> Network:
+def on_onnx(file: Path, threads: int = 0) -> Network:
+    """On the CPU, unless onnxruntime-gpu is installed. `threads` are for each call."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
+    options.log_severity_level, options.intra_op_num_threads = 3, threads
     # Idle threads would otherwise spin, and take the cores from a local model.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    providers = ["CPUExecutionProvider"]
+    if not threads and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+        providers.insert(0, "CUDAExecutionProvider")
     try:
-        session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(file, options, providers=providers)
     except Exception as error:  # the library's errors share no class
         raise InputError(
             f"Cannot load {file} ({str(error).splitlines()[0][:200]}). Export or download it again."
@@ -68,7 +94,8 @@ def _on_onnx(file: Path) -> Network:
     return lambda inputs: np.asarray(session.run(None, {name: inputs[name] for name in wanted})[0])
 
 
-def _on_torch(folder: Path, class_name: str) -> Network:
+def on_torch(folder: Path, class_name: str) -> Network:
+    """On a GPU if there is one."""
     import torch
 
     model = on_torch_thread(lambda: weights.load_float(class_name, folder).to(weights.device()))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from armrag.errors import InputError
 from armrag.models.base import Model, estimate_tokens
@@ -28,8 +28,26 @@ def open_model(
     window: int | None = None,
     concurrency: int | None = None,
     requests_per_minute: float | None = None,
+    ray: str | None = None,
 ) -> Model:
-    """The model `local:ID_OR_FOLDER` or `openai:NAME`, or a user's own object or function."""
+    """The model `local:ID_OR_FOLDER` or `openai:NAME`, or a user's own object or function.
+
+    `ray` is the address of a cluster whose workers are to write the replies.
+    """
+    if ray is not None:
+        if not isinstance(model, str):
+            raise InputError("Ray's workers open the model by name. Give a name, or leave out ray.")
+        from armrag.endpoint import given_base_url
+        from armrag.models.remote import RemoteModel
+
+        options: dict[str, Any] = {
+            "base_url": given_base_url(base_url),
+            "max_tokens": max_tokens,
+            "window": window,
+            "concurrency": concurrency,
+            "requests_per_minute": requests_per_minute,
+        }
+        return RemoteModel(open_model(model, **options), ray, options)
     if isinstance(model, Model):
         return model
     if not isinstance(model, str):

@@ -80,8 +80,7 @@ def _likelihood(store: Store, query: Query, k: int) -> list[Hit]:
 
 
 def _structure(store: Store, query: Query, k: int) -> list[Hit]:
-    ids, cosines = store.cosines(query.vector(), query.scope)
-    scores = query.structure().scores(query.text, query.vector(), ids, cosines)
+    ids, scores = query.structure().scores(query.text, query.vector(), query.scope, k)
     order = np.argsort(-scores, kind="stable")
     hits: dict[str, Hit] = {}
     for start in range(0, len(ids), 2 * k):

@@ -73,7 +73,7 @@ class Desks:
     def close(self) -> None:
         """Close every collection."""
         for desk in (self.home, *self._others.values()):
-            desk.memory.close()
+            desk.memory.store.close(finish=False)
 
     def _desk(self, memory: Memory) -> Desk:
         review = Review(memory, self.verifier, keep_days=self.keep_days)

@@ -11,6 +11,7 @@ from armrag.records import (
     Call,
     Completion,
     Entry,
+    Finding,
     Fingerprint,
     Fitted,
     Hit,
@@ -20,6 +21,9 @@ from armrag.records import (
     Vectors,
     problem_key,
 )
+
+UNFINISHED = "~"
+"""Before a file's hash: some of that version's passages are stored, and no other version's."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,8 @@ class Ledger(Protocol):
     def settle(self, completion: Completion) -> None:
         """Record its feedback."""
 
-    def erase(self, ids: Sequence[str]) -> int:
-        """Erase some from the files. Their verdicts stay."""
+    def erase(self, ids: Sequence[str]) -> list[str]:
+        """Erase those that exist from the files, and return their ids. Their verdicts stay."""
 
     def expire(self) -> None:
         """Delete every collection's expired ones."""
@@ -69,6 +73,8 @@ class Store(Protocol):
     Searches return at most one entry for each problem.
     """
 
+    name: str
+    """The memory's path, or its address without the password."""
     collection: str
     ledger: Ledger
 
@@ -82,7 +88,7 @@ class Store(Protocol):
         """What the collection remembers about its task."""
 
     def update_settings(self, changes: Mapping[str, Any]) -> None:
-        """Change some settings, and keep the rest."""
+        """Change some settings, and keep the rest. None removes one."""
 
     def fingerprint(self) -> Fingerprint | None:
         """The encoder that made the stored vectors."""
@@ -95,6 +101,9 @@ class Store(Protocol):
 
         Changes nothing unless all are given.
         """
+
+    def known(self, ids: Sequence[str]) -> set[str]:
+        """The ids of those of the entries that exist."""
 
     def get(self, ids: Sequence[str]) -> list[Entry]:
         """Those of the entries that exist."""
@@ -111,6 +120,9 @@ class Store(Protocol):
     def has(self, kind: Kind) -> bool:
         """Whether any entry of that kind is active."""
 
+    def size(self, kind: Kind) -> int:
+        """How many of that kind are active. It is quick, and only rough once they are indexed."""
+
     def counts(self) -> list[tuple[Kind, Status, str, int]]:
         """How many entries there are of each kind, status and origin."""
 
@@ -124,10 +136,10 @@ class Store(Protocol):
         """Replace entries' metadata, by id."""
 
     def documents(self) -> dict[str, str]:
-        """Each added file's content hash, by source. It is empty until the file is read whole."""
+        """Each added file's content hash, by source: empty or `UNFINISHED` unless it is whole."""
 
-    def passage_ids(self, source: str) -> set[str]:
-        """The passages that came from a file."""
+    def passages(self, source: str) -> Iterator[list[tuple[str, Status]]]:
+        """The id and status of each passage that came from a file, a page at a time."""
 
     def set_document(self, source: str, content_hash: str | None, drop: Sequence[str] = ()) -> None:
         """In one step, record a file's hash (None: the file is gone) and delete some entries."""
@@ -139,10 +151,12 @@ class Store(Protocol):
         """Erase every saved reply from the files."""
 
     def nearest(self, vector: Vectors, k: int, scope: Scope) -> list[Hit]:
-        """The best entries by exact inner product."""
+        """The best entries by inner product. An index may miss a few, but its scores are exact."""
 
-    def cosines(self, vector: Vectors, scope: Scope) -> tuple[list[str], Vectors]:
-        """Every entry's id and cosine, with no limit to one for each problem."""
+    def cosines(
+        self, vector: Vectors, scope: Scope, ids: Sequence[str] | None = None
+    ) -> tuple[list[str], Vectors]:
+        """The id and cosine of every rationale, or of some, with no limit to one a problem."""
 
     def matching(self, text: str, k: int, scope: Scope) -> list[Hit]:
         """The best entries by BM25, among those that share a word with `text`."""
@@ -171,8 +185,17 @@ class Store(Protocol):
     def save_call(self, call: Call) -> None:
         """Record a finished model call."""
 
-    def close(self) -> None:
-        """Release the connection."""
+    def examine_database(self) -> list[Finding]:
+        """The state of the whole file or server."""
+
+    def examine(self) -> list[Finding]:
+        """The state of the collection's indexes and documents."""
+
+    def mend(self) -> None:
+        """Build or update each index that needs it, now."""
+
+    def close(self, *, finish: bool = True) -> None:
+        """Release the connection, once the index is up to date or else at once."""
 
 
 def saved_call(

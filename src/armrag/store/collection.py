@@ -1,33 +1,57 @@
-"""A collection's own row in a SQLite file: its settings, encoder and counters."""
+"""A collection's own row: its settings and encoder."""
 
 import json
-import sqlite3
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
-from pathlib import Path
-from typing import Any
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, get_args
 
-from armrag.records import Fingerprint
+from armrag.errors import ArmragError
+from armrag.records import Fingerprint, Kind
 from armrag.store.base import Ledger
-from armrag.store.connection import Connection
-from armrag.store.ledger import SqliteLedger
-from armrag.store.matrix import Matrix
+from armrag.store.database import Database, Index, Session, create_collection
+from armrag.store.ledger import SqlLedger
 from armrag.store.rows import from_blob, to_blob, to_json
 
-GIVEN = "collection = ? AND id IN (SELECT value FROM json_each(?))"
+GIVEN = "collection = ? AND id IN ?"
 
 
-class SqliteCollection:
-    """What the parts of a `SqliteStore` share."""
+class _Writing(threading.local):
+    is_open = False
+    grown: frozenset[Kind] = frozenset()
 
-    def __init__(self, path: Path, collection: str) -> None:
-        self.collection = collection
-        self._connection = Connection(path)
-        self._matrix = Matrix(collection)
-        self.ledger: Ledger = SqliteLedger(self._connection, collection)
 
-    def together(self) -> AbstractContextManager[object]:
-        return self._connection.writing()
+class SqlCollection:
+    """What the parts of a `SqlStore` share."""
+
+    def __init__(self, database: Database, collection: str) -> None:
+        self.name, self.collection = database.name, collection
+        self.ledger: Ledger = SqlLedger(database, collection)
+        self._database, self._read = database, database.rows
+        self._indexes: dict[Kind, Index] = {
+            kind: database.index(collection, kind) for kind in get_args(Kind)
+        }
+        self._writing = _Writing()
+
+    @contextmanager
+    def together(self) -> Iterator[Session]:
+        is_inner = self._writing.is_open
+        with self.unindexed(), self._database.writing(self.collection) as db:
+            yield db
+        if not is_inner:  # only now can an index see what was added
+            grown, self._writing.grown = self._writing.grown, frozenset()
+            with suppress(ArmragError):  # the write stands, whatever has happened since
+                for kind in grown:
+                    self._indexes[kind].follow()
+
+    @contextmanager
+    def unindexed(self) -> Iterator[None]:
+        """Meanwhile, this thread's writes start no index."""
+        was_open, self._writing.is_open = self._writing.is_open, True
+        try:
+            yield
+        finally:
+            self._writing.is_open = was_open
 
     def collections(self) -> list[str]:
         return [name for (name,) in self._read("SELECT name FROM collections ORDER BY name")]
@@ -37,48 +61,32 @@ class SqliteCollection:
         return dict(json.loads(rows[0][0])) if rows else {}
 
     def update_settings(self, changes: Mapping[str, Any]) -> None:
-        with self._connection.writing() as db:
-            self._create(db)
-            db.execute(
-                "UPDATE collections SET settings = json_patch(settings, ?) WHERE name = ?",
-                [to_json(dict(changes)), self.collection],
-            )
+        with self.together() as db:
+            create_collection(db, self.collection)
+            merged = self.settings() | dict(changes)
+            kept = to_json({name: value for name, value in merged.items() if value is not None})
+            db.run("UPDATE collections SET settings = ? WHERE name = ?", kept, self.collection)
 
     def fingerprint(self) -> Fingerprint | None:
-        with self._connection.reading() as db:
-            return self._fingerprint(db)
-
-    def close(self) -> None:
-        self._connection.close()
-
-    def _read(self, query: str, *values: object) -> list[sqlite3.Row]:
-        with self._connection.reading() as db:
-            return db.execute(query, values).fetchall()
-
-    def _given(self, ids: Sequence[str]) -> list[str]:
-        return [self.collection, to_json(list(ids))]
-
-    def _create(self, db: sqlite3.Connection) -> None:
-        db.execute("INSERT OR IGNORE INTO collections (name) VALUES (?)", [self.collection])
-
-    def _count_change(self, db: sqlite3.Connection, *, rewrite: bool) -> None:
-        db.execute(
-            "UPDATE collections SET changes = changes + 1, rewrites = rewrites + ? WHERE name = ?",
-            [rewrite, self.collection],
-        )
-
-    def _fingerprint(self, db: sqlite3.Connection) -> Fingerprint | None:
-        row = db.execute(
+        query = (
             "SELECT encoder, encoder_floor, query_probe, passage_probe FROM collections "
-            "WHERE name = ? AND encoder IS NOT NULL",
-            [self.collection],
-        ).fetchone()
-        return Fingerprint(row[0], row[1], from_blob(row[2]), from_blob(row[3])) if row else None
-
-    def _set_fingerprint(self, db: sqlite3.Connection, encoder: Fingerprint) -> None:
-        probes = map(to_blob, (encoder.query_probe, encoder.passage_probe))
-        db.execute(
-            "UPDATE collections SET encoder = ?, encoder_floor = ?, query_probe = ?, "
-            "passage_probe = ? WHERE name = ?",
-            [encoder.name, encoder.floor, *probes, self.collection],
+            "WHERE name = ? AND encoder IS NOT NULL"
         )
+        for name, floor, *probes in self._read(query, self.collection):
+            return Fingerprint(name, floor, *map(from_blob, probes))
+        return None
+
+    def close(self, *, finish: bool = True) -> None:
+        try:
+            for index in self._indexes.values():
+                index.close(finish=finish)
+        finally:
+            self._database.close()
+
+    def _set_fingerprint(self, db: Session, encoder: Fingerprint) -> None:
+        probes = map(to_blob, (encoder.query_probe, encoder.passage_probe))
+        statement = (
+            "UPDATE collections SET encoder = ?, encoder_floor = ?, query_probe = ?, "
+            "passage_probe = ? WHERE name = ?"
+        )
+        db.run(statement, encoder.name, encoder.floor, *probes, self.collection)

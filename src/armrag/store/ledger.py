@@ -1,91 +1,87 @@
-"""A collection's live traffic, in its SQLite file."""
+"""A collection's live traffic."""
 
 import json
-import sqlite3
 import time
 from collections.abc import Sequence
 from dataclasses import fields
+from datetime import UTC, datetime
 
 from armrag.conversation import needed
 from armrag.records import Arm, Completion, problem_key
-from armrag.store.connection import Connection
-from armrag.store.rows import to_json
+from armrag.store.database import Database, Row, create_collection
+from armrag.store.rows import marks, to_json
 
 _LISTS = ("context", "hints", "counted")
+_NAMES = [field.name for field in fields(Completion)]
+_COLUMNS = ", ".join(_NAMES)
 
 
-class SqliteLedger:
-    """The `Ledger` of a `SqliteStore`."""
+class SqlLedger:
+    """The `Ledger` of a `SqlStore`."""
 
-    def __init__(self, connection: Connection, collection: str) -> None:
-        self._connection, self._collection = connection, collection
+    def __init__(self, database: Database, collection: str) -> None:
+        self._database, self._read, self._collection = database, database.rows, collection
 
     def add(self, completion: Completion) -> None:
-        row = vars(completion) | {name: to_json(getattr(completion, name)) for name in _LISTS}
-        row["problem"] = problem_key(
-            question := completion.question, needed(question, completion.context)
-        )
-        with self._connection.writing(synced=False) as db:
-            self._create(db)
-            db.execute(
-                f"INSERT OR IGNORE INTO completions ({', '.join(row)}) "
-                f"SELECT {', '.join(f':{name}' for name in row)} WHERE NOT EXISTS ("
-                "SELECT 1 FROM json_each(:hints) AS hint WHERE NOT EXISTS ("
-                "SELECT 1 FROM entries AS e WHERE collection = :collection AND e.id = hint.value))",
-                row,
-            )
+        question, hints, name = completion.question, [*{*completion.hints}], self._collection
+        row = (problem_key(question, needed(question, completion.context)), *_row(completion))
+        with self._database.writing(name, synced=False) as db:
+            create_collection(db, name)
+            query = "SELECT 1 FROM entries WHERE collection = ? AND id IN ?"
+            if not hints or len(db.rows(query, name, hints)) == len(hints):
+                statement = f"INSERT INTO completions (problem, {_COLUMNS}) VALUES"
+                db.run(f"{statement} {marks(len(row))} ON CONFLICT DO NOTHING", *row)
 
     def get(self, name: str) -> Completion | None:
-        rows = self._read(
-            "SELECT * FROM completions WHERE id = ? AND expires > ?", name, time.time()
-        )
-        return next(map(_completion, rows), None)
+        query = f"SELECT {_COLUMNS} FROM completions WHERE id = ? AND expires > ?"
+        return next(map(_completion, self._read(query, name, time.time())), None)
 
     def waiting(self, offset: int, limit: int) -> list[Completion]:
         query = (
-            "SELECT * FROM completions WHERE collection = ? AND feedback = '' AND expires > ? "
-            "AND arm != 'recall' ORDER BY created DESC LIMIT ? OFFSET ?"
+            f"SELECT {_COLUMNS} FROM completions WHERE collection = ? AND feedback = '' "
+            "AND expires > ? AND arm != 'recall' ORDER BY created DESC LIMIT ? OFFSET ?"
         )
         rows = self._read(query, self._collection, time.time(), limit, offset)
         return list(map(_completion, rows))
 
     def settle(self, completion: Completion) -> None:
-        row = vars(completion) | {"counted": to_json(completion.counted)}
-        with self._connection.writing() as db:
-            db.execute(
-                "UPDATE completions SET correct = :correct, feedback = :feedback, entry = :entry, "
-                "counted = :counted WHERE id = :id",
-                row,
+        held, correct = completion, int(bool(completion.correct))
+        with self._database.writing(self._collection) as db:
+            db.run(
+                "UPDATE completions SET correct = ?, feedback = ?, entry = ?, counted = ? "
+                "WHERE id = ?",
+                *(correct, held.feedback, held.entry, to_json(held.counted), held.id),
             )
-            db.execute(
-                "REPLACE INTO verdicts VALUES (:id, :collection, :arm, :created, :correct)",
-                row,
+            db.run(
+                "INSERT INTO verdicts VALUES (?, ?, ?, ?, ?) "
+                "ON CONFLICT (id) DO UPDATE SET correct = excluded.correct",
+                *(held.id, held.collection, held.arm, held.created, correct),
             )
 
-    def erase(self, ids: Sequence[str]) -> int:
-        chosen = "FROM completions WHERE collection = ? AND id IN (SELECT value FROM json_each(?))"
-        given = [self._collection, to_json(list(ids))]
-        if not self._read(f"SELECT 1 {chosen}", *given):
-            return 0
-        with self._connection.writing() as db:
-            erased = db.execute(f"DELETE {chosen}", given).rowcount
-        self._connection.scrub()
-        return erased
+    def erase(self, ids: Sequence[str]) -> list[str]:
+        chosen, name = "FROM completions WHERE collection = ? AND id IN ?", self._collection
+        if found := [reply for (reply,) in self._read(f"SELECT id {chosen}", name, [*ids])]:
+            with self._database.writing(name) as db:
+                db.run(f"DELETE {chosen}", name, found)
+            self._database.scrub()
+        return found
 
     def expire(self) -> None:
         chosen, now = "FROM completions WHERE expires <= ?", time.time()
-        if self._read(f"SELECT 1 {chosen} LIMIT 1", now):
-            with self._connection.writing() as db:
-                db.execute(f"DELETE {chosen}", [now])
+        for (name,) in self._read(f"SELECT DISTINCT collection {chosen}", now):
+            with self._database.writing(name) as db:
+                db.run(f"DELETE {chosen} AND +collection = ?", now, name)
 
     def spend(self, arm: Arm, prompt_tokens: int, output_tokens: int) -> None:
-        with self._connection.writing(synced=False) as db:
-            self._create(db)
-            db.execute(
-                "INSERT INTO usage VALUES (?, date(), ?, 1, ?, ?) ON CONFLICT DO UPDATE SET "
-                "requests = requests + 1, prompt_tokens = prompt_tokens + excluded.prompt_tokens, "
-                "output_tokens = output_tokens + excluded.output_tokens",
-                [self._collection, arm, prompt_tokens, output_tokens],
+        name, day = self._collection, datetime.now(UTC).date().isoformat()
+        with self._database.writing(name, synced=False) as db:
+            create_collection(db, name)
+            db.run(
+                "INSERT INTO usage VALUES (?, ?, ?, 1, ?, ?) ON CONFLICT (collection, day, arm) "
+                "DO UPDATE SET requests = usage.requests + 1, "
+                "prompt_tokens = usage.prompt_tokens + excluded.prompt_tokens, "
+                "output_tokens = usage.output_tokens + excluded.output_tokens",
+                *(name, day, arm, prompt_tokens, output_tokens),
             )
 
     def usage(self) -> list[tuple[str, Arm, int, int, int]]:
@@ -93,7 +89,7 @@ class SqliteLedger:
             "SELECT day, arm, requests, prompt_tokens, output_tokens FROM usage "
             "WHERE collection = ? ORDER BY day, arm"
         )
-        return list(map(tuple, self._read(query, self._collection)))
+        return self._read(query, self._collection)
 
     def verdicts(self, arm: Arm, latest: int) -> list[tuple[float, bool]]:
         query = (
@@ -103,16 +99,15 @@ class SqliteLedger:
         rows = self._read(query, self._collection, arm, latest)
         return [(created, bool(correct)) for created, correct in rows]
 
-    def _read(self, query: str, *values: object) -> list[sqlite3.Row]:
-        with self._connection.reading() as db:
-            return db.execute(query, values).fetchall()
 
-    def _create(self, db: sqlite3.Connection) -> None:
-        db.execute("INSERT OR IGNORE INTO collections (name) VALUES (?)", [self._collection])
+def _row(completion: Completion) -> Row:
+    values = vars(completion) | {name: to_json(getattr(completion, name)) for name in _LISTS}
+    values["correct"] = None if completion.correct is None else int(completion.correct)
+    return tuple(values[name] for name in _NAMES)
 
 
-def _completion(row: sqlite3.Row) -> Completion:
-    values = {field.name: row[field.name] for field in fields(Completion)}
-    values |= {name: tuple(json.loads(row[name])) for name in _LISTS}
-    values["correct"] = None if row["correct"] is None else bool(row["correct"])
+def _completion(row: Row) -> Completion:
+    values = dict(zip(_NAMES, row, strict=True))
+    values |= {name: tuple(json.loads(values[name])) for name in _LISTS}
+    values["correct"] = None if values["correct"] is None else bool(values["correct"])
     return Completion(**values)

@@ -1,102 +1,90 @@
-"""A collection's active vectors, held in memory for exact search."""
-
-import sqlite3
-from collections.abc import Iterator
-from itertools import compress
+"""The active vectors that no index covers, held in memory for exact search."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from armrag.records import Vectors
-from armrag.store.rows import from_blob
+from armrag.records import Kind, Vectors
+from armrag.store.database import Positions, Scored, Session
+from armrag.store.rows import from_blobs
 
-_USUALLY_ENOUGH = 64
+_READ_AT_ONCE = 2000
 _MOVED_AT_ONCE = 64
 
 
-def best_first(scores: Vectors) -> Iterator[int]:
-    """Places in order of score, the earliest winning a tie. The rest are sorted only if wanted."""
-    last = max(0, len(scores) - _USUALLY_ENOUGH)
-    is_high = scores >= np.partition(scores, last)[last]
-    for part in (is_high, ~is_high):
-        places = np.flatnonzero(part)
-        yield from places[np.argsort(-scores[places], kind="stable")].tolist()
+def best_first(scores: Vectors, count: int) -> Positions:
+    """The places of the highest scores, in order. The earliest wins a tie."""
+    if count >= len(scores):
+        return np.argsort(-scores, kind="stable")
+    places = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+    return places[np.argsort(-scores[places], kind="stable")[:count]]
 
 
 class Matrix:
-    """A cache. The collection's counters say when any process has made it stale."""
+    """Of one kind of entry in one collection. Its rows are in no order."""
 
-    def __init__(self, collection: str) -> None:
-        self._collection = collection
-        self._counters = (-1, -1)
-        self._encoder: list[bytes] = []
-        self._clear()
+    def __init__(self, collection: str, kind: Kind) -> None:
+        self._key = (collection, kind)
+        self.clear()
 
-    def _clear(self) -> None:
-        self.positions: NDArray[np.int64] = np.empty(0, np.int64)
-        self.is_passage: NDArray[np.bool_] = np.empty(0, bool)
-        self.held: set[str] = set()
-        self.problems: list[str] = []
+    def clear(self) -> None:
+        """Hold nothing."""
+        self.positions: Positions = np.empty(0, np.int64)
         self.ids: list[str] = []
         self._room: Vectors = np.empty((0, 0), np.float32)
+        self._covered = 0
 
     @property
     def vectors(self) -> Vectors:
         """One row for each of `positions`."""
         return self._room[: len(self.positions)]
 
-    def refresh(self, db: sqlite3.Connection) -> None:
-        """Read what was added and drop what has gone. Any other change has it all read again."""
-        query = (
-            "SELECT changes, rewrites, query_probe, passage_probe FROM collections WHERE name = ?"
-        )
-        changes, rewrites, *encoder = db.execute(query, [self._collection]).fetchone() or (0, 0)
-        if (changes, rewrites) == self._counters:
-            return
-        if rewrites != self._counters[1] and not (encoder == self._encoder and self._pruned(db)):
-            self._clear()
-        self._encoder = encoder
-        rows = db.execute(
-            "SELECT position, kind, problem, id, vector FROM entries "
-            "WHERE +collection = ? AND status = 'active' AND position > ? ORDER BY position",
-            [self._collection, int(self.positions[-1]) if len(self.positions) else 0],
-        ).fetchall()
-        if rows:
-            positions, kinds, problems, ids, blobs = zip(*rows, strict=True)
-            self._append(from_blob(b"".join(blobs)).reshape(len(rows), -1))
-            self.positions = np.concatenate([self.positions, positions])
-            self.is_passage = np.concatenate([self.is_passage, np.array(kinds) == "passage"])
-            self.held.update(kinds)
-            self.problems += problems
-            self.ids += ids
-        self._counters = (changes, rewrites)
-
-    def _pruned(self, db: sqlite3.Connection) -> bool:
-        """Drop the entries that are no longer active. False if an older one has come back."""
-        rows = db.execute(
+    def refresh(self, db: Session, covered: int, *, only_added: bool) -> None:
+        """Hold the active entries that come after position `covered`."""
+        if covered != self._covered:
+            self.clear()
+            self._covered = covered
+        rows = db.rows(
             "SELECT position FROM entries "
-            "WHERE +collection = ? AND status = 'active' AND position <= ?",
-            [self._collection, int(self.positions.max(initial=0))],
+            "WHERE collection = ? AND kind = ? AND status = 'active' AND position > ?",
+            *self._key,
+            int(self.positions.max(initial=covered)) if only_added else covered,
         )
-        active = np.fromiter((position for (position,) in rows), np.int64)
-        kept = np.isin(self.positions, active)
-        if kept.sum() < len(active):
-            return False
+        wanted = np.array(rows, np.int64).reshape(-1)
+        if not only_added:
+            self._keep(np.isin(self.positions, wanted))
+            wanted = wanted[~np.isin(wanted, self.positions)]
+        if len(wanted):
+            self._append(db, np.sort(wanted))
+
+    def nearest(self, vector: Vectors, depth: int, among: "Positions | None") -> Scored:
+        """The best by inner product. It must hold some."""
+        scores, positions = self.vectors @ vector, self.positions
+        if among is not None:
+            allowed = np.isin(positions, among)
+            scores, positions = scores[allowed], positions[allowed]
+        best = best_first(scores, depth)
+        return positions[best], scores[best]
+
+    def _keep(self, kept: "np.typing.NDArray[np.bool_]") -> None:
+        if kept.all():
+            return
         places = np.flatnonzero(kept)
         for start in range(0, len(places), _MOVED_AT_ONCE):  # in place, with no second copy
             part = places[start : start + _MOVED_AT_ONCE]
             self._room[start : start + len(part)] = self._room[part]
-        self.positions, self.is_passage = self.positions[kept], self.is_passage[kept]
-        self.problems, self.ids = (list(compress(each, kept)) for each in (self.problems, self.ids))
-        kinds = {"passage": self.is_passage.any(), "rationale": not self.is_passage.all()}
-        self.held = {kind for kind, is_held in kinds.items() if is_held}
-        return True
+        self.positions, self.ids = self.positions[kept], [self.ids[at] for at in places.tolist()]
 
-    def _append(self, new: Vectors) -> None:
-        used = len(self.positions)
-        if used + len(new) > len(self._room):
-            room = np.empty((2 * used + len(new), new.shape[1]), np.float32)
-            if used:
-                room[:used] = self.vectors
-            self._room = room
-        self._room[used : used + len(new)] = new
+    def _append(self, db: Session, wanted: Positions) -> None:
+        used, ids = len(self.positions), []
+        for start in range(0, len(wanted), _READ_AT_ONCE):
+            query = "SELECT id, vector FROM entries WHERE position IN ? ORDER BY position"
+            rows = db.rows(query, wanted[start : start + _READ_AT_ONCE].tolist())
+            new = from_blobs([blob for _, blob in rows])
+            if used + len(wanted) > len(self._room):
+                room = np.empty((2 * used + len(wanted), new.shape[1]), np.float32)
+                if used:
+                    room[:used] = self.vectors
+                self._room = room
+            self._room[used + start : used + start + len(new)] = new
+            ids += [name for name, _ in rows]
+        self.positions = np.concatenate([self.positions, wanted])
+        self.ids += ids

@@ -1,35 +1,34 @@
-"""Entries, vectors and filters as SQLite sees them."""
+"""Entries and vectors as a database sees them."""
 
 import json
-import sqlite3
-from typing import Any
+from collections.abc import Sequence
+from operator import attrgetter
 
 import numpy as np
 
 from armrag.records import Entry, Vectors
-from armrag.store.base import Scope
+from armrag.store.database import Row
 
 _PLAIN = (
-    "kind", "status", "source", "origin", "model", "verifier", "created", "helped", "hurt",
+    "id", "kind", "status", "source", "origin", "model", "verifier", "created", "helped", "hurt",
     "question", "title", "page", "heading", "group",
 )  # fmt: skip
-_FILTERABLE = ("source", "origin", "model")
-_METADATA_EQUALS = """EXISTS (
-    SELECT 1 FROM json_tree(metadata) AS item
-    WHERE (item.key = ? AND item.path = '$' OR item.path IN ('$.' || ?, '$."' || ? || '"'))
-    AND CASE WHEN item.type IN ('true', 'false') THEN item.type ELSE CAST(item.atom AS TEXT) END
-        IN (SELECT value FROM json_each(?))
-)"""
+_NAMES = (*_PLAIN, "metadata", "answer", "context", "body")
+_plain_values = attrgetter(*_PLAIN)
+_encode = json.JSONEncoder(ensure_ascii=False, default=str, allow_nan=False).encode
+
+ENTRY = ", ".join(f'"{name}"' for name in _NAMES)
+"""An entry's columns, in the order of `to_row`."""
 
 
 def to_json(value: object) -> str:
-    """JSON that keeps non-ASCII text as it is, so that SQLite can compare it."""
-    return json.dumps(value, ensure_ascii=False, default=str, allow_nan=False)
+    """JSON that keeps non-ASCII text as it is."""
+    return _encode(value)
 
 
 def to_blob(vector: Vectors) -> bytes:
     """Little-endian float32."""
-    return vector.astype("<f4").tobytes()
+    return vector.astype("<f4", copy=False).tobytes()
 
 
 def from_blob(blob: bytes) -> Vectors:
@@ -37,41 +36,39 @@ def from_blob(blob: bytes) -> Vectors:
     return np.frombuffer(blob, "<f4")
 
 
-def to_row(entry: Entry) -> dict[str, Any]:
-    """An entry's columns."""
-    return {name: getattr(entry, name) for name in (*_PLAIN, "id", "problem")} | {
-        "metadata": to_json(dict(entry.metadata)),
-        "answer": to_json(entry.answer),
-        "context": to_json(entry.context),
-        "body": entry.rationale if entry.kind == "rationale" else entry.text,
-    }
+def from_blobs(blobs: Sequence[bytes]) -> Vectors:
+    """A row for each of one or more."""
+    return from_blob(b"".join(blobs)).reshape(len(blobs), -1)
 
 
-def from_row(row: sqlite3.Row) -> Entry:
-    """The inverse of `to_row`."""
-    answer = json.loads(row["answer"])
-    return Entry(
-        **{name: row[name] for name in _PLAIN},
-        **{"rationale" if row["kind"] == "rationale" else "text": row["body"]},
-        metadata=json.loads(row["metadata"]),
-        answer=answer if isinstance(answer, str) else tuple(answer),
-        context=tuple(json.loads(row["context"])),
+def to_row(entry: Entry) -> Row:
+    """The values of `ENTRY`."""
+    return (
+        *_plain_values(entry),
+        to_json(dict(entry.metadata)),
+        to_json(entry.answer),
+        to_json(entry.context) if entry.context else "[]",
+        entry.rationale if entry.kind == "rationale" else entry.text,
     )
 
 
-def condition(collection: str, scope: Scope) -> tuple[str, list[str]]:
-    """A WHERE clause and its values. Metadata compares as text; a list matches by any item."""
-    clauses, values = ["+collection = ?", "status = 'active'"], [collection]
-    if scope.kind:
-        clauses.append("kind = ?")
-        values.append(scope.kind)
-    for key, wanted in scope.where.items():
-        choices = wanted if isinstance(wanted, list | tuple | set) else [wanted]
-        texts = to_json([item if isinstance(item, str) else to_json(item) for item in choices])
-        values += [key, key, key, texts]
-        if key in _FILTERABLE:
-            clauses.append(f"({_METADATA_EQUALS} OR {key} IN (SELECT value FROM json_each(?)))")
-            values.append(texts)
-        else:
-            clauses.append(_METADATA_EQUALS)
-    return " AND ".join(clauses), values
+def from_row(row: Row) -> Entry:
+    """The entry whose columns end a row. Its id is taken as stored, which halves the time."""
+    *plain, metadata, answer, context, body = row[-len(_NAMES) :]
+    metadata, answer, context = json.loads(f"[{metadata},{answer},{context}]")
+    values = vars(entry := object.__new__(Entry))
+    values.update(zip(_PLAIN, plain, strict=True))
+    is_passage = entry.kind == "passage"
+    values.update(
+        text=body if is_passage else f"{entry.question}\n\n{body}",
+        rationale="" if is_passage else body,
+        metadata=metadata,
+        answer=answer if isinstance(answer, str) else tuple(answer),
+        context=tuple(context),
+    )
+    return entry
+
+
+def marks(count: int) -> str:
+    """A statement's places for one row of values."""
+    return f"({', '.join('?' * count)})"

@@ -1,104 +1,257 @@
-"""Search a collection in a SQLite file, by vector, by keyword or at random."""
+"""Search a collection by vector, by keyword or at random.
 
-import sqlite3
-from collections.abc import Callable, Iterable
+Each search proposes candidates, and the database then says which of them are in scope. So an
+index need know nothing of deletions, retirements or filters, whichever process made them.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, reduce
 
 import numpy as np
-from numpy.typing import NDArray
 
+from armrag.errors import InputError
 from armrag.records import Hit, Kind, Vectors
 from armrag.store.base import Scope
-from armrag.store.collection import SqliteCollection
-from armrag.store.matrix import best_first
-from armrag.store.rows import condition, from_row
+from armrag.store.collection import SqlCollection
+from armrag.store.database import INDEXED_FROM, Database, Positions, Row, Session
+from armrag.store.matrix import Matrix, best_first
+from armrag.store.rows import ENTRY, from_blobs, from_row
+from armrag.store.tags import wanted_tags
 from armrag.store.terms import terms
 
 _MOST_QUERY_TERMS = 512
+_MOST_MATCHES = 30_000
+"""A large collection leaves out a query's commonest terms, until their matches are this few."""
+_SPARE = 3
+"""Candidates beyond k, which exact scores may promote."""
+_DEEPEST = 1000
+"""If so many candidates are not enough, every entry in scope is compared."""
+_NARROW = 5000
+"""A filter that so few entries pass has them all compared from the start."""
+
+_Proposer = Callable[[int, "Positions | None"], "Positions"]
+"""Given a depth, and perhaps the only positions allowed, the best candidates."""
+_Scorer = Callable[[list[Row]], Sequence[float]]
 
 
-class SqliteSearch(SqliteCollection):
-    """The searches of a `SqliteStore`."""
+class SqlSearch(SqlCollection):
+    """The searches of a `SqlStore`."""
 
-    def has(self, kind: Kind) -> bool:
-        with self._connection.reading() as db:
-            self._matrix.refresh(db)
-            return kind in self._matrix.held
+    def __init__(self, database: Database, collection: str) -> None:
+        super().__init__(database, collection)
+        self._matrices = {kind: Matrix(collection, kind) for kind in self._indexes}
+        self._covered = dict.fromkeys(self._indexes, 0)
+        self._state: Row = ()
+        self._searching = threading.Lock()
+        self._term_counts: dict[str, int] = {}
+        self._counted_at = 0
 
     def nearest(self, vector: Vectors, k: int, scope: Scope) -> list[Hit]:
-        return self._best(lambda matrix: matrix @ vector, k, scope)
+        def propose(depth: int, among: "Positions | None") -> Positions:
+            parts = [self._matrices[kind].nearest(vector, depth, among) for kind in kinds]
+            parts += [self._indexes[kind].nearest(db, vector, depth, among) for kind in indexed]
+            if len(parts) == 1:
+                return parts[0][0]
+            # One ranking, or a source whose best are out of scope would lose to another's worst.
+            positions, scores = map(np.concatenate, zip(*parts, strict=True))
+            return np.asarray(positions[best_first(scores, depth)])
 
-    def cosines(self, vector: Vectors, scope: Scope) -> tuple[list[str], Vectors]:
-        matrix = self._matrix
-        with self._connection.reading() as db:
-            if not len(rows := self._allowed(db, scope)):
-                return [], np.empty(0, np.float32)
-            squares = np.einsum("ij,ij->i", matrix.vectors, matrix.vectors) * (vector @ vector)
-            scores = (matrix.vectors @ vector / np.sqrt(squares.clip(1e-24)))[rows]
-            return [matrix.ids[row] for row in rows], scores
+        def score(rows: list[Row]) -> list[float]:
+            scores = np.einsum("ij,j->i", from_blobs([row[2] for row in rows]), vector)
+            return [*scores.tolist()]
+
+        with self._current(vector) as db:
+            kinds = [kind for kind in self._kinds(scope) if len(self._matrices[kind].positions)]
+            indexed = [kind for kind in self._kinds(scope) if self._covered[kind]]
+            return self._hits(db, propose, score, k, scope) if kinds or indexed else []
+
+    def cosines(
+        self, vector: Vectors, scope: Scope, ids: Sequence[str] | None = None
+    ) -> tuple[list[str], Vectors]:
+        clause, values = self._condition(scope)
+        with self._current(vector) as db:
+            matrix = self._matrices[kind := scope.kind or "rationale"]
+            if ids is None and not self._covered[kind]:
+                places = np.arange(len(matrix.ids))
+                if scope.where or scope.hidden:
+                    places = np.flatnonzero(np.isin(matrix.positions, self._allowed(db, scope)))
+                names = [matrix.ids[at] for at in places.tolist()]
+                return names, _cosines(matrix.vectors, vector)[places]
+            query = f"SELECT id, problem, vector FROM entries WHERE collection = ? AND {clause}"
+            query, values = (
+                (query, values) if ids is None else (f"{query} AND id IN ?", [*values, [*ids]])
+            )
+            rows = db.rows(query, self.collection, *values)
+        if not (rows := [row for row in rows if row[1] not in scope.hidden]):
+            return [], np.empty(0, np.float32)
+        return [row[0] for row in rows], _cosines(from_blobs([row[2] for row in rows]), vector)
+
+    def close(self, *, finish: bool = True) -> None:
+        with self._searching:
+            self._state = ()
+            for matrix in self._matrices.values():
+                matrix.clear()
+            super().close(finish=finish)
+
+    def size(self, kind: Kind) -> int:
+        with self._current() as db:
+            if not self._covered[kind]:
+                return len(self._matrices[kind].positions)
+            return self._indexes[kind].size(db) + len(self._matrices[kind].positions)
 
     def sample(self, seed: int, k: int, scope: Scope) -> list[Hit]:
-        return self._best(
-            lambda m: np.random.default_rng(seed).random(len(m), np.float32), k, scope
-        )
+        with self._database.reading() as db:
+            allowed = self._allowed(db, scope)
+            draws = np.random.default_rng(seed).random(len(allowed), np.float32)
+            order = allowed[np.argsort(-draws)]
+
+            def score(rows: list[Row]) -> list[float]:
+                return [*draws[np.searchsorted(allowed, [row[0] for row in rows])].tolist()]
+
+            return self._hits(db, lambda depth, _: order[:depth], score, k, scope)
 
     def matching(self, text: str, k: int, scope: Scope) -> list[Hit]:
-        words = list(dict.fromkeys(terms(text)))[:_MOST_QUERY_TERMS]
-        if not words:
+        if not (words := list(dict.fromkeys(terms(text)))[:_MOST_QUERY_TERMS]):
             return []
-        clause, values = condition(self.collection, scope)
-        with self._connection.reading() as db:
-            ranked = db.execute(
-                "SELECT position, problem, -bm25(keywords) AS score "
-                "FROM keywords JOIN entries ON position = keywords.rowid "
-                f"WHERE keywords MATCH ? AND {clause} ORDER BY score DESC, position",
-                [" OR ".join(f'"{word}"' for word in words), *values],
-            )
-            try:
-                shown = (row for row in ranked if row["problem"] not in scope.hidden)
-                return self._first_of_each_problem(db, shown, k, scope)
-            finally:
-                ranked.close()
-
-    def _best(self, score: Callable[[Vectors], Vectors], k: int, scope: Scope) -> list[Hit]:
-        matrix = self._matrix
-        with self._connection.reading() as db:
-            if not len(candidates := self._allowed(db, scope)):
+        with self._searching, self._database.reading() as db:
+            counts = self._counts(db, words)
+            if not (rarest := sorted(filter(counts.get, counts), key=counts.__getitem__)):
                 return []
-            scores = score(matrix.vectors)
-            order = (candidates[at] for at in best_first(scores[candidates]))
-            ranked = ((int(matrix.positions[i]), matrix.problems[i], scores[i]) for i in order)
-            return self._first_of_each_problem(db, ranked, k, scope)
+            within = np.cumsum([counts[word] for word in rarest]) <= _MOST_MATCHES
+            if self._counted_at >= INDEXED_FROM and not within.all():
+                rare = {word: counts[word] for word in rarest[: max(1, within.sum())]}
+                if len(hits := self._matching(db, rare, k, scope)) == k:
+                    return hits
+            return self._matching(db, counts, k, scope)
 
-    def _allowed(self, db: sqlite3.Connection, scope: Scope) -> NDArray[np.intp]:
-        """The rows of the matrix, brought up to date, that are within a scope."""
-        matrix = self._matrix
-        matrix.refresh(db)
-        allowed = np.ones(len(matrix.ids), bool)
-        if scope.kind:
-            allowed &= matrix.is_passage == (scope.kind == "passage")
-        if scope.where:
-            clause, values = condition(self.collection, scope)
-            rows = db.execute(f"SELECT position FROM entries WHERE {clause}", values)
-            allowed &= np.isin(matrix.positions, [position for (position,) in rows])
-        if scope.hidden:
-            allowed &= np.array([name not in scope.hidden for name in matrix.problems], bool)
-        return np.flatnonzero(allowed)
+    def _matching(self, db: Session, counts: dict[str, int], k: int, scope: Scope) -> list[Hit]:
+        scores: dict[int, float] = {}
 
-    def _first_of_each_problem(
-        self, db: sqlite3.Connection, ranked: Iterable[tuple[int, str, float]], k: int, scope: Scope
+        @cache
+        def ranked(most: int | None) -> Positions:
+            scores.update(rows := self._database.keywords.ranked(db, counts, most))
+            return np.array([position for position, _ in rows], np.int64)
+
+        def propose(depth: int, among: "Positions | None") -> Positions:
+            order = ranked(_DEEPEST if among is None else None)
+            return (order if among is None else order[np.isin(order, among)])[:depth]
+
+        return self._hits(db, propose, lambda rows: [scores[row[0]] for row in rows], k, scope)
+
+    def _counts(self, db: Session, words: list[str]) -> dict[str, int]:
+        """Common terms' counts are kept until the memory has grown by a tenth."""
+        ((last,),) = db.rows("SELECT coalesce(max(position), 0) FROM entries")
+        if not self._counted_at <= last <= 1.1 * self._counted_at:
+            self._term_counts, self._counted_at = {}, last
+        known = self._term_counts
+        others = [word for word in words if word not in known]
+        counted = self._database.keywords.counts(db, others, _MOST_MATCHES + 1)
+        new = dict(zip(others, counted, strict=True))
+        known |= {word: count for word, count in new.items() if count > _DEEPEST}
+        return {word: known.get(word) or new[word] for word in words}
+
+    @contextmanager
+    def _current(self, vector: "Vectors | None" = None) -> Iterator[Session]:
+        """A view with which the matrices and indexes agree."""
+        with self._searching, self._database.reading() as db:
+            query = "SELECT changes, rewrites, query_probe, passage_probe FROM collections"
+            (state,) = db.rows(f"{query} WHERE name = ?", self.collection) or [(0, 0, None, None)]
+            if vector is not None and state[2] and 4 * len(vector) != len(state[2]):
+                raise InputError(
+                    f"The query has {len(vector)} numbers, and this collection's vectors have "
+                    f"{len(state[2]) // 4}. Use the collection's encoder."
+                )
+            if state != self._state or not all(i.is_sound() for i in self._indexes.values()):
+                before, self._state = self._state, ()
+                for kind, matrix in self._matrices.items():
+                    if state[2:] != before[2:]:
+                        matrix.clear()
+                    covered = self._covered[kind] = self._indexes[kind].refresh(db)
+                    matrix.refresh(db, covered, only_added=state[1:] == before[1:])
+                    self._indexes[kind].follow()
+                self._state = state
+            yield db
+
+    def _kinds(self, scope: Scope) -> list[Kind]:
+        return [scope.kind] if scope.kind else [*self._indexes]
+
+    def _hits(
+        self, db: Session, propose: _Proposer, score: _Scorer, k: int, scope: Scope
+    ) -> list[Hit]:
+        """Ask for more candidates until k problems are in scope, or none is left."""
+        clause, values = self._condition(scope)
+        query = (
+            f"SELECT position, problem, vector, {ENTRY} FROM entries "
+            f"WHERE position IN ? AND +collection = ? AND {clause} ORDER BY position"
+        )
+        depth, among = k + _SPARE, self._narrowed(db, scope)
+        while True:
+            if among is None and depth > _DEEPEST:
+                among = self._allowed(db, scope)
+            candidates = propose(depth, among)
+            rows = db.rows(query, candidates.tolist(), self.collection, *values)
+            scored = zip(rows, score(rows) if rows else (), strict=True)
+            best: dict[str, tuple[Row, float]] = {}
+            for row, found in sorted(scored, key=lambda pair: -pair[1]):
+                if len(best) < k and row[1] not in scope.hidden:
+                    best.setdefault(row[1], (row, found))
+            is_short = len(candidates) < depth
+            if len(best) == k or (is_short and among is not None):
+                return self._with_corrections(db, best, scope)
+            if is_short:  # a graph may not reach every entry
+                among = self._allowed(db, scope)
+            else:
+                depth *= 4
+
+    def _with_corrections(
+        self, db: Session, best: dict[str, tuple[Row, float]], scope: Scope
     ) -> list[Hit]:
         """A person's latest word on a problem stands in for its other entries."""
-        hits: dict[str, Hit] = {}
-        clause, values = condition(self.collection, scope)
-        query = (
-            f"SELECT * FROM entries WHERE collection = ? AND problem = ? AND {clause} "
-            "AND (position = ? OR origin = 'feedback') "
-            "ORDER BY origin = 'feedback' DESC, position DESC LIMIT 1"
-        )
-        for position, problem, score in ranked:
-            if len(hits) >= k:
-                break
-            if problem not in hits:
-                row = db.execute(query, [self.collection, problem, *values, position]).fetchone()
-                hits[problem] = Hit(from_row(row), float(score))
-        return list(hits.values())
+        hits = {problem: Hit(from_row(row), found) for problem, (row, found) in best.items()}
+        if problems := [problem for problem, hit in hits.items() if hit.entry.kind == "rationale"]:
+            clause, values = self._condition(scope)
+            query = (
+                f"SELECT problem, {ENTRY} FROM entries WHERE collection = ? AND problem IN ? "
+                f"AND {clause} AND origin = 'feedback' ORDER BY +position"
+            )
+            for row in db.rows(query, self.collection, problems, *values):
+                hits[row[0]] = Hit(from_row(row), hits[row[0]].score)
+        return [*hits.values()]
+
+    def _condition(self, scope: Scope) -> tuple[str, list[object]]:
+        """A clause, and its values, for whether one entry is in scope but for `hidden`."""
+        clause = "status = 'active'" + " AND +kind = ?" * bool(scope.kind)
+        has_tag = " AND EXISTS (SELECT 1 FROM tags WHERE tag IN ? AND position = entries.position)"
+        tags = wanted_tags(self.collection, scope.where)
+        return clause + has_tag * len(tags), [*filter(None, [scope.kind]), *tags]
+
+    def _narrowed(self, db: Session, scope: Scope, most: int = _NARROW) -> "Positions | None":
+        """The entries that pass those keys of the filter which at most `most` pass, if any."""
+        query = "SELECT position FROM tags WHERE tag IN ? LIMIT ?"
+        found = [db.rows(query, t, most + 1) for t in wanted_tags(self.collection, scope.where)]
+        narrow = [_positions(rows) for rows in found if len(rows) <= most]
+        return reduce(np.intersect1d, narrow) if narrow else None
+
+    def _allowed(self, db: Session, scope: Scope) -> Positions:
+        """Every entry in scope, in order."""
+        query = "SELECT position FROM entries WHERE collection = ? AND kind IN ? AND status = ?"
+        allowed = np.sort(_positions(db.rows(query, self.collection, self._kinds(scope), "active")))
+        if (tagged := self._narrowed(db, scope, 2**62)) is not None:
+            allowed = np.intersect1d(allowed, tagged)
+        query = "SELECT position FROM entries WHERE collection = ? AND problem IN ?"
+        hidden = db.rows(query, self.collection, [*scope.hidden]) if scope.hidden else []
+        return allowed[~np.isin(allowed, _positions(hidden))]
+
+
+def _positions(rows: list[Row]) -> Positions:
+    return np.fromiter((row[0] for row in rows), np.int64, len(rows))
+
+
+def _cosines(rows: Vectors, vector: Vectors) -> Vectors:
+    if not len(rows):
+        return np.empty(0, np.float32)
+    squares = np.einsum("ij,ij->i", rows, rows) * (vector @ vector)
+    cosines: Vectors = rows @ vector / np.sqrt(squares.clip(1e-24))
+    return cosines

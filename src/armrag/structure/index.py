@@ -6,9 +6,10 @@ import random
 import threading
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from itertools import islice
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from armrag.encoders import normalised
 from armrag.errors import InputError
 from armrag.records import Entry, Fitted, Vectors
 from armrag.shapes import Parts, Shape, ShapeReader, likeness, own_shape, shape_of
-from armrag.store import Store
+from armrag.store import Scope, Store
 from armrag.structure.forecast import Forecast, fit_forecast
 
 _log = logging.getLogger(__name__)
@@ -29,6 +30,8 @@ _TRIAL_QUESTIONS, _TRIAL_HITS = 1000, 3
 _SAME_QUESTION = 0.995
 _TOLERANCE = 0.003
 """Meaning gets as much weight as it can have while costing no more likeness than this."""
+_NEAR_IN_MEANING, _NEAR_IN_SHAPE = 200, 1000
+"""Past `MOST_PROBLEMS` rationales, only so many are scored."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +54,19 @@ class _Fit:
     """Each entry's place in `points`."""
     points: Vectors
 
+    def nearest(self, wanted: Vectors) -> Iterator[str]:
+        """The entries that it was fitted with, likest shape first, and then newest first."""
+        scores = self.points[: len(self._members)] @ wanted
+        return (name for at in np.argsort(-scores) for name in reversed(self._members[at]))
+
+    @cached_property
+    def _members(self) -> list[list[str]]:
+        entries: dict[str, int] = self.stored.settings["entries"]
+        members: list[list[str]] = [[] for _ in range(max(entries.values()) + 1)]
+        for name, place in entries.items():
+            members[place].append(name)
+        return members
+
 
 class StructureIndex:
     """It fits itself at first use, and again whenever the collection has doubled.
@@ -67,43 +83,53 @@ class StructureIndex:
 
     def train(self, reader: ShapeReader | None = None) -> StructureReport:
         """Fit anew, with the built-in shapes or the user's own."""
-        began, entries = time.monotonic(), self._rationales()
+        return self._train(self._store.entries(), reader)
+
+    def _train(self, entries: Iterable[Entry], reader: ShapeReader | None) -> StructureReport:
+        began, size = time.monotonic(), self._store.size("rationale")
         read = partial(own_shape, reader) if reader else shape_of
-        shapes = {entry.id: read(entry.solved) for entry in entries}
-        newest = [*{entry.problem: entry for entry in entries}.values()][-MOST_PROBLEMS:]
-        vectors = self._store.vectors([entry.id for entry in newest])
-        taught = [entry for entry in newest if entry.id in vectors]
+        newest: dict[str, tuple[Entry, Shape]] = {}
+        distinct: dict[tuple[tuple[str, float], ...], int] = {}
+        places, groups = {}, {}
+        for entry in filter(self._is_taught, entries):
+            shape = replace(shape := read(entry.solved), parts=_coded(shape))
+            places[entry.id] = distinct.setdefault(tuple(shape.parts.items()), len(distinct))
+            groups[entry.id], newest[entry.problem] = shape.group, (entry, shape)
+            if len(newest) > 2 * MOST_PROBLEMS:
+                newest = dict([*newest.items()][-MOST_PROBLEMS:])
+        latest = [*newest.values()][-MOST_PROBLEMS:]
+        vectors = self._store.vectors([entry.id for entry, _ in latest])
+        taught = [entry for entry, _ in latest if entry.id in vectors]
         if len(taught) < FEWEST_PROBLEMS:
             raise InputError(
                 f"structure needs {FEWEST_PROBLEMS} solved problems to learn from, and the "
                 f"collection has {len(taught)}. Run learn or import first."
             )
         matrix = normalised(np.stack([vectors[entry.id] for entry in taught]))
-        coded = {name: _coded(shape) for name, shape in shapes.items()}
-        parts = [coded[entry.id] for entry in taught]
-        hashed = [replace(shapes[entry.id], parts=coded[entry.id]) for entry in taught]
-        forecast, unseen = fit_forecast([entry.question for entry in taught], matrix, hashed)
+        shapes = [shape for entry, shape in latest if entry.id in vectors]
+        parts = [shape.parts for shape in shapes]
+        forecast, unseen = fit_forecast([entry.question for entry in taught], matrix, shapes)
         weight, with_shapes, without = _trial(unseen, forecast.space.points(parts), matrix, parts)
-        distinct = {tuple(own.items()): own for own in coded.values()}
-        places = {key: at for at, key in enumerate(distinct)}
         settings = {
             "meaning_weight": weight,
             "own_shapes": reader is not None,
-            "entries": {name: places[tuple(own.items())] for name, own in coded.items()},
+            "size": size,
+            "entries": places,
         }
-        file, points = io.BytesIO(), forecast.space.points([*distinct.values()])
+        file, every = io.BytesIO(), map(dict, distinct)
+        pages = iter(lambda: [*islice(every, MOST_PROBLEMS)], [])
+        points = np.vstack([forecast.space.points(page) for page in pages])
         np.savez(file, points=points, **forecast.arrays())
         stored = Fitted(settings, file.getvalue())
         with self._lock:
             if not self._hidden:
                 if reader or self.has_own_shapes():  # their groups came from other shapes
                     self._store.set_unsolved(dict.fromkeys(self._store.unsolved(), ""))
-                groups = {name: shape.group for name, shape in shapes.items()}
                 stored = self._store.save_fitted(_NAME, stored, groups)
             self._fit = _opened(stored)
         return StructureReport(
             problems=len(taught),
-            groups=len({shape.group for shape in shapes.values()}),
+            groups=len({*groups.values()}),
             structure_likeness=with_shapes,
             dense_likeness=without,
             meaning_weight=weight,
@@ -117,28 +143,35 @@ class StructureIndex:
             return bool(self._fit and self._fit.stored.settings["own_shapes"])
 
     def scores(
-        self, question: str, vector: Vectors, ids: Sequence[str], cosines: Vectors
-    ) -> Vectors:
-        """For each rationale, a weighted mean of its expected likeness in shape and its cosine."""
+        self, question: str, vector: Vectors, scope: Scope, k: int
+    ) -> tuple[list[str], Vectors]:
+        """Rationales, each with a weighted mean of expected likeness in shape and cosine."""
+        store, size = self._store, self._store.size("rationale")
         with self._lock:
-            if not (ids and (fit := self._current(len(ids)))):
-                return cosines
+            fit = self._current(size)
+        wanted, candidates = (
+            fit.forecast.points([question], vector[None])[0] if fit else vector,
+            None,
+        )
+        if size > MOST_PROBLEMS:
+            near = store.nearest(vector, max(k, _NEAR_IN_MEANING), scope)
+            alike = islice(fit.nearest(wanted), _NEAR_IN_SHAPE) if fit else ()
+            candidates = [*(hit.entry.id for hit in near), *alike]
+        ids, cosines = store.cosines(vector, scope, candidates)
+        if not (ids and fit):
+            return ids, cosines
+        with self._lock:
             if new := [name for name in ids if name not in fit.rows]:
                 self._place(fit, new)
             points = fit.points[[fit.rows[name] for name in ids]]
-        (wanted,) = fit.forecast.points([question], vector[None])
         weight: float = fit.stored.settings["meaning_weight"]
         mixed = (points @ wanted + weight * cosines) / (1 + weight)
         scores: Vectors = np.where(cosines < _SAME_QUESTION, mixed, np.maximum(mixed, 1) * cosines)
-        return scores
+        return ids, scores
 
-    def _rationales(self) -> list[Entry]:
-        return [
-            entry
-            for entry in self._store.entries()
-            if (entry.kind, entry.status) == ("rationale", "active")
-            and entry.problem not in self._hidden
-        ]
+    def _is_taught(self, entry: Entry) -> bool:
+        is_shown = (entry.kind, entry.status) == ("rationale", "active")
+        return is_shown and entry.problem not in self._hidden
 
     def _refresh(self) -> None:
         known = self._fit.stored if self._fit else None
@@ -154,11 +187,15 @@ class StructureIndex:
 
     def _is_outgrown(self, fit: _Fit, count: int) -> bool:
         settings = fit.stored.settings
-        return count >= 2 * len(settings["entries"]) and not settings["own_shapes"]
+        size = max(settings.get("size", 0), len(settings["entries"]))
+        return count >= 2 * size and not settings["own_shapes"]
 
     def _train_if_possible(self) -> None:
+        """A search reads only the newest, so that it never waits for long."""
         try:
-            report = self.train()
+            report = self._train(
+                self._store.newest("rationale", "active", 0, MOST_PROBLEMS)[::-1], None
+            )
         except InputError as error:
             if not self._has_warned:
                 _log.warning("Ranking by meaning alone. %s", error)

@@ -2,11 +2,11 @@
 
 import re
 from contextlib import closing
-from urllib.parse import quote, unquote
 
 import psycopg
 
 from armrag.errors import InputError
+from armrag.passwords import split_password
 from armrag.verifiers.sql.database import BadQueryError, NoResultError, Row, Table, bounded
 
 # These functions act on the server, or run SQL from a string, even when a transaction is
@@ -39,7 +39,7 @@ class PostgresDatabase:
     dialect = "postgres"
 
     def __init__(self, url: str, seconds: float) -> None:
-        self.name, self._password = _split_password(url)
+        self.name, self._password = split_password(url)
         self._seconds = seconds
         try:
             self._connect().close()
@@ -81,18 +81,3 @@ class PostgresDatabase:
         limit = str(int(self._seconds * 1000))
         connection.execute("SELECT set_config('statement_timeout', %s, true)", [limit])
         return connection
-
-
-def _split_password(url: str) -> tuple[str, str | None]:
-    """The address without its secrets, and the password."""
-    password = None
-    if secret := re.search(r"(?<=[?&])password=([^&]*)&?", url):
-        password, url = unquote(secret[1]), url.replace(secret[0], "").rstrip("?&")
-    if "sslpassword=" in url:
-        raise InputError("Put sslpassword in a PostgreSQL service file, not in the address.")
-    scheme, _, rest = url.partition("://")
-    login, at, place = rest.rpartition("@")
-    user, colon, written = login.partition(":")
-    if colon and "/" not in user:
-        return f"{scheme}://{quote(unquote(user))}{at}{place}", unquote(written)
-    return url, password

@@ -121,4 +121,23 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             PRIMARY KEY (collection, day, arm)
         )""",
     ),
+    (
+        "CREATE INDEX entries_by_kind ON entries (collection, kind, position, status, origin)",
+        """CREATE TABLE tags (  -- see tags.py
+            tag INTEGER NOT NULL,
+            position INTEGER NOT NULL,
+            PRIMARY KEY (tag, position)
+        ) WITHOUT ROWID""",
+        """INSERT INTO tags SELECT tag.value, position
+            FROM entries, json_each(tags_of(collection, metadata, source, origin, model)) AS tag""",
+        """CREATE TABLE indexes (  -- see graph_file.py
+            collection TEXT NOT NULL REFERENCES collections,
+            kind TEXT NOT NULL,
+            name TEXT NOT NULL,
+            nodes INTEGER NOT NULL,
+            covered INTEGER NOT NULL,  -- the last position in it
+            checksum INTEGER NOT NULL,
+            PRIMARY KEY (collection, kind)
+        )""",
+    ),
 )

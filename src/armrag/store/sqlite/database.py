@@ -1,46 +1,106 @@
 """Open a memory's SQLite file, bring its schema up to date, and run transactions on it."""
 
+import json
+import shutil
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
+
 from armrag.errors import ArmragError, InputError
-from armrag.store.migrations import APPLICATION_ID, MIGRATIONS
+from armrag.records import Finding, Kind
+from armrag.store.database import Index, Keywords, Row, Session
+from armrag.store.rows import to_blob
+from armrag.store.sqlite.graph_file import GraphFiles
+from armrag.store.sqlite.index import GraphIndex
+from armrag.store.sqlite.keywords import Fts5Keywords
+from armrag.store.sqlite.migrations import APPLICATION_ID, MIGRATIONS
+from armrag.store.tags import tags_of
 
 _WAIT_SECONDS = 60
+_PAGE_BYTES = 8192
+"""A page of the usual 4,096 holds only one entry with its vector, and is half empty."""
+_MOST_LOG_BYTES = 64 << 20
+_RESTORE = "Restore it from a backup or an export."
 
 
-class Connection:
+class _Session:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def rows(self, query: str, *values: object) -> list[Row]:
+        return self._execute(query, values).fetchall()
+
+    def run(self, statement: str, *values: object) -> int:
+        return self._execute(statement, values).rowcount
+
+    def run_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        if "vector" in statement:
+            rows = ([to_blob(v) if type(v) is np.ndarray else v for v in row] for row in rows)
+        self._db.executemany(statement, rows)
+
+    def _execute(self, statement: str, values: Sequence[object]) -> sqlite3.Cursor:
+        statement = statement.replace("IN ?", "IN (SELECT value FROM json_each(?))")
+        return self._db.execute(
+            statement, [json.dumps(v) if type(v) is list else v for v in values]
+        )
+
+
+class SqliteDatabase:
     """One connection, which threads take in turn. The file is created at the first write."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.name = path, str(path)
+        self.keywords: Keywords = Fts5Keywords()
         self._lock = threading.RLock()
         self._db: sqlite3.Connection | None = None
         self._on_disk = False
         with self.reading():
             pass
 
+    def rows(self, query: str, *values: object) -> list[Row]:
+        with self._turn(create=False) as db:
+            return _Session(db).rows(query, *values)
+
     @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        """A consistent view."""
+    def reading(self) -> Iterator[Session]:
         with self._turn(create=False) as db, _transaction(db, "BEGIN"):
-            yield db
+            yield _Session(db)
 
     @contextmanager
-    def writing(self, *, synced: bool = True) -> Iterator[sqlite3.Connection]:
-        """All or nothing. It locks at once: in WAL, a reader cannot wait to become a writer.
-
-        A write that is not `synced` survives the process's death, but perhaps not a power cut.
-        """
+    def writing(self, collection: str, *, synced: bool = True) -> Iterator[Session]:
+        """It locks the whole file at once: in WAL, a reader cannot wait to become a writer."""
         with self._turn(create=True) as db:
             if not db.in_transaction:
                 db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
             with _transaction(db, "BEGIN IMMEDIATE"):
-                yield db
+                yield _Session(db)
+
+    def index(self, collection: str, kind: Kind) -> Index:
+        files = GraphFiles(self.path, collection, kind)
+        return GraphIndex(self, files, lambda: SqliteDatabase(self.path))
+
+    def copy(self, target: Path) -> None:
+        """Write the file as it stands at one moment. Writers go on meanwhile."""
+        with self._turn(create=False) as db:
+            db.execute("VACUUM INTO ?", [str(target)])
+
+    def examine(self) -> list[Finding]:
+        faults = [fault for (fault,) in self.rows("PRAGMA integrity_check(3)") if fault != "ok"]
+        size, free = self.path.stat().st_size, shutil.disk_usage(self.path).free
+        found = [
+            Finding("file", "fault", f"It is damaged: {' '.join(faults[0].split())}.", _RESTORE)
+            if faults
+            else Finding("file", "ok", f"Its {size / 1e6:,.1f} MB pass SQLite's integrity check.")
+        ]
+        if free < 2 * size:
+            state = f"Only {free / 1e6:,.0f} MB are free, and forget needs twice the file's size."
+            found.append(Finding("disk", "warning", state, "Free some space."))
+        return found
 
     def scrub(self) -> None:
         """Rewrite the file and empty its log, so that deleted bytes are in neither."""
@@ -57,7 +117,6 @@ class Connection:
             time.sleep(0.05)
 
     def close(self) -> None:
-        """Close the file. It opens again if it is used again."""
         with self._lock:
             if self._db:
                 self._db.close()
@@ -79,12 +138,26 @@ class Connection:
                 if not self._on_disk and (create or self.path.exists()):
                     self.close()
                     self.path.parent.mkdir(parents=True, exist_ok=True)
+                    self._vet()
                     self._db, self._on_disk = self._open(str(self.path)), True
                 # Until there is a file, reads see an empty memory.
                 self._db = self._db or self._open(":memory:")
                 yield self._db
             except sqlite3.Error as error:
                 raise self._explain(error) from error
+
+    def _vet(self) -> None:
+        """Refuse the two kinds of stranger's file that merely opening would change."""
+        if self.path.is_file() and self.path.stat().st_size == 1:  # SQLite takes it for empty
+            raise InputError(f"{self.path} is not an armrag memory. Give --memory another path.")
+        if self.path.exists() and Path(f"{self.path}-wal").exists():  # closing would merge that
+            address = f"{self.path.as_uri()}?mode=ro"
+            with (
+                suppress(sqlite3.OperationalError),
+                closing(sqlite3.connect(address, _WAIT_SECONDS, uri=True)) as db,
+            ):
+                db.execute("BEGIN")
+                self._version(db)
 
     def _open(self, place: str) -> sqlite3.Connection:
         db = sqlite3.connect(place, _WAIT_SECONDS, isolation_level=None, check_same_thread=False)
@@ -93,8 +166,11 @@ class Connection:
                 version = self._version(db)
             db.execute("PRAGMA secure_delete = ON")
             db.execute("PRAGMA foreign_keys = ON")
+            db.execute(f"PRAGMA journal_size_limit = {_MOST_LOG_BYTES}")
+            db.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
+            _use_wal(db)
             if version < len(MIGRATIONS):
-                _use_wal(db)
+                db.create_function("tags_of", 5, lambda *row: json.dumps([*tags_of(*row)]))
                 with _transaction(db, "BEGIN IMMEDIATE"):
                     for step in MIGRATIONS[self._version(db) :]:
                         for statement in step:
@@ -104,7 +180,6 @@ class Connection:
         except BaseException:
             db.close()
             raise
-        db.row_factory = sqlite3.Row
         return db
 
     def _version(self, db: sqlite3.Connection) -> int:
@@ -133,7 +208,8 @@ class Connection:
             )
         remedy = {
             "SQLITE_BUSY": "Another program has held it for a minute; try again when that ends.",
-            "SQLITE_CORRUPT": "Restore it from a backup or an export.",
+            "SQLITE_CORRUPT": _RESTORE,
+            "SQLITE_CORRUPT_VTAB": _RESTORE,
         }.get(code, "Check the disk's free space, then try again.")
         return ArmragError(f"The memory {self.path} failed: {error}. {remedy}")
 

@@ -1,0 +1,130 @@
+"""Keep a collection's passages in step with files. Reading, encoding and storing overlap."""
+
+import logging
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from armrag import encoders
+from armrag.encoders import Encoder
+from armrag.encoders.precomputed import Precomputed
+from armrag.errors import InputError
+from armrag.ingestion.files import files_in, is_gone, size_of, source_path
+from armrag.ingestion.reading import Batch, File, Reading
+from armrag.ingestion.storing import AddReport, Storing
+from armrag.parallel import ahead
+from armrag.readers.documents import SUFFIXES, Section
+from armrag.records import Fingerprint, Progress, Vectors, storable
+from armrag.store import Store
+
+__all__ = ["AddReport", "Ingestion", "source_path"]
+
+_log = logging.getLogger(__name__)
+
+_LONGEST_NAME = 200
+
+
+class Ingestion:
+    """One run of `add`."""
+
+    def __init__(
+        self,
+        store: Store,
+        encoder: Callable[[], tuple[Encoder, Fingerprint]],
+        encoding: str | None,
+        on_progress: Callable[[Progress], None] | None,
+    ) -> None:
+        self._store, self._encoder, self._encoding = store, cache(encoder), encoding
+        self._on_progress = on_progress or (lambda _: None)
+        self._report = AddReport()
+        self._encode: Callable[[list[str]], Vectors] = self._encode_here
+        self._concurrency = 1
+
+    def use_ray(self, address: str, base_url: str | None) -> None:
+        """Encode on a cluster. This process still reads and stores."""
+        from armrag.encoders.remote import RemotePassages
+
+        remote = RemotePassages(address, self._encoder()[1], base_url)
+        self._encode, self._concurrency = remote, remote.concurrency
+
+    def run(self, given: Sequence[str | os.PathLike[str]], sync: bool, vectors: Any) -> AddReport:
+        """Add files and folders. With `sync`, also erase what is no longer in those folders."""
+        paths, store, report = list(map(source_path, given)), self._store, self._report
+        gone = [
+            source
+            for source in store.documents()
+            if sync and any(map(Path(source).is_relative_to, paths)) and is_gone(source)
+        ]
+        for path in paths:
+            if is_gone(str(path)) and str(path) not in gone:
+                raise InputError(f"There is no file or folder {path}. Check the path.")
+        if vectors is not None and not (len(paths) == 1 and paths[0].is_file()):
+            raise InputError("Vectors belong to the rows of one file. Name only that file.")
+        files = dict.fromkeys(file for path in paths for file in files_in(path, self._unread))
+        self._add([File(file, str(file)) for file in files], vectors)
+        if lost := [name for file in gone for page in store.passages(file) for name, _ in page]:
+            report.removed += store.forget(lost)
+        for source in gone:
+            store.set_document(source, None)
+        if not (report.documents or report.unchanged or report.removed or (sync and not files)):
+            formats = "Give files of these kinds: " + " ".join(SUFFIXES)
+            remedy = "Mend what is named above." if report.unread else formats
+            raise InputError(f"Nothing could be added. {remedy}")
+        return report
+
+    def add_sections(self, path: Path, sections: Iterable[Section]) -> None:
+        """Add one file that the caller reads in its own way."""
+        self._add([file := File(path, str(path), sections)])
+        if file.fault:
+            raise InputError(file.fault)
+
+    def add_upload(self, name: str, content: bytes) -> AddReport:
+        """Add a file that is on no path here. Its source is `upload:NAME`."""
+        name = re.sub(r'[\x00-\x1f<>:"|?*]', "_", re.split(r"[/\\]", storable(name))[-1]).strip()
+        if not name.strip(".") or len(name.encode()) > _LONGEST_NAME:
+            raise InputError(f"Give the file a name of 1 to {_LONGEST_NAME} bytes.")
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, name)).write_bytes(content)
+            self._add([File(path, f"upload:{name}")])
+        report = self._report
+        report.unread = [message.replace(str(path), name) for message in report.unread]
+        if not (report.documents or report.unchanged):
+            raise InputError(" ".join(report.unread))
+        return report
+
+    def _add(self, files: list[File], vectors: Any = None) -> None:
+        store, report = self._store, self._report
+        given = None if vectors is None else Precomputed(vectors, self._encoder()[1])
+        reading = Reading(store, lambda: self._encoder()[0], self._encoding, given, self._unread)
+        storing = Storing(store, lambda: self._encoder()[1], report, self._unread)
+        if given:
+            reading.check_vectors(files[0].path)
+        total = sum(size_of(file.path) for file in files)
+        with closing(ahead(self._encoded, reading.batches(files), self._concurrency)) as batches:
+            for batch, encoded in batches:
+                storing.store(batch)
+                report.encoded += encoded
+                self._on_progress(
+                    Progress("Adding", batch.done, total, report.passages, in_bytes=True)
+                )
+
+    def _encoded(self, batch: Batch) -> tuple[Batch, int]:
+        """With a vector for each new passage, and how many had to be made."""
+        new = (entry for part in batch.parts for entry in part.new)
+        wanted = {entry.id: entry.searched for entry in new if entry.id not in batch.vectors}
+        if texts := [*dict.fromkeys(wanted.values())]:
+            made = dict(zip(texts, self._encode(texts), strict=True))
+            batch.vectors |= {name: made[text] for name, text in wanted.items()}
+        return batch, len(texts)
+
+    def _encode_here(self, texts: list[str]) -> Vectors:
+        return encoders.encode(self._encoder()[0], texts, "passage")
+
+    def _unread(self, message: str) -> None:
+        self._report.unread.append(message)
+        _log.warning("%s", message)

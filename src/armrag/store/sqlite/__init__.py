@@ -1,0 +1,1 @@
+"""A memory in one SQLite file, with a FAISS index beside it."""
