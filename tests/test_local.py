@@ -9,7 +9,7 @@ import transformers
 from scripted import solved
 
 from armrag import Request, Solver, hub, open_model
-from armrag.models.local import convert, packed_network
+from armrag.models.local import attention, convert, packed_network
 from armrag.models.local.chat import ChatFormat
 from armrag.models.local.precondition import precondition
 from armrag.parallel import on_torch_thread
@@ -186,3 +186,19 @@ def test_many_replies_to_one_long_prompt_read_it_whole(small):
     with ThreadPoolExecutor(9) as threads:
         replies = list(threads.map(small.generate, [request] * 9))
     assert all("walrus" in reply.text for reply in replies)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize(("start", "count"), [(5, 1), (600, 1), (600, 4), (600, 30)])
+def test_attention_follows_its_definition_and_ignores_unused_room(start, count, dtype):
+    if not packed_network.runs_here():
+        pytest.skip("this CPU has no packed engine")
+    torch.manual_seed(0)
+    query, cache = torch.randn(1, 8, count, 16).to(dtype), torch.randn(4, 640, 16).to(dtype)
+    cache[:, start + count :] = torch.nan
+    keys, values = cache[:, : start + count].float().repeat_interleave(4, 0).chunk(2)
+    is_future = torch.arange(start + count) > torch.arange(start, start + count)[:, None]
+    scores = (query.float() @ keys.mT / 4).masked_fill(is_future, -torch.inf)
+    result, log_total = attention.causal(start, count, 8, cache)(query, cache)
+    assert torch.allclose(result.float(), scores.softmax(3) @ values, atol=0.01)
+    assert torch.allclose(log_total, scores.logsumexp(3), atol=0.01)

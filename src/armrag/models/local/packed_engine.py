@@ -19,7 +19,7 @@ from armrag.models.local.packed_network import Network, Span
 
 _STEP_TOKENS = 384
 _CACHE_BYTES = 4 << 30
-_SPARE_TOKENS = 96
+_SPARE_TOKENS, _BLOCK_TOKENS = 32, 64
 _RECENT_SEQUENCES = 32
 _KEPT_PREFIXES = 2
 _WORTH_SHARING = 24
@@ -115,7 +115,7 @@ class PackedEngine:
             copies >= _MANY_SAMPLES or tokens[:-1] in self._prefixes
         ):
             start = len(tokens) - 1
-        room = len(tokens) - start + _SPARE_TOKENS
+        room = _room(len(tokens) - start)
         free = _CACHE_BYTES - room * self._token_bytes
         free -= sum(live.cache.nbytes for live in self._live.values())
         if free < 0 and self._live:
@@ -162,7 +162,7 @@ class PackedEngine:
             unread, wanted = unread + guess, len(guess) + 1
         start = sequence.cached - sequence.prefix.shape[2]
         if start + len(unread) > sequence.cache.shape[2]:
-            larger = self.network.new_cache(start + len(unread) + _SPARE_TOKENS)
+            larger = self.network.new_cache(_room(start + len(unread)))
             larger[:, :, :start] = sequence.cache[:, :, :start]
             sequence.cache = larger
         return Span(list(map(ord, unread)), sequence.prefix, start, sequence.cache, wanted)
@@ -184,6 +184,11 @@ class PackedEngine:
             if span.ids[place : place + 1] != [token]:
                 break
         return None
+
+
+def _room(tokens: int) -> int:
+    """Caches have few sizes, since a kernel is compiled for each."""
+    return ((tokens + _SPARE_TOKENS) // _BLOCK_TOKENS + 1) * _BLOCK_TOKENS
 
 
 def choose(logits: Tensor, temperature: float, random: torch.Generator) -> int:

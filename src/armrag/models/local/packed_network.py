@@ -15,7 +15,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn import functional
 
-from armrag.models.local import int8
+from armrag.models.local import attention, int8
 
 _WEIGHTS = "packed.safetensors"
 _SHAPE = "shape.json"
@@ -35,7 +35,7 @@ def fits(config: Any) -> bool:
 def runs_here() -> bool:
     """Whether this CPU and this torch have the kernels."""
     try:
-        _attend(torch.ones(1, 2, 2, 8), torch.ones(2, 2, 8))
+        attention.attend(torch.ones(1, 2, 2, 8), torch.ones(2, 2, 8))
     except (AttributeError, RuntimeError):
         return False
     return bool(int8.weight_peak())
@@ -141,7 +141,7 @@ class Network:
         """Extend each span's cache, and return its logits: (wanted, vocabulary)."""
         sizes = [len(span.ids) for span in spans]
         own = [torch.arange(span.start, span.start + len(span.ids)) for span in spans]
-        masks = [self._mask(places) for places in own]
+        attends = [attention.causal(s.start, len(s.ids), self._heads, s.cache[0]) for s in spans]
         positions = [places + span.prefix.shape[2] for places, span in zip(own, spans, strict=True)]
         prefixes = {id(span.prefix): span.prefix for span in spans if span.prefix.shape[2]}
         owners = torch.tensor([id(span.prefix) for span in spans for _ in span.ids])
@@ -163,20 +163,20 @@ class Network:
             by_head = qkv.to(self._cache_type).transpose(0, 1)
             queries = by_head[None, : self._heads]
             parts = []
-            for span, mask, query, new in zip(
+            for span, attend, query, new in zip(
                 spans,
-                masks,
+                attends,
                 queries.split_with_sizes(sizes, 2),
                 by_head[self._heads :].split_with_sizes(sizes, 1),
                 strict=True,
             ):
-                cache = span.cache[depth, :, : span.start + len(span.ids)]
-                cache[:, span.start :] = new
-                parts.append(_attend(query, cache, mask))
+                cache = span.cache[depth]
+                cache[:, span.start : span.start + len(span.ids)] = new
+                parts.append(attend(query, cache))
             attended, log_total = (torch.cat(part, 2).float() for part in zip(*parts, strict=True))
             # All that share a prefix read it together (Hydragen, Juravsky et al. 2024).
             for prefix, rows in shared:
-                of_prefix, its_total = _attend(queries[:, :, rows], prefix[depth])
+                of_prefix, its_total = attention.attend(queries[:, :, rows], prefix[depth])
                 share = torch.sigmoid(its_total - log_total[:, :, rows])[..., None]
                 attended[:, :, rows] = attended[:, :, rows].lerp_(of_prefix.float(), share)
             attended = attended[0].transpose(0, 1).flatten(1)
@@ -192,20 +192,3 @@ class Network:
 
     def _norm(self, x: Tensor) -> Tensor:
         return functional.rms_norm(x, x.shape[-1:], eps=self._epsilon)
-
-    def _mask(self, positions: Tensor) -> Tensor | None:
-        if len(positions) == 1:
-            return None
-        future = torch.arange(int(positions[-1]) + 1) > positions[:, None]
-        return torch.zeros(future.shape, dtype=self._cache_type).masked_fill_(future, -torch.inf)
-
-
-def _attend(query: Tensor, cache: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """Attention (1, heads, queries, head_width), and the log of its softmax's denominator."""
-    keys, values = cache[None].chunk(2, 1)
-    count = query.shape[2]
-    if count == 1 and query.dtype == torch.bfloat16:  # there, one query takes longer than two
-        query = query.expand(-1, -1, 2, -1)
-    kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
-    result, log_total = kernel(query, keys, values, attn_mask=mask)
-    return result[:, :, :count], log_total[:, :, :count]
