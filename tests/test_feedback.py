@@ -216,14 +216,15 @@ def test_feedback_and_waiting_replies_survive_a_kill(server, serve, cli):
     assert shown(serve(), server)[-1] == approved.choices[0].message.content
 
 
-def test_a_reply_is_kept_only_so_long(memory):
+def test_a_reply_is_kept_only_so_long(memory, cli):
     name = Review(memory, keep_days=1e-7).submit("A secret question?", "A secret reply.")
     time.sleep(0.05)
     with pytest.raises(InputError, match="expired"):
         Review(memory).feedback(name, correct=True)
     Review(memory).submit("Another?", "Yes.")
+    assert cli("backup", "copy.db").status == 0
     memory.close()
-    assert b"secret" not in Path("armrag.db").read_bytes()
+    assert not any(b"secret" in file.read_bytes() for file in Path().glob("*.db"))
 
 
 def test_forgetting_reaches_waiting_replies(memory):

@@ -3,10 +3,12 @@
 from pathlib import Path
 
 import pytest
+import test_hops
 from playwright.sync_api import expect, sync_playwright
 from scripted import solved
 from test_proxy import ASKED, HINT
 
+from armrag import Entry
 from armrag.server.access import Grant
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
@@ -150,3 +152,19 @@ def test_signing_in_with_a_token_that_only_asks(server, start, visit):
         "chosen",
         0,
     )
+
+
+def test_a_chain_of_facts_and_a_claim(server, start, visit):
+    proxy = start(model="ours")
+    texts = test_hops.DOCUMENTS.items()
+    proxy.memory.remember(Entry(kind="passage", title=title, text=text) for title, text in texts)
+    server.script = lambda _: "REFUTED"
+    page = visit(proxy)
+    page.get_by_role("textbox", name="Question").fill(test_hops.ASKED)
+    page.get_by_label("Hops").select_option("2")
+    page.get_by_label("Take it as").select_option("a claim to check")
+    press(page, "Ask")
+    expect(page.get_by_text("Refuted.", exact=True)).to_be_visible()
+    fact = page.get_by_role("listitem").filter(has_text=test_hops.FOUNDED)
+    expect(fact).to_contain_text("[1] Quillon Mills")
+    expect(page.get_by_text("found in hop 2").first).to_be_visible()

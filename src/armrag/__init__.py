@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from armrag.errors import ArmragError, InputError, ModelError
     from armrag.evaluation import evaluate
     from armrag.evaluation.tuning import tune
-    from armrag.exchange import back_up, export_entries, import_entries, transfer
+    from armrag.exchange import back_up, export_chats, export_entries, import_entries, transfer
     from armrag.memory import Memory
     from armrag.models import open_model
     from armrag.obfuscating import obfuscate
@@ -17,8 +17,10 @@ if TYPE_CHECKING:
     from armrag.records import Answer, Entry, Hit, Problem, Reply, Request, Verdict
     from armrag.review import Review
     from armrag.solver import Solver
+    from armrag.training.condenser import train_condenser as train_condenser
     from armrag.training.dpr import train_dpr as train_dpr
     from armrag.training.rag import train_rag as train_rag
+    from armrag.training.star import train_star as train_star
     from armrag.verification import grade, verify
 
 __version__ = "0.1.0"
@@ -44,6 +46,7 @@ __all__ = [
     "back_up",
     "diagnose",
     "evaluate",
+    "export_chats",
     "export_entries",
     "grade",
     "import_entries",
@@ -62,7 +65,7 @@ _HOMES = {
     "errors": ("ArmragError", "InputError", "ModelError"),
     "evaluation": ("evaluate",),
     "evaluation.tuning": ("tune",),
-    "exchange": ("back_up", "export_entries", "import_entries", "transfer"),
+    "exchange": ("back_up", "export_chats", "export_entries", "import_entries", "transfer"),
     "memory": ("Memory",),
     "models": ("open_model",),
     "obfuscating": ("obfuscate",),
@@ -70,8 +73,10 @@ _HOMES = {
     "records": ("Answer", "Entry", "Hit", "Problem", "Reply", "Request", "Verdict"),
     "review": ("Review",),
     "solver": ("Solver",),
+    "training.condenser": ("train_condenser",),
     "training.dpr": ("train_dpr",),
     "training.rag": ("train_rag",),
+    "training.star": ("train_star",),
     "verification": ("grade", "verify"),
 }
 

@@ -31,6 +31,8 @@ class Answerer:
     floor: float | Literal["auto"]
     where: Mapping[str, object]
     rerank: bool | str = False
+    hops: int = 1
+    condenser: str | None = None
     prior_temperature: float | None = None
     asks_instructions: bool = False
     with_rationales: bool = True
@@ -46,17 +48,20 @@ class Answerer:
         """Relevant passages, then rationales; with `others_only`, none for this very problem."""
         own, found = problem_key(question) if others_only else None, []
         for kind in self.kinds() if self.k else ():
+            is_spared = others_only and kind == "rationale"
             hits = self.memory.search(
                 question,
-                self.k + others_only,
+                self.k + is_spared,
                 retriever=self.retriever,
                 kind=kind,
                 where=self.where,
                 floor=self.floor,
                 rerank=self.rerank,
                 rewritten=self._rewritten(question) if kind == "rationale" else question,
+                hops=self.hops if kind == "passage" else 1,
+                condenser=self.model if self.condenser == "model" else self.condenser,
             )
-            found += [hit for hit in hits if hit.entry.problem != own][: self.k]
+            found += [h for h in hits if h.entry.problem != own][: self.k] if is_spared else hits
         return found
 
     def needs_evidence(self) -> bool:

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,12 @@ from typing import Any
 from armrag.encoders.precomputed import Precomputed
 from armrag.errors import InputError
 from armrag.memory import Memory
+from armrag.prompts import example
 from armrag.readers.exports import Exported, is_exported, read_exported
 from armrag.readers.problems import ProblemFile
-from armrag.records import Entry, Problem, Progress, Vectors, alternatives
+from armrag.records import Entry, Message, Problem, Progress, Vectors, alternatives
 from armrag.store import copying
-from armrag.verifiers import VerifierLike, open_verifier
+from armrag.verifiers import VerifierLike, open_verifier, wording_verifier
 
 _log = logging.getLogger(__name__)
 
@@ -29,6 +31,18 @@ def export_entries(memory: Memory, *, all_collections: bool = False) -> Iterator
             for entry in part.entries():
                 yield {**entry.to_json(), "collection": name, **first}
                 first = {}
+
+
+def export_chats(memory: Memory) -> Iterator[dict[str, list[Message]]]:
+    """Each active rationale as `messages` for a fine-tuning service, worded as `ask` words them."""
+    settings = memory.store.settings()
+    verifier, system = wording_verifier(settings.get("verifier")), settings.get("instructions", "")
+    system = verifier.system_prompt(system) if verifier else system
+    first = [Message(role="system", content=system)] if system else []
+    for entry in memory.entries():
+        if (entry.kind, entry.status) == ("rationale", "active"):
+            turns = example(replace(entry, context=()), verifier)
+            yield {"messages": [*first, *entry.context, *turns]}
 
 
 def import_entries(

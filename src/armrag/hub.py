@@ -8,7 +8,7 @@ from armrag.errors import ArmragError, InputError
 
 _log = logging.getLogger(__name__)
 
-_SMALL_FILES = ("*.json", "*.txt", "*.jinja", "*.model")
+_SMALL_FILES = ("*.json", "*.txt", "*.jinja", "*.model", "*.metadata")
 
 
 def lasting_name(name: str) -> str:

@@ -15,18 +15,22 @@ from armrag.parallel import as_finished
 from armrag.problems import checkable, distinct
 from armrag.prompts import Prompt
 from armrag.records import (
+    QUOTES,
     Call,
     Entry,
+    Hit,
     Origin,
     Problem,
     Progress,
     Reference,
     Reply,
+    chain_of,
     digest,
     problem_key,
+    titled,
 )
 from armrag.verifiers import Verifier
-from armrag.verifiers.spans import visible
+from armrag.verifiers.spans import marked_answers, visible
 
 _log = logging.getLogger(__name__)
 
@@ -227,7 +231,7 @@ class Learner:
             if self._stopping.is_set() or not self._wants_more(problem):
                 return
             call = self._call(problem, (round_number, number), prompt)
-            self._settle(call, problem, "attempt", visible(call.reply.text))
+            self._settle(call, problem, "attempt", visible(call.reply.text), prompt)
 
     def _rationalize(self, problem: Problem) -> None:
         if problem.answer:
@@ -252,6 +256,7 @@ class Learner:
     def _call(self, problem: Problem, slot: object, build: Callable[[], Prompt]) -> Call:
         answerer = self._answerer
         task = (answerer.model.name, answerer.instructions, self._verifier.name)
+        slot = slot if answerer.hops == 1 else (slot, answerer.hops)
         key = digest("learn", task, _name(problem), slot)
         tried = self._prompts_tried[digest(_name(problem))]
         call, at_this_cap = self._store.call(key), digest(key, answerer.model.max_tokens)
@@ -280,7 +285,14 @@ class Learner:
         tried.add(call.prompt)
         return call
 
-    def _settle(self, call: Call, problem: Problem, origin: Origin, text: str) -> None:
+    def _settle(
+        self,
+        call: Call,
+        problem: Problem,
+        origin: Origin,
+        text: str,
+        prompt: Callable[[], Prompt] | None = None,
+    ) -> None:
         if call.settled:
             return
         if text and not call.reply.cut_off:
@@ -289,9 +301,26 @@ class Learner:
                 self._warn("unchecked", f"{problem.place}: could not check: {verdict.reason}.")
                 return
             if verdict.correct:
-                self._remember(problem, text, origin)
+                shown = prompt().hints if prompt and self._answerer.hops > 1 else ()
+                hits = [hit for hit in shown if hit.entry.id in call.hints]
+                self._remember(*self._with_chain(problem, text, hits), origin)
         blank = replace(call.reply, text="")
         self._store.save_call(replace(call, reply=blank, hints=(), settled=True))
+
+    def _with_chain(self, problem: Problem, text: str, hits: list[Hit]) -> tuple[Problem, str]:
+        """A right reply after the facts that led to it, unless they hide its answer."""
+        if not (chain := chain_of(hits)):
+            return problem, text
+        facts = "".join(f"- {titled(fact.title, fact.text)}\n" for fact in chain)
+        whole = (
+            facts
+            + ("Answer: " if self._verifier.is_prose and not marked_answers(text) else "")
+            + text
+        )
+        if not self._verifier.check(whole, problem).correct:
+            return problem, text
+        quoted = [*dict.fromkeys(fact.id for fact in chain)]
+        return replace(problem, metadata={**problem.metadata, QUOTES: quoted}), whole
 
     def _remember(self, problem: Problem, text: str, origin: Origin) -> None:
         entry = Entry(

@@ -57,6 +57,11 @@ def prompts_by_entry(
 
 def check_decoding(answerer: Answerer, decode: str) -> None:
     """Refuse what the model cannot do."""
+    if answerer.hops > 1 and decode in MARGINAL_DECODINGS:
+        raise InputError(
+            f"--decode {decode} reads each passage alone, and --hops needs them together. "
+            "Use concat or vote."
+        )
     remote = answerer.model.inner if isinstance(answerer.model, RemoteModel) else None
     if isinstance(remote, Scorer) and decode in MARGINAL_DECODINGS:
         raise InputError(f"--decode {decode} needs the model in this process. Leave out --ray.")

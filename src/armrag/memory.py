@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -20,8 +20,11 @@ from armrag.encoders import Encoder
 from armrag.encoders.precomputed import Precomputed
 from armrag.errors import InputError
 from armrag.ingestion import AddReport, Ingestion, source_path
+from armrag.models import Model
 from armrag.records import Entry, Fingerprint, Hit, Kind, Progress, Vectors, storable
 from armrag.retrieval import Query, find_retriever, relevant, reranked
+from armrag.retrieval.condensers import open_condenser
+from armrag.retrieval.hops import Hopping, check_hops
 from armrag.retrieval.obfuscation import obfuscated
 from armrag.store import Scope, open_store
 
@@ -156,6 +159,8 @@ class Memory:
         floor: float | Literal["auto"] | None = None,
         rerank: bool | str = False,
         rewritten: str | None = None,
+        hops: int = 1,
+        condenser: str | Model | None = None,
     ) -> list[Hit]:
         """The best k active entries, at most one for each problem.
 
@@ -163,7 +168,11 @@ class Memory:
         with the text is lower, whatever the retriever; "auto" is the collection's own floor.
         `rerank` has a cross-encoder, the default or a named one, choose among the best 20.
         `rewritten` is what the obfuscated retrievers look for, as `obfuscate` gives it.
+
+        With several `hops`, each finds k passages, and its hits' `facts` lead to the next. Those
+        are chosen by `condenser`: a cross-encoder's name, or a model from `open_model`.
         """
+        check_hops(hops)
         settings = self.store.settings()
         retrieve = find_retriever(name := retriever or settings.get("retriever", "dense"))
         if name == "obfuscated-model" and rewritten is None:
@@ -174,6 +183,18 @@ class Memory:
         if not k or not (fingerprint := self.store.fingerprint()):
             return []
         text = storable(text)
+        if hops > 1:
+            if kind == "rationale" or not self.store.has("passage"):
+                raise InputError(
+                    "Hops lead from passage to passage. Add some, or leave out --hops."
+                )
+            search = partial(self.search, kind="passage", where=where, rewritten=text)
+            return Hopping(
+                first=partial(search, retriever=name, floor=floor, rerank=rerank),
+                by_retriever=partial(search, retriever=name),
+                by_keywords=partial(search, retriever="bm25"),
+                condenser=open_condenser(condenser),
+            ).run(text, k, hops)
 
         @cache
         def vector() -> Vectors:
@@ -186,7 +207,9 @@ class Memory:
 
         depth = max(k, _RERANK_DEPTH) if rerank else k
         scope = Scope(kind, where or {}, self._hidden)
-        query = Query(text, vector, scope, disguised, lambda: self._structure)
+        query = Query(
+            text, vector, scope, disguised, lambda: self._structure, lambda: self._encoder()[0]
+        )
         hits = retrieve(self.store, query, depth)
         if floor is not None and hits:
             tuned = {} if kind == "passage" else settings

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from armrag import citations
 from armrag.models.base import Habits, Model
-from armrag.records import Entry, Hit, Message, Problem, alternatives
+from armrag.records import Entry, Hit, Message, Problem, alternatives, titled
 from armrag.verifiers import Verifier
 from armrag.verifiers.spans import marked_answers
 
@@ -80,7 +80,8 @@ class Prompt:
 
     def by_worth(self) -> list[Hit]:
         """The hints, with the two kinds taking turns, so that neither crowds the other out."""
-        pairs = zip_longest(self.passages, self.hints[len(self.passages) :])
+        passages = sorted(self.passages, key=lambda hit: not hit.facts)
+        pairs = zip_longest(passages, self.hints[len(self.passages) :])
         return [hit for pair in pairs for hit in pair if hit]
 
     def keeping(self, hints: Sequence[Hit]) -> "Prompt":
@@ -101,7 +102,7 @@ class Prompt:
             )
         if self.is_numbered:
             return f"{numbered(entries)}\n\n{_CITE} {_DECLINE}\n\nQuestion: {self.question}"
-        parts = [f"{title}: {text}" if title else text for title, text in pairs]
+        parts = [titled(title, text) for title, text in pairs]
         if self.is_instruction or not self.is_prose:
             return "\n\n".join([*parts, self.question])
         if not self.habits.is_chat:  # as T5 was trained to read, question mark and all

@@ -25,6 +25,9 @@ Flaw = Literal["", "cut off", "tool call", "empty", "several", "no context", "no
 Reference = str | tuple[str, ...]
 """A problem's right answer: one text, or several (alternatives, or a program's tests)."""
 
+QUOTES = "quotes"
+"""In a rationale's metadata, the ids of the passages that it quotes. It is deleted with them."""
+
 
 def digest(*parts: object) -> str:
     """A stable name for some JSON values."""
@@ -157,11 +160,43 @@ class Hit:
     """Where an answer marginalises: this entry's weight before it, p(z|x)."""
     posterior: float | None = None
     """And its share of the answer's probability, p(z|x,y)."""
+    hop: int | None = None
+    """In a search of several hops, the one that found it, from 1."""
+    facts: tuple[str, ...] = ()
+    """And those of its sentences that the condenser kept."""
 
     def to_json(self) -> dict[str, Any]:
         """The entry, with its score."""
         weights = {} if self.prior is None else {"prior": self.prior, "posterior": self.posterior}
-        return {**self.entry.to_json(), "score": self.score, **weights}
+        hop = {} if self.hop is None else {"hop": self.hop, "facts": self.facts}
+        return {**self.entry.to_json(), "score": self.score, **weights, **hop}
+
+
+@dataclass(frozen=True)
+class Fact:
+    """A sentence that a hop kept. It is from hit number `number`, whose id is `id`."""
+
+    text: str
+    hop: int
+    number: int
+    id: str
+    title: str
+    source: str
+
+
+def titled(title: str, sentence: str) -> str:
+    """A sentence that can be read alone. Its "he" or "it" is mostly the title."""
+    return f"{title}: {sentence}" if title else sentence
+
+
+def chain_of(hits: Sequence[Hit]) -> tuple[Fact, ...]:
+    """The facts among some hits, in the order of their hops."""
+    facts = (
+        Fact(text, hit.hop or 1, number, hit.entry.id, hit.entry.title, hit.entry.source)
+        for number, hit in enumerate(hits, 1)
+        for text in hit.facts
+    )
+    return tuple(sorted(facts, key=lambda fact: fact.hop))
 
 
 @dataclass(frozen=True)
@@ -301,11 +336,17 @@ class Answer:
     prompt_tokens: int = 0
     output_tokens: int = 0
 
+    @property
+    def chain(self) -> tuple[Fact, ...]:
+        """After several hops, the facts that led to it."""
+        return chain_of(self.sources)
+
     def to_json(self, *, with_prompt: bool = False) -> dict[str, Any]:
         """The answer as JSON values."""
         values = vars(self) | {
             "sources": [hit.to_json() for hit in self.sources],
             "tokens": list(map(asdict, self.tokens)),
+            "chain": list(map(asdict, self.chain)),
         }
         return {name: value for name, value in values.items() if with_prompt or name != "prompt"}
 

@@ -1,23 +1,28 @@
 """A model that answers with a memory's help, and learns into it."""
 
-import logging
 import threading
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from armrag.answering import DEFAULT_SAMPLES, Answerer
 from armrag.asking import Asking
+from armrag.claims import check_claim
 from armrag.errors import InputError
 from armrag.learning import Learner, LearnReport, Plan
 from armrag.marginalising import DEFAULT_BEAMS
 from armrag.memory import DEFAULT_K, Memory
 from armrag.models import ModelLike, open_model
 from armrag.problems import Problems, load_problems
-from armrag.records import Answer, Decoding, Progress
+from armrag.records import Answer, Decoding, Progress, storable
 from armrag.retrieval import find_retriever
-from armrag.verifiers import Verifier, VerifierLike, open_verifier, remembered_verifier
-
-_log = logging.getLogger(__name__)
+from armrag.retrieval.hops import check_hops
+from armrag.verifiers import (
+    Verifier,
+    VerifierLike,
+    open_verifier,
+    remembered_verifier,
+    wording_verifier,
+)
 
 T = TypeVar("T")
 
@@ -27,6 +32,7 @@ class Solver:
 
     `model` is `local:ID_OR_FOLDER`, `openai:NAME`, the result of `open_model`, or your own.
     `rerank` is True or a cross-encoder's name. `prior_temperature` is for marginalised decoding.
+    With several `hops`, `condenser` is a cross-encoder's name, or "model" for the model itself.
     """
 
     def __init__(
@@ -42,8 +48,11 @@ class Solver:
         floor: float | None = None,
         where: Mapping[str, object] | None = None,
         rerank: bool | str = False,
+        hops: int = 1,
+        condenser: str | None = None,
         prior_temperature: float | None = None,
     ) -> None:
+        check_hops(hops)
         if prior_temperature is not None and not prior_temperature > 0:
             raise InputError(f"The prior's temperature is {prior_temperature}. Give one above 0.")
         if retriever is not None:
@@ -55,6 +64,7 @@ class Solver:
         self._retriever, self._k, self._floor, self._where = retriever, k, floor, where or {}
         self._readers: dict[str, Verifier | None] = {}
         self._rerank, self._prior_temperature = rerank, prior_temperature
+        self._hops, self._condenser = hops, condenser
         self._trained_view: Memory | None = None
         self._lock = threading.Lock()
 
@@ -93,6 +103,7 @@ class Solver:
         self,
         question: str,
         *,
+        claim: bool = False,
         decode: Decoding | None = None,
         samples: int = DEFAULT_SAMPLES,
         beams: int = DEFAULT_BEAMS,
@@ -105,16 +116,23 @@ class Solver:
         to that. The others are RAG's: one prompt for each entry, with the entry summed out. The
         default is `concat`, or what a checkpoint was trained with. `on_text` receives the reply,
         piece by piece under `concat` and otherwise whole.
+
+        With `claim`, the text is checked against the passages, and the answer is "supported",
+        "refuted" or "not enough information".
         """
-        if not (question := question.encode(errors="replace").decode().strip()):
+        if not (question := storable(question).strip()):
             raise InputError("The question is empty. Give its text.")
+        if claim:
+            if decode not in {None, "concat"}:
+                raise InputError("A claim is checked in one prompt. Leave out --decode.")
+            return check_claim(self._answerer(None), question, on_text)
         asking = self._asking(self._answerer(self._reader()), decode, samples, beams, seed)
         return asking.answer(question, on_text)
 
     def _asking(
         self, answerer: Answerer, decode: str | None, samples: int, beams: int, seed: int
     ) -> Asking:
-        decode = decode or self.model.habits.decode
+        decode = decode or ("concat" if answerer.hops > 1 else self.model.habits.decode)
         return Asking(answerer=answerer, decode=decode, samples=samples, beams=beams, seed=seed)
 
     def _judge(self, verifier: VerifierLike | None) -> Verifier:
@@ -126,14 +144,10 @@ class Solver:
     def _reader(self) -> Verifier | None:
         """The verifier for wording prompts and reading answers, which runs no code."""
         name = self._setting("verifier", "")
-        if self._verifier or not name or name.startswith("python:"):
+        if self._verifier:
             return self._verifier
         if name not in self._readers:
-            try:
-                self._readers[name] = open_verifier(name)
-            except InputError as error:
-                _log.warning("Answering without the collection's verifier. %s", error)
-                self._readers[name] = None
+            self._readers[name] = wording_verifier(name)
         return self._readers[name]
 
     def _answerer(self, verifier: Verifier | None, *, on_trial: bool = False) -> Answerer:
@@ -152,6 +166,8 @@ class Solver:
             floor="auto" if self._floor is None else self._floor,
             where=self._where,
             rerank=self._rerank,
+            hops=self._hops,
+            condenser=self._condenser,
             prior_temperature=self._prior_temperature,
             with_rationales=is_wanted or self._setting("hints", True),
             saves_calls=on_trial,

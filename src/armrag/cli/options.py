@@ -77,11 +77,28 @@ def ranking(parser: ArgumentParser) -> None:
     add(
         "--retriever",
         metavar="NAME",
-        help="dense (the default), bm25, hybrid, structure, likelihood, obfuscated or "
-        "obfuscated-model",
+        help="dense (the default), bm25, hybrid, late, late:COLBERT_ID, structure, likelihood, "
+        "obfuscated or obfuscated-model",
     )
     add("--rerank", action="store_true", help="have a cross-encoder choose among the best 20")
     add("--reranker", metavar="ID", help="another cross-encoder than ms-marco-MiniLM-L6-v2")
+
+
+def hopping(parser: ArgumentParser) -> None:
+    """How one passage leads to another."""
+    add = parser.add_argument_group("questions that need several documents").add_argument
+    add(
+        "--hops",
+        type=number(int, 1, 8),
+        default=1,
+        metavar="N",
+        help="most searches in a chain, each for k passages (default: 1)",
+    )
+    add(
+        "--condenser",
+        metavar="ID",
+        help="what picks each hop's facts: another cross-encoder, or model for the --model",
+    )
 
 
 def decoding(parser: ArgumentParser) -> None:
@@ -173,13 +190,18 @@ def training(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("training").add_argument
     count = number(int, 1)
     add("--out", required=True, metavar="FOLDER", help="for the result; a rerun goes on from it")
-    add("--epochs", type=count, metavar="N", help="passes over the file (1; over rationales, 10)")
-    add("--batch-size", type=count, metavar="N", help="for each process (dpr: 16, rag: 8)")
+    add(
+        "--epochs",
+        type=count,
+        metavar="N",
+        help="passes over the file (1; star: 2; rag over rationales: 10)",
+    )
+    add("--batch-size", type=count, metavar="N", help="for each process (8; dpr: 16)")
     add(
         "--learning-rate",
         type=number(float, 0, 1),
         metavar="RATE",
-        help="the peak rate for the encoders (dpr: 2e-5, rag: 1e-5, over rationales: 1e-4)",
+        help="its peak (2e-5; star: 5e-4; rag's encoder: 1e-5, or over rationales 1e-4)",
     )
     add(
         "--save-every",
@@ -188,7 +210,6 @@ def training(parser: ArgumentParser) -> None:
         metavar="N",
         help="steps between checkpoints (default: 200)",
     )
-    prior(parser)
 
 
 def learning(parser: ArgumentParser) -> None:

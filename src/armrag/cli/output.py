@@ -12,7 +12,7 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TextIO
 
-from armrag.records import Hit
+from armrag.records import Fact, Hit
 
 # Stored text must not be able to move the cursor or retitle the terminal.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -49,6 +49,13 @@ def say_table(rows: Sequence[Sequence[str]]) -> None:
         say("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]))
 
 
+def say_chain(chain: Sequence[Fact]) -> None:
+    """Each fact, with the number of its source."""
+    say("Chain of facts:")
+    for fact in chain:
+        say(f"hop {fact.hop}: {fact.text} [{fact.number}: {fact.title or Path(fact.source).name}]")
+
+
 def say_hits(hits: Sequence[Hit]) -> None:
     """Numbered entries, each with its text."""
     for number, hit in enumerate(hits, 1):
@@ -60,8 +67,9 @@ def say_hits(hits: Sequence[Hit]) -> None:
         )
         origin = f"{entry.origin}, {Path(entry.source).name}".rstrip(", ")
         origin = entry.place if entry.kind == "passage" else origin
-        facts = (f"score {hit.score:.3g}", weights, entry.group, origin, f"id {entry.id}")
-        say(f"    ({', '.join(filter(None, facts))})")
+        hop = f"hop {hit.hop}" if hit.hop else ""
+        details = (hop, f"score {hit.score:.3g}", weights, entry.group, origin, f"id {entry.id}")
+        say(f"    ({', '.join(filter(None, details))})")
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The commands and their arguments. This imports nothing heavy, so that --help is quick."""
 
 import os
-from argparse import ArgumentParser
+from argparse import ArgumentParser, BooleanOptionalAction
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -26,7 +26,7 @@ def build_parser() -> ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
 
     command = partial(_command, commands)
-    solving = (options.task, options.model, options.retrieval, options.rows)
+    solving = (options.task, options.model, options.retrieval, options.hopping, options.rows)
 
     purpose = "attempt problems, verify the replies, and store the right ones"
     add = command("learn", "solving.learn", purpose, *solving, options.learning, options.ray)
@@ -43,6 +43,7 @@ def build_parser() -> ArgumentParser:
     add = command("ask", "solving.ask", purpose, *solving, options.decoding)
     add("text", nargs="?", metavar="TEXT", help="the question")
     add("--from", dest="file", metavar="FILE", help="a file of questions")
+    add("--claim", action="store_true", help="say whether the passages support or refute the text")
     add("--show-prompt", action="store_true", help="show exactly what the model was sent")
     add("--samples", type=number(int, 1, 1000), default=5, metavar="N", help="votes (default: 5)")
 
@@ -87,7 +88,13 @@ def build_parser() -> ArgumentParser:
 
     purpose = "show the entries nearest to a text"
     add = command(
-        "search", "upkeep.search", purpose, options.retrieval, options.model, options.rows
+        "search",
+        "upkeep.search",
+        purpose,
+        options.retrieval,
+        options.hopping,
+        options.model,
+        options.rows,
     )
     add("text", nargs="?", metavar="TEXT", help="the query")
     add("--from", dest="file", metavar="FILE", help="a file of questions")
@@ -97,7 +104,15 @@ def build_parser() -> ArgumentParser:
     add = command("import", "upkeep.import_", purpose, options.task, options.rows, options.vectors)
     add("file", metavar="FILE", help=f"questions, answers and perhaps rationales, as {_FILE}")
 
-    command("export", "upkeep.export", "write every entry, or one collection's, as JSON Lines")
+    add = command(
+        "export", "upkeep.export", "write every entry, or one collection's, as JSON Lines"
+    )
+    add(
+        "--format",
+        choices=["entries", "chat"],
+        default="entries",
+        help="chat: one collection's rationales, as messages for a fine-tuning service",
+    )
 
     add = command("forget", "upkeep.forget", "erase entries, leaving no trace in the files")
     add("ids", nargs="*", metavar="ID", help="as search and ask show them")
@@ -118,7 +133,8 @@ def build_parser() -> ArgumentParser:
     command("reencode", "upkeep.reencode", "change a collection's encoder to --encoder")
     _care(command)
     _live(command)
-    _train(_family(commands, "train", "fit a retriever, or a retriever and a generator"))
+    _train(_family(commands, "train", "fit a retriever, a condenser or a language model"))
+    _generate(_family(commands, "generate", "write practice problems as JSON Lines"))
     _reproduce(_family(commands, "reproduce", "run a paper's protocol"))
     return parser
 
@@ -174,7 +190,9 @@ def _train(methods: Any) -> None:
     add("--shapes", metavar="python:module:function", help="your own reading of a solution")
 
     purpose = "fit a query and a passage encoder, with in-batch and hard negatives"
-    add = _command(methods, "dpr", "studies.train_dpr", purpose, options.rows, options.training)
+    add = _command(
+        methods, "dpr", "studies.train_dpr", purpose, options.rows, options.training, options.prior
+    )
     add("file", metavar="FILE", help="questions with their passages, or with answers to look for")
     add(
         "--hard-negatives",
@@ -191,7 +209,9 @@ def _train(methods: Any) -> None:
     )
 
     purpose = "fit the query encoder and a generator jointly, or only a retriever of rationales"
-    add = _command(methods, "rag", "studies.train_rag", purpose, options.rows, options.training)
+    add = _command(
+        methods, "rag", "studies.train_rag", purpose, options.rows, options.training, options.prior
+    )
     add("file", metavar="FILE", help=f"questions and answers, as {_FILE}")
     add("--model", default=os.environ.get("ARMRAG_MODEL"), help="the generator, local:ID_OR_FOLDER")
     add("--instructions", metavar="FILE", help="the system prompt, if not the collection's")
@@ -205,6 +225,51 @@ def _train(methods: Any) -> None:
         metavar="RATE",
         help="the generator's peak learning rate (default: 1e-4)",
     )
+
+    purpose = "fit a cross-encoder to pick supporting facts, for --hops"
+    add = _command(
+        methods, "condenser", "studies.train_condenser", purpose, options.sampling, options.training
+    )
+    add("file", metavar="FILE", help="questions with context and supporting_facts, as in HotpotQA")
+    add("--condenser", metavar="ID", help="the one to start from, if not ms-marco-MiniLM-L6-v2")
+
+    purpose = "fine-tune a local model on its own verified reasoning, round after round"
+    groups = (options.task, options.model, options.rows, options.training)
+    add = _command(methods, "star", "studies.train_star", purpose, *groups)
+    add("file", metavar="FILE", help=f"questions and answers, as {_FILE}")
+    for option, least, usual, what in (
+        ("--rounds", 1, 5, "most rounds"),
+        ("--attempts", 1, 1, "tries at a problem in each round"),
+        ("--examples", 0, 3, "of the file's solutions to start from, if the collection is empty"),
+        ("-k", 0, 3, "hints for the model before it is trained"),
+        ("--rank", 1, 16, "of the LoRA matrices"),
+    ):
+        add(option, type=number(int, least), default=usual, metavar="N", help=f"{what} ({usual})")
+    add("--split", type=number(float, 0, 1), default=0.2, metavar="SHARE", help="to hold out (0.2)")
+    add(
+        "--rationalize",
+        action=BooleanOptionalAction,
+        default=True,
+        help="retry each failure with its answer as a hint",
+    )
+
+
+def _generate(kinds: Any) -> None:
+    purpose = "sums of two numbers, each with a scratchpad"
+    parser = kinds.add_parser("addition", help=purpose, description=purpose, allow_abbrev=False)
+    parser.set_defaults(handler=["studies", "generate_addition"])
+    add = parser.add_argument
+    add("--count", type=number(int, 1, 10**6), default=500, metavar="N", help="default: 500")
+    add(
+        "--digits",
+        type=number(int, 1, 100),
+        nargs="+",
+        default=[3, 4],
+        metavar="N",
+        help="the numbers' lengths (default: 3 4)",
+    )
+    add("--seed", type=number(int, 0), default=0, metavar="N", help="default: 0")
+    add("--json", action="store_true", help="it always is")
 
 
 def _reproduce(papers: Any) -> None:

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from functools import partial
 
 from armrag.cli import inputs
-from armrag.cli.output import note, say, say_hits, say_json, say_table
+from armrag.cli.output import note, say, say_chain, say_hits, say_json, say_table
 from armrag.cli.progress import progress
 from armrag.errors import InputError
 from armrag.evaluation import experiment, report, tuning
@@ -39,6 +39,7 @@ def ask(args: Namespace) -> None:
         on_text = partial(say, end="") if streamed else None
         answer_one = partial(
             solver.ask,
+            claim=args.claim,
             decode=args.decode,
             beams=args.beams,
             samples=args.samples,
@@ -139,6 +140,8 @@ def _solver(args: Namespace, *, needs_model: bool = True) -> Iterator[Solver]:
             instructions=inputs.instructions(args),
             verifier=args.verifier,
             **inputs.retrieval(args),
+            hops=args.hops,
+            condenser=args.condenser,
             prior_temperature=getattr(args, "prior_temperature", None),
         )
 
@@ -187,6 +190,9 @@ def _say_evidence(answer: Answer, show_prompt: bool) -> None:
     if not answer.prompt:
         say("\nNo passage is near enough to the question. A lower --floor lets more in.")
         return
+    if answer.chain:
+        say()
+        say_chain(answer.chain)
     say("\nSources:" if answer.sources else "\nSources: none. The model answered without hints.")
     say_hits(answer.sources)
     if seen := [token for token in answer.tokens if token.text]:

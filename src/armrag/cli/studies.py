@@ -1,16 +1,19 @@
 """The commands that change weights."""
 
 from argparse import Namespace
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from armrag.addition import addition_problems
 from armrag.cli import inputs
-from armrag.cli.output import say, say_json
+from armrag.cli.output import say, say_json, say_table
 from armrag.cli.progress import progress
 from armrag.encoders import DEFAULT_ENCODER
 from armrag.errors import InputError
 from armrag.models import open_model
+from armrag.readers.problems import ProblemFile
 from armrag.solver import Solver
 
 if TYPE_CHECKING:
@@ -65,6 +68,65 @@ def train_rag(args: Namespace) -> None:
         has_passages = memory.store.has("passage")
     use = f"--model local:{args.out} -k {args.k}" if has_passages else "--retriever likelihood"
     _say_trained(report, args, f"armrag ask {use} QUESTION")
+
+
+def train_condenser(args: Namespace) -> None:
+    """`armrag train condenser`."""
+    from armrag.training import condenser
+
+    file = ProblemFile(args.file, limit=args.limit, sample=args.sample, seed=args.seed)
+    with progress() as show:
+        report = condenser.train_condenser(
+            file, args.out, condenser=args.condenser, on_progress=show, **_schedule(args)
+        )
+    _say_trained(report, args, f"armrag ask --hops 2 --condenser {args.out} QUESTION")
+
+
+def train_star(args: Namespace) -> None:
+    """`armrag train star`."""
+    from armrag.training import star
+
+    names = ("rounds", "attempts", "rationalize", "examples", "split", "rank")
+    with (
+        closing(inputs.model(args)) as model,
+        inputs.memory(args) as memory,
+        progress("right") as show,
+    ):
+        solver = Solver(
+            model, memory, instructions=inputs.instructions(args), verifier=args.verifier, k=args.k
+        )
+        options = {name: getattr(args, name) for name in names} | _schedule(args)
+        report = star.train_star(
+            solver, inputs.problem_file(args), args.out, on_progress=show, **options
+        )
+    if args.json:
+        say_json(asdict(report))
+        return
+    rows = [
+        [
+            str(r.number),
+            *(str(n) if r.number else "" for n in (r.solved, r.rationalized, r.examples)),
+            f"{r.accuracy:.1%}",
+            "{:.1%} to {:.1%}".format(*r.interval),
+        ]
+        for r in report.rounds
+    ]
+    say_table(
+        [["round", "solved", "rationalized", "trained on", "held out", "95% interval"], *rows]
+    )
+    say(
+        f"\nRound {report.best} is in {args.out}, with a plot. "
+        f"The {report.held_out} held-out problems chose it, so confirm it with eval."
+    )
+    if report.rounds[report.best].accuracy <= report.rounds[0].accuracy:
+        say("It is no better than the original model with hints, which is round 0.")
+    say(f"To use it: armrag ask --model local:{args.out} -k 0 QUESTION")
+
+
+def generate_addition(args: Namespace) -> None:
+    """`armrag generate addition`."""
+    for problem in addition_problems(args.count, args.digits, args.seed):
+        say_json({name: getattr(problem, name) for name in ("question", "answer", "rationale")})
 
 
 def _schedule(args: Namespace) -> dict[str, Any]:

@@ -7,10 +7,11 @@ from dataclasses import asdict
 
 from armrag import exchange, verification
 from armrag.cli import inputs
-from armrag.cli.output import note, say, say_hits, say_json, say_table, summarise
+from armrag.cli.output import note, say, say_chain, say_hits, say_json, say_table, summarise
 from armrag.cli.progress import progress
 from armrag.errors import InputError
 from armrag.obfuscating import obfuscate
+from armrag.records import chain_of
 from armrag.verifiers import remembered_verifier
 from armrag.verifiers.custom import load_function
 
@@ -22,10 +23,11 @@ def search(args: Namespace) -> None:
     """`armrag search`."""
     with inputs.memory(args) as memory, ExitStack() as stack:
         retriever = args.retriever or memory.store.settings().get("retriever", "dense")
-        needs_model = retriever == "obfuscated-model"
+        needs_model = retriever == "obfuscated-model" or args.condenser == "model"
         model = stack.enter_context(closing(inputs.model(args))) if needs_model else None
         for query in inputs.questions(args):
-            rewritten = obfuscate(query, model) if retriever.startswith("obfuscated") else None
+            finder = model if retriever == "obfuscated-model" else None
+            rewritten = obfuscate(query, finder) if retriever.startswith("obfuscated") else None
             hits = memory.search(
                 query,
                 args.k,
@@ -35,15 +37,22 @@ def search(args: Namespace) -> None:
                 floor=args.floor,
                 rerank=args.reranker or args.rerank,
                 rewritten=rewritten,
+                hops=args.hops,
+                condenser=model if args.condenser == "model" else args.condenser,
             )
+            chain = chain_of(hits)
             if args.json:
-                shown = {"rewritten": rewritten} if rewritten else {}
+                shown: dict[str, object] = {"rewritten": rewritten} if rewritten else {}
+                shown |= {"chain": [*map(asdict, chain)]} if args.hops > 1 else {}
                 say_json({"query": query, **shown, "hits": [hit.to_json() for hit in hits]})
                 continue
             if args.file:
                 say(f"\nQuery: {query}")
             if rewritten:
                 say(f"Searched for: {rewritten}")
+            if chain:
+                say_chain(chain)
+                say()
             say_hits(hits)
             if not hits:
                 note(f"Nothing found in collection {memory.collection!r} of {memory.store.name}.")
@@ -88,11 +97,12 @@ def export(args: Namespace) -> None:
     """`armrag export`."""
     with inputs.memory(args) as memory:
         written = 0
-        for row in exchange.export_entries(memory, all_collections=args.collection is None):
+        entries = exchange.export_entries(memory, all_collections=args.collection is None)
+        for row in exchange.export_chats(memory) if args.format == "chat" else entries:
             say_json(row)
             written += 1
     if not written:
-        note(f"There is nothing to export. Is {memory.store.name} the right --memory?")
+        note(f"There is nothing to export. Check --memory ({memory.store.name}) and --collection.")
 
 
 def forget(args: Namespace) -> None:

@@ -2,10 +2,15 @@
 
 import os
 import threading
+from functools import cache
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from armrag.encoders.base import Encoder, encode, fingerprint, normalised, token_counter
 from armrag.errors import InputError
+
+if TYPE_CHECKING:
+    from armrag.encoders.reranker import Reranker
 
 __all__ = [
     "DEFAULT_ENCODER",
@@ -15,6 +20,7 @@ __all__ = [
     "fingerprint",
     "normalised",
     "open_encoder",
+    "open_reranker",
     "token_counter",
 ]
 
@@ -43,3 +49,16 @@ def open_encoder(encoder: str | Encoder, base_url: str | None = None) -> Encoder
         return PretrainedEncoder(encoder)
     with _opening:  # collections share a hub model
         return _in_use.get(encoder) or _in_use.setdefault(encoder, PretrainedEncoder(encoder))
+
+
+def open_reranker(name: str) -> "Reranker":
+    """A cross-encoder, which is loaded once."""
+    with _opening:
+        return _reranker(name)
+
+
+@cache
+def _reranker(name: str) -> "Reranker":
+    from armrag.encoders.reranker import Reranker
+
+    return Reranker(name)

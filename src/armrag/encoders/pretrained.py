@@ -9,6 +9,7 @@ from pathlib import Path
 from tokenizers import Tokenizer
 
 from armrag import checkpoints, hub
+from armrag.encoders.base import normalised
 from armrag.encoders.recipe import Recipe
 from armrag.encoders.runtime import (
     WEIGHT_FILES,
@@ -91,6 +92,15 @@ class PretrainedEncoder:
         if self._is_int8:
             return one_by_one(texts, partial(run, self._quantised, "passage"))
         return by_length(texts, partial(run, self._networks[self._passage.folder], "passage"))
+
+    def token_vectors(self, text: str, kind: Kind) -> Vectors:
+        """A unit row for each token of a passage, or else of a query."""
+        tower = self._passage if kind == "passage" else self._query
+        is_int8 = self._is_int8 and kind == "passage"
+        network = self._quantised if is_int8 else self._networks[tower.folder]
+        if (rows := network(tower.recipe.inputs([text], kind))[0]).ndim != 2:
+            raise InputError(f"{self.name} gives no token vectors. Name a model, as in late:ID.")
+        return normalised(rows)
 
     @property
     def unquantised(self) -> "PretrainedEncoder":

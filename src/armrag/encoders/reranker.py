@@ -1,5 +1,10 @@
 """A cross-encoder, which reads the query and a text together."""
 
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer
+
 from armrag import hub, weights
 from armrag.encoders.recipe import read_tokenizer, tokenise
 from armrag.encoders.runtime import WEIGHT_FILES, by_length, open_network
@@ -14,20 +19,28 @@ class Reranker:
 
     def __init__(self, name: str) -> None:
         folder = hub.locate(name, WEIGHT_FILES)
-        config = weights.read_json(folder / "config.json")
-        if "SequenceClassification" not in str(config.get("architectures")):
-            raise InputError(
-                f"{name} is not a cross-encoder. Give --reranker one, or use --rerank."
-            )
-        length = min(_LENGTH, config.get("max_position_embeddings", _LENGTH))
-        self._tokenizer = read_tokenizer(name, folder, length)
+        self._tokenizer = cross_tokenizer(name, folder)
         self._network = open_network(name, folder, "AutoModelForSequenceClassification")
 
     def score(self, query: str, texts: list[str]) -> Vectors:
         """Each text's logit of relevance."""
 
-        def run(batch: list[str]) -> Vectors:
-            logits = self._network(tokenise(self._tokenizer, [(query, text) for text in batch]))
-            return logits[:, -1] - logits[:, 0] if logits.shape[1] > 1 else logits[:, 0]
+        def run(batch: list[str]) -> Any:
+            return relevance(self._network(tokenise(self._tokenizer, [(query, t) for t in batch])))
 
         return by_length(texts, run)
+
+
+def cross_tokenizer(name: str, folder: Path) -> Tokenizer:
+    """Raises unless the folder holds a cross-encoder."""
+    config = weights.read_json(folder / "config.json")
+    if "SequenceClassification" not in str(config.get("architectures")):
+        raise InputError(f"{name} is not a cross-encoder. Name one, or use the default.")
+    return read_tokenizer(
+        name, folder, min(_LENGTH, config.get("max_position_embeddings", _LENGTH))
+    )
+
+
+def relevance(logits: Any) -> Any:
+    """One logit for each row of a NumPy or torch array, of one class or more."""
+    return logits[:, -1] - logits[:, 0] if logits.shape[1] > 1 else logits[:, 0]

@@ -12,7 +12,7 @@ from armrag.errors import InputError, RequestRefusedError
 from armrag.evaluation.results import Outcome
 from armrag.prompts import Prompt
 from armrag.records import Call, Hit, Problem, Reply, Verdict, digest, problem_key
-from armrag.retrieval import RETRIEVERS
+from armrag.retrieval import RETRIEVERS, find_retriever
 from armrag.store import Scope
 from armrag.verifiers import Verifier
 
@@ -23,8 +23,10 @@ _MOST_SAMPLES = 64
 def arrange(names: Sequence[str]) -> list[str]:
     """The named arms, once each, with the controls first."""
     known = [*CONTROLS, *RETRIEVERS]
-    if unknown := [name for name in names or [""] if name not in known]:
+    if unknown := [name for name in names or [""] if name.partition(":")[0] not in known]:
         raise InputError(f"There is no arm {unknown[0]!r}. Compare any of: {', '.join(known)}.")
+    for name in set(names) - set(CONTROLS):
+        find_retriever(name)
     return sorted(dict.fromkeys(names), key=lambda name: (*CONTROLS, *names).index(name))
 
 
@@ -51,7 +53,7 @@ class Arms:
             if arm == "copy":
                 return self._copy(problem)
             hits = self._hints(arm, problem)
-            if arm in RETRIEVERS and not hits and self._answerer.needs_evidence():
+            if arm not in CONTROLS and not hits and self._answerer.needs_evidence():
                 return Outcome(correct=False, text=citations.NOT_FOUND, reason="nothing was found")
             prompt = self._answerer.prompt(problem, hits)
             if hits and self._asking.decode != "concat":
@@ -82,9 +84,13 @@ class Arms:
         answerer = self._answerer
         if arm == "random":
             seed = derive_seed(self._seed, problem.question)
-            scopes = (Scope(kind, answerer.where) for kind in answerer.kinds())
-            return [hit for scope in scopes for hit in self._store.sample(seed, answerer.k, scope)]
-        return replace(answerer, retriever=arm).hints(problem.question) if arm in RETRIEVERS else []
+            sizes = {"passage": answerer.k * answerer.hops, "rationale": answerer.k}
+            return [
+                hit
+                for kind in answerer.kinds()
+                for hit in self._store.sample(seed, sizes[kind], Scope(kind, answerer.where))
+            ]
+        return [] if arm in CONTROLS else replace(answerer, retriever=arm).hints(problem.question)
 
     def _copy(self, problem: Problem) -> Outcome:
         memory, where = self._answerer.memory, self._answerer.where
@@ -113,7 +119,7 @@ class Arms:
         return self._saved(problem, prompt, draw, write)
 
     def _decoded(self, arm: str, problem: Problem, hits: Sequence[Hit], prompt: Prompt) -> Call:
-        answerer = replace(self._answerer, retriever=arm) if arm in RETRIEVERS else self._answerer
+        answerer = self._answerer if arm in CONTROLS else replace(self._answerer, retriever=arm)
         asking = replace(self._asking, answerer=answerer)
         temperature = answerer.temperature()
         scores = [(hit.entry.id, round(hit.score / temperature, 3)) for hit in hits]

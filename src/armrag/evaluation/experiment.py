@@ -87,6 +87,7 @@ def evaluate(
         "decode": asking.decode,
         "rerank": answerer.rerank,
         "k": answerer.k,
+        "hops": answerer.hops,
         "seed": seed,
         "source": questions[0].source,
     }

@@ -74,7 +74,7 @@ class Storing:
             self._unread(f"Another process changed {file.path} in the memory. Add it again.")
             return
         is_lost = not file.kept and not file.is_whole
-        if is_lost or (file.fault and (file.replaces or not file.kept)):
+        if is_lost or (file.fault and (file.replaces or not file.stored)):
             self._abandon(file)  # what it held before is all that can be read of it
             return
         self._add(part, batch, encoder)

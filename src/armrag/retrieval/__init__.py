@@ -1,21 +1,19 @@
 """Retrievers turn a question into ranked entries."""
 
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from armrag.encoders import DEFAULT_RERANKER, normalised
+from armrag.encoders import DEFAULT_RERANKER, Encoder, normalised, open_reranker
 from armrag.errors import InputError
 from armrag.records import Hit, Kind, Vectors
 from armrag.retrieval import likelihood
 from armrag.store import Scope, Store
 
 if TYPE_CHECKING:
-    from armrag.encoders.reranker import Reranker
     from armrag.structure.index import StructureIndex
 
 __all__ = [
@@ -31,10 +29,10 @@ __all__ = [
 
 _FUSION_OFFSET = 60
 _FUSION_DEPTH = 50
+_LATE_DEPTH = 20
 COSINE_TEMPERATURE = 0.05
 _TEMPERATURES = {"bm25": 4.0, "hybrid": 0.0005}
 _RERANKED_TEMPERATURE = 2.0
-_loading = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -47,6 +45,7 @@ class Query:
     disguised: Callable[[], Vectors]
     """The vector of the text with its nouns and names replaced."""
     structure: "Callable[[], StructureIndex]"
+    encoder: Callable[[], Encoder]
 
 
 Retriever = Callable[[Store, Query, int], list[Hit]]
@@ -69,6 +68,18 @@ def _hybrid(store: Store, query: Query, k: int) -> list[Hit]:
             score = earlier.score + 1 / (_FUSION_OFFSET + rank)
             fused[hit.entry.problem] = Hit(earlier.entry, score)
     return sorted(fused.values(), key=lambda hit: -hit.score)[:k]
+
+
+def _late(store: Store, query: Query, k: int, checkpoint: str | None = None) -> list[Hit]:
+    from armrag.encoders.tokens import TokenEncoder, open_colbert
+    from armrag.retrieval.late import rescored
+
+    encoder = query.encoder() if checkpoint is None else open_colbert(checkpoint)
+    if not isinstance(encoder, TokenEncoder):
+        raise InputError(
+            "This encoder gives no token vectors. Name a ColBERT model, as in late:ID."
+        )
+    return rescored(encoder, query.text, _hybrid(store, query, max(k, _LATE_DEPTH)))[:k]
 
 
 def _obfuscated(store: Store, query: Query, k: int) -> list[Hit]:
@@ -116,11 +127,19 @@ OFF_TOPIC: dict[str, Retriever] = {
     "likelihood": _of_rationales(_likelihood),
 }
 """Those whose best rationales may share no topic with the query."""
-RETRIEVERS: dict[str, Retriever] = {"dense": _dense, "bm25": _bm25, "hybrid": _hybrid, **OFF_TOPIC}
+RETRIEVERS: dict[str, Retriever] = {
+    "dense": _dense,
+    "bm25": _bm25,
+    "hybrid": _hybrid,
+    "late": _late,
+    **OFF_TOPIC,
+}
 
 
 def find_retriever(name: str) -> Retriever:
-    """The retriever of that name."""
+    """The retriever of that name, or for `late:ID`, with that ColBERT model."""
+    if name.startswith("late:"):
+        return partial(_late, checkpoint=name.removeprefix("late:"))
     if name not in RETRIEVERS:
         raise InputError(f"There is no retriever {name!r}. Use {', '.join(RETRIEVERS)}.")
     return RETRIEVERS[name]
@@ -145,8 +164,7 @@ def relevant(store: Store, query: Query, name: str, hits: Sequence[Hit], floor: 
 
 def reranked(text: str, hits: Sequence[Hit], reranker: bool | str) -> list[Hit]:
     """Hits with a cross-encoder's scores, best first."""
-    with _loading:
-        model = _open_reranker(reranker if isinstance(reranker, str) else DEFAULT_RERANKER)
+    model = open_reranker(reranker if isinstance(reranker, str) else DEFAULT_RERANKER)
     scores = model.score(text, [hit.entry.searched for hit in hits])
     scored = [Hit(hit.entry, float(score)) for hit, score in zip(hits, scores, strict=True)]
     return sorted(scored, key=lambda hit: -hit.score)
@@ -162,10 +180,3 @@ def prior_temperature(store: Store, retriever: str | None, *, is_reranked: bool 
     name, encoder = retriever or store.settings().get("retriever", "dense"), store.fingerprint()
     is_unit = encoder is None or abs(encoder.passage_probe @ encoder.passage_probe - 1) < 0.01
     return _TEMPERATURES.get(name, COSINE_TEMPERATURE if is_unit else 1.0)  # DPR gives logits
-
-
-@cache
-def _open_reranker(name: str) -> "Reranker":
-    from armrag.encoders.reranker import Reranker
-
-    return Reranker(name)

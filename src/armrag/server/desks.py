@@ -66,9 +66,9 @@ class Desks:
         if not (is_free or caller.collection in home.store.collections()):
             raise NotFoundError(f"There is no collection {caller.collection!r}.")
 
-    def solver(self, memory: Memory, model: Model) -> Solver:
+    def solver(self, memory: Memory, model: Model, hops: int = 1) -> Solver:
         """With the operator's choices."""
-        return Solver(model, memory, verifier=self.verifier, **self._choices)
+        return Solver(model, memory, verifier=self.verifier, hops=hops, **self._choices)
 
     def close(self) -> None:
         """Close every collection."""

@@ -16,6 +16,7 @@ from armrag.citations import without_citations
 from armrag.evaluation.traffic import traffic
 from armrag.models import Model
 from armrag.records import Answer, Decoding, Flaw, Kind
+from armrag.retrieval.hops import MOST_HOPS
 from armrag.review import MOST_CHARACTERS, new_id, reply_id, unknown_reply
 from armrag.server.access import Caller
 from armrag.server.desks import Desk, Desks
@@ -24,6 +25,7 @@ from armrag.server.faults import RefusalError
 from armrag.server.metrics import Metrics
 
 _PAGE = 25
+_NOT_KEPT: Json = {"id": None, "correct": None}
 _BYTES = {"requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string"}}}}}
 
 Text = Annotated[str, Field(max_length=MOST_CHARACTERS)]
@@ -50,6 +52,8 @@ class AskBody(_Body):
 
     question: Text
     decode: Decoding | None = None
+    hops: Annotated[int, Field(ge=1, le=MOST_HOPS)] = 1
+    claim: StrictBool = False
     model: Name | None = None
 
 
@@ -98,10 +102,13 @@ def asking_routes(
             desks.check_known(caller)
             desk = desks[caller.collection]
             with using(body.model) as chosen:
-                solver = desks.solver(desk.memory, chosen)
-                answer = solver.ask(body.question, decode=body.decode, on_text=lambda _: check())
+                solver = desks.solver(desk.memory, chosen, body.hops)
+                answer = solver.ask(
+                    body.question, claim=body.claim, decode=body.decode, on_text=lambda _: check()
+                )
                 temperature = solver._answerer(None).temperature()
-            return _kept(desk, answer, chosen.name, caller) | _shown(answer, temperature)
+            kept = _NOT_KEPT if body.claim else _kept(desk, answer, chosen.name, caller)
+            return kept | _shown(answer, temperature)
 
         return await stoppable(work)
 
@@ -185,7 +192,7 @@ def teaching_routes(desks: Desks, metrics: Metrics) -> APIRouter:
 
 def _kept(desk: Desk, answer: Answer, model: str, caller: Caller) -> Json:
     if not answer.prompt:  # nothing was found, so no model was asked
-        return {"id": None, "correct": None}
+        return _NOT_KEPT
     name, review = new_id(), desk.review
     flaw: Flaw = "cut off" if answer.cut_off else ""
     text = without_citations(answer.text) if answer.citations else answer.text
@@ -202,6 +209,7 @@ def _shown(answer: Answer, temperature: float) -> Json:
         scores = np.array([hit.score for hit in answer.sources])
         shares = np.exp((scores - scores.max()) / temperature)
         for source, share in zip(shown["sources"], shares / shares.sum(), strict=True):
-            source.setdefault("prior", float(share))
+            if not answer.sources[0].hop:  # two hops' scores share no scale
+                source.setdefault("prior", float(share))
             source["context"] = [t for t in source.get("context", ()) if t["role"] == "user"]
     return shown

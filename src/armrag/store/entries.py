@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from armrag.errors import InputError
-from armrag.records import Entry, Fingerprint, Kind, Status, Vectors
+from armrag.records import QUOTES, Entry, Fingerprint, Kind, Status, Vectors
 from armrag.store.checks import SqlChecks
 from armrag.store.collection import GIVEN
 from armrag.store.database import Row, Session, count_change, create_collection
 from armrag.store.notes import SqlNotes
 from armrag.store.rows import ENTRY, from_blob, from_row, marks, to_json, to_row
 from armrag.store.search import SqlSearch
-from armrag.store.tags import TAGGED, tags_of
+from armrag.store.tags import TAGGED, tags_of, wanted_tags
 from armrag.store.terms import terms
 
 _PAGE = 500
@@ -135,7 +135,7 @@ class SqlStore(SqlSearch, SqlNotes, SqlChecks):
         with self.together() as db:
             create_collection(db, self.collection)
             if drop:
-                self._delete(db, [*drop], erase=False)
+                self._delete(db, self._with_chains(db, drop), erase=False)
             key = (self.collection, source)
             db.run("DELETE FROM documents WHERE collection = ? AND source = ?", *key)
             if content_hash is not None:
@@ -143,8 +143,9 @@ class SqlStore(SqlSearch, SqlNotes, SqlChecks):
 
     def forget(self, ids: Sequence[str]) -> int:
         with self.together() as db:
-            self._delete_quoting(db, "completions", "id", [*ids])
-            forgotten = self._delete(db, [*ids], erase=True)
+            gone = self._with_chains(db, ids)
+            self._delete_quoting(db, "completions", "id", gone)
+            forgotten = self._delete(db, gone, erase=True)
         for index in self._indexes.values():
             index.erase()
         self._database.scrub()
@@ -177,6 +178,14 @@ class SqlStore(SqlSearch, SqlNotes, SqlChecks):
     def _untag(self, db: Session, ids: list[str]) -> None:
         tags = self._tags(self._given(f"position, {TAGGED}", ids))
         db.run_many("DELETE FROM tags WHERE tag = ? AND position = ?", tags)
+
+    def _with_chains(self, db: Session, ids: Sequence[str]) -> list[str]:
+        """Some entries, and the rationales that quote them."""
+        query = (
+            "SELECT id FROM entries WHERE position IN (SELECT position FROM tags WHERE tag IN ?)"
+        )
+        (tags,) = wanted_tags(self.collection, {QUOTES: [*ids]})
+        return [*ids, *(name for (name,) in db.rows(query, tags))]
 
     def _delete(self, db: Session, ids: list[str], *, erase: bool) -> int:
         name, rows = self.collection, self._given("position, source, problem", ids)

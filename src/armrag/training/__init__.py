@@ -2,4 +2,4 @@
 
 from armrag.errors import require_extra
 
-require_extra("train", "Training", "torch", "transformers", "accelerate", "matplotlib")
+require_extra("train", "Training", "torch", "transformers", "accelerate", "matplotlib", "peft")

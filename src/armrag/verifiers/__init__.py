@@ -1,5 +1,6 @@
 """Verifiers decide what is worth remembering."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,9 @@ from armrag.verifiers.exact import ExactVerifier
 from armrag.verifiers.numeric import NumericVerifier
 from armrag.verifiers.symbolic import MathVerifier
 
-__all__ = ["Verifier", "VerifierLike", "open_verifier", "remembered_verifier"]
+__all__ = ["Verifier", "VerifierLike", "open_verifier", "remembered_verifier", "wording_verifier"]
+
+_log = logging.getLogger(__name__)
 
 VerifierLike = str | Verifier | Callable[..., Any]
 
@@ -53,3 +56,14 @@ def remembered_verifier(name: str | None) -> Verifier:
             f"This collection's verifier runs code, so name it each time: --verifier {name}"
         )
     return open_verifier(name)
+
+
+def wording_verifier(name: str | None) -> Verifier | None:
+    """A collection's verifier, only for wording prompts and reading answers, so it runs no code."""
+    if not name or name.startswith("python:"):
+        return None
+    try:
+        return open_verifier(name)
+    except InputError as error:
+        _log.warning("Going on without the collection's verifier. %s", error)
+        return None

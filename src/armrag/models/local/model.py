@@ -61,7 +61,7 @@ class LocalModel(Model):
     @cached_property
     def habits(self) -> Habits:
         """What its configuration, and a checkpoint's settings, say."""
-        saved = weights.read_json(self._root / checkpoints.SETTINGS) if self._is_checkpoint else {}
+        saved = weights.read_json(self._root / checkpoints.SETTINGS)
         return Habits(
             is_chat=not self._config.get("is_encoder_decoder"),
             checkpoint=self._root if self._is_checkpoint else None,
@@ -77,6 +77,11 @@ class LocalModel(Model):
         most: int = self._config.get("max_position_embeddings", _SEQ2SEQ_WINDOW)
         most = self._converted.window if self.habits.is_chat else most
         return min(self._window or most, most)
+
+    @property
+    def converted_folder(self) -> Path | None:
+        """Its converted copy in the cache, once that has been used."""
+        return self._prepared.folder if self._prepared else None
 
     def prepare(self) -> None:
         """Download and convert the model, if that has not been done."""
