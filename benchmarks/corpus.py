@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 FOLDER = Path(__file__).resolve().parents[1] / "build/corpus"
 DATA = Path(__file__).resolve().parents[2] / "shared/data"
 REAL, QUERIES, BATCH, K = 100_000, 1000, 5000, 10
+PAIRS = 8
+"""Noise sums this many differences of real vectors: about normal, with their covariance."""
 
 Vectors = NDArray[np.float32]
 
@@ -45,8 +47,8 @@ def batches(size: int) -> Iterator[tuple[int, list[str], Vectors]]:
         part = slice(start % REAL, start % REAL + min(BATCH, size - start))
         vectors = np.array(real[part])
         if start >= REAL:  # a cosine of 0.7 with its source, as a real nearest neighbour has
-            drawn = np.random.default_rng(start).integers(REAL, size=(2, len(vectors)))
-            noise = real[drawn[0]] - real[drawn[1]]  # it has the real vectors' covariance
+            drawn = np.random.default_rng(start).integers(REAL, size=(2, PAIRS, len(vectors)))
+            noise = (real[drawn[0]] - real[drawn[1]]).sum(0)
             vectors += noise / np.linalg.norm(noise, axis=1, keepdims=True).clip(1e-6)
             vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         yield start, texts[part], vectors
@@ -54,7 +56,7 @@ def batches(size: int) -> Iterator[tuple[int, list[str], Vectors]]:
 
 def truth(size: int, *, tuning: bool = False) -> NDArray[np.int64]:
     """The numbers of each question's best entries, by exact search."""
-    if not (file := FOLDER / f"truth-{size}.npy").exists():
+    if not (file := FOLDER / f"truth-{size}-{PAIRS}.npy").exists():
         np.save(file, _exact(size, np.load(prepared() / "questions.npy")))
     return np.load(file)[slice(QUERIES, None) if tuning else slice(QUERIES)]
 

@@ -26,8 +26,8 @@ from armrag.decoding.marginals import log_prior
 from armrag.decoding.sequence import decode_sequence
 from armrag.decoding.token import decode_token
 from armrag.decoding.tree import Tree
+from armrag.heap import keep_freed_memory
 from armrag.marginalising import prompts_by_entry
-from armrag.models.local.converted import keep_freed_memory
 from armrag.models.local.seq2seq import Seq2SeqEngine, Seq2SeqReading
 from armrag.readers.datasets import Example, read_examples
 from armrag.reproduction.rag_sets import SETS, add_corpus

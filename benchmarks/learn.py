@@ -29,8 +29,8 @@ from armrag import (
     open_model,
     weights,
 )
+from armrag.heap import keep_freed_memory
 from armrag.models import DEFAULT_LOCAL_MODEL
-from armrag.models.local.converted import keep_freed_memory
 
 SHOP = Path(__file__).resolve().parents[1] / "examples/shop"
 BATCH = 16

@@ -51,6 +51,8 @@ def test_every_public_name_exists():
         ("forget", "--source"),
         ("reencode", "--encoder"),
         ("stats --memory .", "writable folder"),
+        ("stats --memory postgresql:/ada:secret@db/team", "as postgresql://"),
+        ("transfer a.db postgresql://ada:secret@db/team", "postgresql://[hidden]@db"),
         ("grade p.jsonl --verifier numeric", "--output-field"),
     ],
 )
@@ -59,6 +61,7 @@ def test_bad_input_exits_with_2_and_names_the_remedy(cli, server, jsonl, words, 
     ran = cli(*words.split())
     assert (ran.status, ran.out, server.bodies) == (2, "", [])
     assert remedy in ran.err
+    assert "secret" not in ran.err
 
 
 def test_a_missing_extra_gives_the_install_command(cli, monkeypatch):

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from armrag import InputError, Memory
+from armrag import InputError, Memory, Review, Solver
 from armrag.encoders import open_encoder
 from armrag.readers import json_rows
 from armrag.readers.chunking import chunk, sentences
@@ -321,3 +321,26 @@ def test_a_link_keeps_its_own_name(memory):
     memory.add("v2.txt")
     memory.forget(source="now.txt")
     assert [entry.title for entry in memory.entries()] == ["v2"]
+
+
+def test_an_edit_lasts_as_long_as_the_passage_that_it_corrects(memory):
+    def texts_after(*parts):
+        Path("a.md").write_text("".join(f"# {n}\n{text}\n" for n, text in enumerate(parts)))
+        memory.add("a.md")
+        return {entry.text for entry in memory.entries() if entry.status == "active"}
+
+    texts_after("Returns take 30 days.", "We are in Leeds.")
+    Review(memory).edit(memory.search("returns", 1)[0].entry.id, "Returns take 60 days.")
+    assert texts_after("Returns take 30 days.", "We moved.") == {
+        "Returns take 60 days.",
+        "We moved.",
+    }
+    assert texts_after("No returns.", "We moved.") == {"No returns.", "We moved."}
+
+
+def test_a_models_thinking_neither_cites_nor_answers(memory):
+    Path("a.md").write_text("Returns take 30 days.")
+    memory.add("a.md")
+    solver = Solver(lambda _: "<think>Is it in [1]?</think>Not found in the documents.", memory)
+    answer = solver.ask("How long do returns take?")
+    assert (answer.found, answer.citations, len(answer.sources)) == (False, (), 1)

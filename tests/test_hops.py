@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scripted import Hashing, ScriptedModel
 
-from armrag import Entry, InputError, Memory, Solver, evaluate, open_model, verify
+from armrag import Entry, InputError, Memory, Review, Solver, evaluate, open_model, verify
 from armrag.retrieval.late import focused_score
 
 ASKED = "In which town was the founder of Quillon Mills born?"
@@ -95,6 +95,12 @@ def test_ask_shows_the_chain(documents, cli, server):
         ("The claim is not supported by the passages.", "not enough information"),
         ("No information is given.", "not enough information"),
         ("It might be refuted, I thought. Answer: SUPPORTED", "supported"),
+        ("The claim isn't supported.", "not enough information"),
+        ("It cannot be supported by the passages.", "not enough information"),
+        ("There isn’t enough information to say it is supported.", "not enough information"),
+        ("The passage does not contradict it.", "not enough information"),
+        ("No passage mentions this.", "not enough information"),
+        ("That isn't true.", "refuted"),
         ("Bananas.", None),
     ],
 )
@@ -105,7 +111,7 @@ def test_a_claim_gets_one_of_three_verdicts(documents, reply, verdict):
     assert len(model.requests) == 1
 
 
-@pytest.mark.parametrize("ending", ["forget", "edit"])
+@pytest.mark.parametrize("ending", ["forget", "add", "edit"])
 def test_a_verified_chain_is_a_rationale_that_goes_with_its_passages(place, documents, ending):
     solver = Solver(lambda _: "Zierikzee [2]", documents, hops=2, k=1)
     assert solver.learn([{"question": ASKED, "answer": "Zierikzee"}], "exact").stored == 1
@@ -115,9 +121,22 @@ def test_a_verified_chain_is_a_rationale_that_goes_with_its_passages(place, docu
     assert not verify(documents).retired
     if ending == "forget":
         documents.forget(documents.search("Quillon Mills flax", 1, kind="passage")[0].entry.id)
-    else:
+    elif ending == "add":
         Path("d.jsonl").write_text(Path("d.jsonl").read_text().replace("1902", "1903"))
         documents.add("d.jsonl")
+    else:
+        Review(documents).edit(entry.metadata["quotes"][0], "It was founded in 1903.")
+    left = [e for e in documents.entries() if e.status == "active" or ending != "edit"]
+    assert not any("1902" in each.text for each in left)
+
+
+def test_a_passage_forgotten_while_the_model_writes_is_not_quoted(documents):
+    def forgetful(_messages):
+        documents.forget(documents.search("Quillon Mills flax", 1, kind="passage")[0].entry.id)
+        return "Zierikzee"
+
+    solver = Solver(forgetful, documents, hops=2, k=1)
+    solver.learn([{"question": ASKED, "answer": "Zierikzee"}], "exact", attempts=1)
     assert not any("1902" in each.text for each in documents.entries())
 
 

@@ -88,6 +88,7 @@ def test_an_interrupted_run_repeats_no_finished_call(server, cli, jsonl, stop):
 
     server.script = right_the_second_time
     words = ["learn", jsonl("p.jsonl", sums(6)), "--verifier", "numeric", "--concurrency", "1"]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     process = subprocess.Popen([sys.executable, "-m", "armrag", *words], stderr=subprocess.PIPE)
     assert reached.wait(60)
     process.send_signal(stop)

@@ -218,7 +218,7 @@ def test_tune_saves_what_helps_and_never_shows_a_problem_its_own_entry(memory, c
     cli("import", jsonl("past.jsonl", rows), "--verifier", "numeric")
     model = ScriptedModel(knows(rows, fails=copies_the_method))
     report = tune(Solver(model, memory))
-    assert (report.n, report.hints, report.best.k, report.gain) == (20, True, 1, 1)
+    assert (report.n, report.hints, report.best.k, report.difference) == (20, True, 1, 1)
     assert report.best.retriever == memory.stats()["retriever"] != "dense"
     asked = {request.messages[-1]["content"] for request in model.requests}
     assert not asked & {m["content"] for request in model.requests for m in request.messages[:-1]}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from armrag.asynchronous import AsyncMemory, AsyncReview, AsyncSolver
     from armrag.diagnosis import diagnose
-    from armrag.errors import ArmragError, InputError, ModelError
+    from armrag.errors import ArmragError, InputError, ModelError, NotFoundError
     from armrag.evaluation import evaluate
     from armrag.evaluation.tuning import tune
     from armrag.exchange import back_up, export_chats, export_entries, import_entries, transfer
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from armrag.models import open_model
     from armrag.obfuscating import obfuscate
     from armrag.readers.problems import ProblemFile
-    from armrag.records import Answer, Entry, Hit, Problem, Reply, Request, Verdict
+    from armrag.records import Answer, Entry, Hit, Problem, Progress, Reply, Request, Verdict
     from armrag.review import Review
     from armrag.solver import Solver
     from armrag.training.condenser import train_condenser as train_condenser
@@ -36,8 +36,10 @@ __all__ = [
     "InputError",
     "Memory",
     "ModelError",
+    "NotFoundError",
     "Problem",
     "ProblemFile",
+    "Progress",
     "Reply",
     "Request",
     "Review",
@@ -62,7 +64,7 @@ __all__ = [
 _HOMES = {
     "asynchronous": ("AsyncMemory", "AsyncReview", "AsyncSolver"),
     "diagnosis": ("diagnose",),
-    "errors": ("ArmragError", "InputError", "ModelError"),
+    "errors": ("ArmragError", "InputError", "ModelError", "NotFoundError"),
     "evaluation": ("evaluate",),
     "evaluation.tuning": ("tune",),
     "exchange": ("back_up", "export_chats", "export_entries", "import_entries", "transfer"),
@@ -70,7 +72,7 @@ _HOMES = {
     "models": ("open_model",),
     "obfuscating": ("obfuscate",),
     "readers.problems": ("ProblemFile",),
-    "records": ("Answer", "Entry", "Hit", "Problem", "Reply", "Request", "Verdict"),
+    "records": ("Answer", "Entry", "Hit", "Problem", "Progress", "Reply", "Request", "Verdict"),
     "review": ("Review",),
     "solver": ("Solver",),
     "training.condenser": ("train_condenser",),
@@ -89,4 +91,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted(name for names in _HOMES.values() for name in names)

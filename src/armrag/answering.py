@@ -9,7 +9,7 @@ from armrag.errors import RequestRefusedError
 from armrag.memory import Memory
 from armrag.models.base import Model, Scorer
 from armrag.obfuscating import by_model
-from armrag.prompts import Prompt
+from armrag.prompts import Prompt, by_worth
 from armrag.records import Hit, Kind, Problem, Reply, Request, digest, problem_key
 from armrag.retrieval import prior_temperature
 from armrag.verifiers import Verifier, open_verifier
@@ -103,7 +103,7 @@ class Answerer:
             except RequestRefusedError:
                 if not prompt.hints:
                     raise
-                prompt = prompt.keeping(prompt.by_worth()[:-1])
+                prompt = prompt.keeping(by_worth(prompt.hints)[:-1])
 
     def short_answer(self, reply: Reply, prompt: Prompt) -> str | None:
         """The answer within a reply. One that was cut off has none."""

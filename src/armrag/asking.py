@@ -11,6 +11,7 @@ from armrag.marginalising import MARGINAL_DECODINGS, Mixture, check_decoding, ma
 from armrag.parallel import in_order
 from armrag.prompts import Prompt
 from armrag.records import Answer, Decoding, Hit, Problem
+from armrag.verifiers.spans import visible
 
 _CITED_POSTERIOR = 0.2
 
@@ -78,11 +79,15 @@ class Asking:
 
     def _explained(self, question: str, written: Mixture) -> Answer:
         reply, prompt, notes = written.reply, written.prompt, list(written.notes)
-        found = not (prompt.may_decline and citations.is_not_found(reply.text))
+        found = not (prompt.may_decline and citations.is_not_found(visible(reply.text)))
         text, numbers = reply.text, []
         if found and prompt.passages:
             numbers = _citations(question, written, notes)
-            if prompt.is_prose and numbers and not set(numbers) & set(citations.cited(text)):
+            if (
+                prompt.is_prose
+                and numbers
+                and not set(numbers) & set(citations.cited(visible(text)))
+            ):
                 text += " " + "".join(f"[{number}]" for number in numbers)
         if not self.answerer.with_rationales:
             notes.append("Hints are off, since tune found that they do not help. -k shows them.")
@@ -113,7 +118,7 @@ class Asking:
 
 def _citations(question: str, written: Mixture, notes: list[str]) -> list[int]:
     """The model's own, or the posterior's, or else those that the reply's wording suggests."""
-    text, prompt = written.reply.text, written.prompt
+    text, prompt = visible(written.reply.text), written.prompt
     if shares := [hit.posterior or 0.0 for hit in written.weighted]:
         least = min(_CITED_POSTERIOR, max(shares))
         return [number for number, share in enumerate(shares, 1) if share >= least]

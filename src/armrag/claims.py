@@ -17,10 +17,11 @@ _ASK_A_CHAT = (
     "enough information? Reply with SUPPORTED, REFUTED or NOT ENOUGH INFORMATION alone."
 )
 _ASK_FLAN = 'Can we conclude that "{}"?\n\nOPTIONS:\n- Yes\n- It\'s impossible to say\n- No'
+_NOT = re.compile(r"n['\u2019]t\b|(?<=can)not\b", re.IGNORECASE)
 _VERDICT = re.compile(
     r"\b(?:(?P<unknown>no(?:t enough|t sufficient| info)|insufficient|impossible to say|neither"
-    r"|(?:not|n't) (?:\w+ )?(?:support|refute)|unsupported)"
-    r"|(?P<refuted>refute[sd]\b|contradict|false\b|not true\b|\Ano\b)"
+    r"|not (?:\w+ ){0,2}(?:support|refute|contradict|mention)|unsupported|no passage)"
+    r"|(?P<refuted>refute[sd]\b|contradict|false\b|not true\b|\Ano(?! *\w))"
     r"|(?P<supported>support(?:s|ed)\b|true\b|\Ayes\b))",
     re.IGNORECASE,
 )
@@ -60,7 +61,7 @@ def check_claim(answerer: Answerer, claim: str, on_text: Callable[[str], None] |
 
 
 def _verdict(reply: str) -> str | None:
-    text = visible(reply).strip("*_ \n")
+    text = _NOT.sub(" not", visible(reply).strip("*_ \n"))
     found = _VERDICT.search(next(iter(marked_answers(text)), text))
     names = {"supported": SUPPORTED, "refuted": REFUTED, "unknown": UNKNOWN}
     return names[str(found.lastgroup)] if found else None

@@ -56,12 +56,14 @@ def _of_entries(memory: Memory, names: list[str]) -> Finding:
 def _of_encoder(memory: Memory) -> Finding:
     stored = memory.store.fingerprint()
     try:
-        memory.check_encoder()
+        memory._encoder.load()
     except ArmragError as error:
-        is_out_of_reach = stored and stored.name.startswith("python:") and not memory._chosen
+        is_out_of_reach = (
+            stored and stored.name.startswith("python:") and not memory._encoder.chosen
+        )
         return Finding("encoder", "warning" if is_out_of_reach else "fault", str(error))
     state = "gives the vectors that it gave before" if stored else "loads"
-    return Finding("encoder", "ok", f"{memory.query_encoder_name()} {state}.")
+    return Finding("encoder", "ok", f"{memory._encoder.query_name()} {state}.")
 
 
 def _of_model(given: ModelLike) -> Finding:

@@ -16,7 +16,7 @@ from armrag.readers.exports import Exported, is_exported, read_exported
 from armrag.readers.problems import ProblemFile
 from armrag.records import Entry, Message, Problem, Progress, Vectors, alternatives
 from armrag.store import copying
-from armrag.verifiers import VerifierLike, open_verifier, wording_verifier
+from armrag.verifiers import Verifier, VerifierLike, open_verifier, wording_verifier
 
 _log = logging.getLogger(__name__)
 
@@ -78,10 +78,15 @@ def import_entries(
         with memory.store.together():  # an old answer never stands beside its correction
             stored = memory.store.add(*new) if new else 0
             _retire_corrected(memory, entries)
-    given = {"verifier": judge and judge.name, "instructions": instructions}
+    remember_task(memory, judge, instructions)
+    return stored
+
+
+def remember_task(memory: Memory, verifier: Verifier | None, instructions: str | None) -> None:
+    """Save whichever is given, as the collection's own."""
+    given = {"verifier": verifier and verifier.name, "instructions": instructions}
     if settings := {name: value for name, value in given.items() if value is not None}:
         memory.store.update_settings(settings)
-    return stored
 
 
 def back_up(
@@ -110,7 +115,7 @@ def transfer(
 
 
 def _vetted(memory: Memory, entries: Sequence[Entry], vectors: Any) -> Vectors:
-    encoder, fingerprint = memory._encoder()
+    encoder, fingerprint = memory._encoder.load()
     (given := Precomputed(vectors, fingerprint)).check_count(len(entries))
     given.check_texts(encoder, [entries[at].searched for at in given.sampled()], "rationale")
     return given.rows(range(len(entries)))

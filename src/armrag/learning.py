@@ -108,7 +108,7 @@ class Learner:
         """Work through the problems."""
         began, plan = time.monotonic(), self._plan
         problems = checkable(distinct(given), self._verifier)
-        self._memory.check_encoder()
+        self._memory._encoder.load()  # a fault in it should show before any model is paid
         if (earlier := self._store.settings().get("verifier")) not in {None, self._verifier.name}:
             _log.warning(
                 "This collection's verifier was %s. Give each task its own --collection.",
@@ -334,7 +334,12 @@ class Learner:
             verifier=self._verifier.name,
         )
         held = self._held[_name(problem)]
-        if self._memory.remember([entry]):
+        new, quoted = self._memory._new([entry], None), entry.metadata.get(QUOTES, ())
+        with self._store.together():
+            if self._answerer.hops > 1 and len(self._store.known(quoted)) < len(quoted):
+                return  # a passage was forgotten while the model wrote
+            is_new = new and self._store.add(*new)
+        if is_new:
             self._count(stored=1)
         elif any(same.status != "active" for same in self._store.get([entry.id])):
             self._store.set_status([entry.id], "active")  # it has just earned its place again

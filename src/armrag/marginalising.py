@@ -15,6 +15,7 @@ from armrag.models.remote import RemoteModel
 from armrag.parallel import in_order, on_torch_thread
 from armrag.prompts import Prompt
 from armrag.records import Hit, Problem, Reply, Token
+from armrag.verifiers.spans import visible
 
 MARGINAL_DECODINGS = ("sequence", "sequence-fast", "token")
 DEFAULT_BEAMS = 4
@@ -136,7 +137,7 @@ def _vote(answerer: Answerer, prompts: Sequence[Prompt], prior: np.ndarray) -> _
     replies = [reply for reply, _ in in_order(answerer.write, prompts, answerer.model.concurrency)]
     voters: defaultdict[Hashable, np.ndarray] = defaultdict(lambda: np.full(len(prior), -np.inf))
     for z, (reply, prompt) in enumerate(zip(replies, prompts, strict=True)):
-        abstains = prompt.may_decline and citations.is_not_found(reply.text)
+        abstains = prompt.may_decline and citations.is_not_found(visible(reply.text))
         if not abstains and (ballot := answerer.ballot(reply, prompt)) is not None:
             voters[ballot][z] = 0.0
     winner = max(voters.values(), key=lambda own: log_marginal(prior, own), default=0 * prior)

@@ -1,21 +1,19 @@
 """Add, search and forget entries."""
 
 import logging
-import shlex
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from datetime import UTC, datetime
 from functools import cache, partial
-from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from armrag import checkpoints, encoders
+from armrag.collection_encoder import CollectionEncoder, entry_vectors
 from armrag.encoders import Encoder
 from armrag.encoders.precomputed import Precomputed
 from armrag.errors import InputError
@@ -36,7 +34,6 @@ _log = logging.getLogger(__name__)
 
 DEFAULT_COLLECTION = "default"
 DEFAULT_K = 3
-_ENCODE_AT_ONCE = 512
 _RERANK_DEPTH = 20
 
 _Encoded = tuple[list[Entry], Vectors, Fingerprint]
@@ -61,22 +58,10 @@ class Memory:
         self.path = path
         self.collection = collection
         self.store = open_store(path, collection)
-        self._base_url = base_url
-        self._chosen = encoder
-        self._loaded: tuple[Encoder, Fingerprint] | None = None
+        self._encoder = CollectionEncoder(self.store, encoder, base_url)
         self._lock = threading.Lock()
         self._hidden: frozenset[str] = frozenset()
         self._index: StructureIndex | None = None
-        self._last_query = threading.local()
-        self._trained: Encoder | None = None
-        if encoder is not None and (stored := self.store.fingerprint()):
-            opened = encoders.open_encoder(encoder, base_url)
-            own = encoders.fingerprint(opened)
-            if stored.shares_passages(own) and not stored.matches(own):
-                self._chosen, self._trained = None, opened
-            else:
-                self._loaded = opened, own
-                self._encoder()
 
     def __enter__(self) -> Self:
         return self
@@ -90,27 +75,8 @@ class Memory:
 
     def sibling(self, collection: str) -> "Memory":
         """Another collection of the same memory."""
-        return Memory(self.path, collection, encoder=self._chosen, base_url=self._base_url)
-
-    def with_query_encoder(self, checkpoint: Path) -> "Memory":
-        """This collection, finding passages with the query encoder of a generator's checkpoint."""
-        if self._trained or not (stored := self.store.fingerprint()):
-            return self
-        opened = encoders.open_encoder(str(checkpoint))
-        own = encoders.fingerprint(opened)
-        # transformers' checkpoints do not say which passage encoder they were trained with.
-        is_stated = (checkpoint / checkpoints.PASSAGE).is_dir()
-        same_width = own.query_probe.shape == stored.passage_probe.shape
-        if not (stored.shares_passages(own) if is_stated else same_width):
-            encoder = own.name if is_stated else f"{own.name},ITS_PASSAGE_ENCODER"
-            raise self._changed(stored, encoder, "Choose another --model")
-        view = copy(self)
-        view._trained = opened
-        return view
-
-    def query_encoder_name(self) -> str:
-        """The encoder that finds passages."""
-        return str(getattr(self._trained, "name", None) or self._encoder()[1].name)
+        chosen, base_url = self._encoder.chosen, self._encoder.base_url
+        return Memory(self.path, collection, encoder=chosen, base_url=base_url)
 
     def add(
         self,
@@ -129,7 +95,7 @@ class Memory:
         """
         ingestion = self._ingestion(encoding, on_progress)
         if ray is not None:
-            ingestion.use_ray(ray, self._base_url)
+            ingestion.use_ray(ray, self._encoder.base_url)
         return ingestion.run(paths, sync, vectors)
 
     def remember(self, entries: Iterable[Entry], vectors: Any = None) -> int:
@@ -196,19 +162,16 @@ class Memory:
                 condenser=open_condenser(condenser),
             ).run(text, k, hops)
 
-        @cache
-        def vector() -> Vectors:
-            trained = self._trained if kind != "rationale" else None
-            return self._query_vector(trained or self._encoder()[0], text)
+        encoder = self._encoder
 
         def disguised() -> Vectors:
-            row: Vectors = encoders.encode(self._encoder()[0], [rewritten or obfuscated(text)])[0]
-            return row
+            return encoder.query(rewritten or obfuscated(text), "rationale")
 
+        vector = cache(partial(encoder.query, text, kind))
         depth = max(k, _RERANK_DEPTH) if rerank else k
         scope = Scope(kind, where or {}, self._hidden)
         query = Query(
-            text, vector, scope, disguised, lambda: self._structure, lambda: self._encoder()[0]
+            text, vector, scope, disguised, lambda: self._structure, lambda: encoder.load()[0]
         )
         hits = retrieve(self.store, query, depth)
         if floor is not None and hits:
@@ -255,6 +218,7 @@ class Memory:
         unknown = sorted({*others} - {*self.store.ledger.erase(others)})
         if unknown:
             _log.warning("Collection %r has no entry %s.", self.collection, ", ".join(unknown))
+        added = set()
         if source is not None:
             path = source_path(source)
             added = {name for name in self.store.documents() if Path(name).is_relative_to(path)}
@@ -262,7 +226,12 @@ class Memory:
                 found.update(entry.id for entry in self.store.entries(source=name))
             if not found:
                 _log.warning("No entry of collection %r came from %s.", self.collection, path)
-        return (self.store.forget(sorted(found)) if found else 0) + len(others) - len(unknown)
+        # Even with nothing found: a run that was interrupted may have left its bytes to scrub.
+        is_due = (found or unknown or source) and self.collection in self.store.collections()
+        forgotten = self.store.forget(sorted(found)) if is_due else 0
+        for name in added:
+            self.store.set_document(name, None)
+        return forgotten + len(others) - len(unknown)
 
     def stats(self) -> dict[str, Any]:
         """Counts of active entries, and what the collection remembers about its task."""
@@ -294,23 +263,11 @@ class Memory:
 
     def reencode(self, encoder: str | Encoder) -> int:
         """Change the collection's encoder, in one step. Returns how many entries it holds."""
-        opened = encoders.open_encoder(encoder, self._base_url)
-        fingerprint = encoders.fingerprint(opened)
-        if self.store.has("rationale") and self._structure.has_own_shapes():
+        had_own_fit = self.store.has("rationale") and self._structure.has_own_shapes()
+        count = self._encoder.replace(encoder)
+        if had_own_fit:
             _log.warning("The fit to your own shapes is dropped. Run train structure again.")
-        vectors: dict[str, Vectors] = {}
-        while True:  # another process may add entries meanwhile
-            entries = (entry for entry in self.store.entries() if entry.id not in vectors)
-            while left := [*islice(entries, _ENCODE_AT_ONCE)]:
-                vectors.update(zip((e.id for e in left), _vectors(opened, left), strict=True))
-            if self.store.replace_vectors(vectors, fingerprint):
-                self._chosen, self._trained, self._loaded = None, None, (opened, fingerprint)
-                self.store.update_settings({"floor": None})  # it was on the old encoder's scale
-                return len(vectors)
-
-    def check_encoder(self) -> None:
-        """Load the encoder now, so that a fault in it shows before any model is paid."""
-        self._encoder()
+        return count
 
     @property
     def _structure(self) -> "StructureIndex":
@@ -322,7 +279,7 @@ class Memory:
 
     def _beside(self, collection: str) -> "Memory":
         """A sibling that keeps its own encoder, if it has one that can be opened by name."""
-        other = Memory(self.path, collection, base_url=self._base_url)
+        other = Memory(self.path, collection, base_url=self._encoder.base_url)
         if (stored := other.store.fingerprint()) and not stored.name.startswith("python:"):
             return other
         other.close()
@@ -335,9 +292,15 @@ class Memory:
         view._index = None
         return view
 
+    def _with_queries_of(self, checkpoint: Path) -> "Memory":
+        """This collection, finding passages with the query encoder of a generator's checkpoint."""
+        view = copy(self)
+        view._encoder = self._encoder.with_queries_of(checkpoint)
+        return view
+
     def _new(self, entries: list[Entry], vectors: Any) -> _Encoded | None:
         """Those of some entries that are not stored yet, if any."""
-        given = None if vectors is None else Precomputed(vectors, self._encoder()[1])
+        given = None if vectors is None else Precomputed(vectors, self._encoder.load()[1])
         if given:
             given.check_count(len(entries))
         places = {entry.id: at for at, entry in enumerate(entries)}
@@ -351,10 +314,10 @@ class Memory:
         """All that the store needs to add some entries."""
         now = datetime.now(UTC).isoformat(timespec="seconds")
         new = [entry._amended(created=entry.created or now) for entry in entries]
-        encoder, fingerprint = self._encoder()
+        encoder, fingerprint = self._encoder.load()
         return (
             self._grouped(new),
-            _vectors(encoder, new) if vectors is None else vectors,
+            entry_vectors(encoder, new) if vectors is None else vectors,
             fingerprint,
         )
 
@@ -371,46 +334,7 @@ class Memory:
             for entry in entries
         ]
 
-    def _query_vector(self, encoder: Encoder, text: str) -> Vectors:
-        """Each thread keeps its last, since one question is searched for once in each kind."""
-        last = self._last_query
-        if getattr(last, "encoder", None) is not encoder or last.text != text:
-            last.vector = encoders.encode(encoder, [text])[0]
-            last.encoder, last.text = encoder, text
-        row: Vectors = last.vector
-        return row
-
     def _ingestion(
         self, encoding: str | None, on_progress: Callable[[Progress], None] | None
     ) -> Ingestion:
-        return Ingestion(self.store, self._encoder, encoding, on_progress)
-
-    def _encoder(self) -> tuple[Encoder, Fingerprint]:
-        stored = self.store.fingerprint()
-        with self._lock:
-            outdated = stored and self._loaded and not stored.matches(self._loaded[1])
-            if self._loaded is None or (outdated and self._chosen is None):
-                name = self._chosen or (stored.name if stored else encoders.DEFAULT_ENCODER)
-                opened = encoders.open_encoder(name, self._base_url)
-                self._loaded = opened, encoders.fingerprint(opened)
-            loaded = self._loaded
-        if stored and not stored.matches(loaded[1]):
-            raise self._changed(stored, loaded[1].name, "Leave out --encoder")
-        return loaded
-
-    def _changed(self, stored: Fingerprint, encoder: str, remedy: str) -> InputError:
-        words = ["--memory", self.store.name, "--collection", self.collection, "--encoder", encoder]
-        return InputError(
-            f"This collection was encoded with {stored.name}, and {encoder} gives other vectors. "
-            f"{remedy}, or re-encode it with: armrag reencode {shlex.join(words)}"
-        )
-
-
-def _vectors(encoder: Encoder, entries: Sequence[Entry]) -> Vectors:
-    rows: dict[str, Vectors] = {}
-    for start in range(0, len(entries), _ENCODE_AT_ONCE):
-        part = entries[start : start + _ENCODE_AT_ONCE]
-        for kind in {entry.kind for entry in part}:
-            texts = {entry.id: entry.searched for entry in part if entry.kind == kind}
-            rows.update(zip(texts, encoders.encode(encoder, [*texts.values()], kind), strict=True))
-    return np.stack([rows[entry.id] for entry in entries])
+        return Ingestion(self.store, self._encoder.load, encoding, on_progress)

@@ -8,6 +8,7 @@ from armrag.models.base import Model
 from armrag.records import Message, Request, digest
 from armrag.retrieval.obfuscation import obfuscated
 from armrag.store import Store, saved_call
+from armrag.verifiers.spans import visible
 
 _TASK = "List the nouns and names in the text, with commas between them. Write nothing else."
 _SHOWN = {
@@ -30,4 +31,4 @@ def by_model(question: str, model: Model, store: Store | None) -> str:
     key = digest("nouns", model.name, model.habits.version, messages)
     ask = partial(model.generate, Request(messages))
     reply = saved_call(store, key, question, ask) if store else ask()
-    return obfuscated(question, re.findall(r"[^\W\d_]{2,}", reply.text))
+    return obfuscated(question, re.findall(r"[^\W\d_]{2,}", visible(reply.text)))

@@ -16,6 +16,12 @@ def split_password(url: str) -> tuple[str, str | None]:
     scheme, _, rest = url.partition("://")
     login, at, place = rest.rpartition("@")
     user, colon, written = login.partition(":")
-    if colon and "/" not in user:
+    is_in_query = re.match(r"[^@/?]*:\d+(?:/[^@?]*)?\?\w+=", rest)  # as in ?user=ada@corp
+    if colon and "/" not in user and not is_in_query:
         return f"{scheme}://{quote(unquote(user))}{at}{place}", unquote(written)
     return url, password
+
+
+def without_passwords(text: str) -> str:
+    """A message that may quote an address."""
+    return re.sub(r"(?<=password=)[^\s&]+|(?<=://)\S*(?=@)", "[hidden]", text)

@@ -73,16 +73,10 @@ class Prompt:
         if not self.hints or model.count_tokens(self.messages) <= room:
             return self
         kept: list[Hit] = []
-        for hit in self.by_worth():
+        for hit in by_worth(self.hints):
             if model.count_tokens(self.keeping([*kept, hit]).messages) <= room:
                 kept.append(hit)
         return self.keeping(kept)
-
-    def by_worth(self) -> list[Hit]:
-        """The hints, with the two kinds taking turns, so that neither crowds the other out."""
-        passages = sorted(self.passages, key=lambda hit: not hit.facts)
-        pairs = zip_longest(passages, self.hints[len(self.passages) :])
-        return [hit for pair in pairs for hit in pair if hit]
 
     def keeping(self, hints: Sequence[Hit]) -> "Prompt":
         """With only some of its hints."""
@@ -111,6 +105,13 @@ class Prompt:
         decline = [_DECLINE] if self.may_decline else []
         request = f"Answer this question in a few words: {self.question}"
         return "\n\n".join([*parts, *decline, request])
+
+
+def by_worth(hints: Sequence[Hit]) -> list[Hit]:
+    """With the two kinds taking turns, so that neither crowds the other out."""
+    passages = sorted((h for h in hints if h.entry.kind == "passage"), key=lambda h: not h.facts)
+    pairs = zip_longest(passages, (h for h in hints if h.entry.kind == "rationale"))
+    return [hit for pair in pairs for hit in pair if hit]
 
 
 def example(entry: Entry, verifier: Verifier | None) -> list[Message]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from armrag.conversation import SEARCHED_OF_A_TURN, in_context
@@ -27,6 +28,8 @@ Reference = str | tuple[str, ...]
 
 QUOTES = "quotes"
 """In a rationale's metadata, the ids of the passages that it quotes. It is deleted with them."""
+EDITS = "edits"
+"""In an edited passage's metadata, the id of the file's own. It lasts as long as that does."""
 
 
 def digest(*parts: object) -> str:
@@ -271,7 +274,8 @@ class Completion:
     def to_json(self) -> dict[str, Any]:
         """What a reviewer needs."""
         shown = ("id", "arm", "created", "question", "context", "reply", "model", "hints", "flaw")
-        return {name: getattr(self, name) for name in shown}
+        created = datetime.fromtimestamp(self.created, UTC).isoformat(timespec="seconds")
+        return {name: getattr(self, name) for name in shown} | {"created": created}
 
 
 @dataclass(frozen=True, eq=False)

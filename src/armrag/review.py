@@ -12,6 +12,7 @@ from armrag.conversation import leans_back, needed, recent
 from armrag.errors import InputError, NotFoundError
 from armrag.memory import Memory
 from armrag.records import (
+    EDITS,
     Arm,
     Completion,
     Entry,
@@ -122,7 +123,7 @@ class Review:
 
     def restore(self, *ids: str) -> int:
         """Bring back retired entries, with their hurts forgiven. Returns how many were retired."""
-        self._entries(ids)
+        self._entries(ids)  # so that a wrong id makes no file
         with self._store.together():
             retired = [entry for entry in self._entries(ids) if entry.status == "retired"]
             for entry in retired:
@@ -137,7 +138,7 @@ class Review:
         if not (text and (asked or old.kind == "passage")):
             raise InputError("An entry cannot be empty. To remove it, forget it.")
         if old.kind == "passage":
-            new = replace(old, text=text)
+            new = replace(old, text=text, metadata={EDITS: old.id, **old.metadata})
         else:  # the old reference may be the very thing that was wrong
             new = replace(old, question=asked, rationale=text, answer="", model="", verifier="")
         if (asked, text) == (old.question, (old.rationale or old.text).strip()):
@@ -146,7 +147,7 @@ class Review:
         encoded = self.memory._encoded([replace(new, helped=0, hurt=0)])
         with self._store.together():
             same = [entry.id for entry in self._store.entries(problem=new.problem)]
-            self._store.set_status([old.id, *same], "retired")
+            self._store.set_status([old.id, *same, *self._store.quoting([old.id])], "retired")
             if not self._store.add(*encoded):
                 self._store.set_status([new.id], "active")
             return self._entries([new.id])[0]

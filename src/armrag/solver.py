@@ -152,15 +152,14 @@ class Solver:
 
     def _answerer(self, verifier: Verifier | None, *, on_trial: bool = False) -> Answerer:
         """Hints that `tune` has turned off return `on_trial`, or with a k or a retriever."""
-        instructions = self._instructions
+        if (instructions := self._instructions) is None:
+            instructions = self._setting("instructions", "") or self.model.habits.instructions
         is_wanted = on_trial or self._k is not None or self._retriever is not None
         return Answerer(
             model=self.model,
             memory=self._searched(),
             verifier=verifier,
-            instructions=self._setting("instructions", "")
-            if instructions is None
-            else instructions,
+            instructions=instructions,
             retriever=self._retriever,
             k=self._setting("k", DEFAULT_K) if self._k is None else self._k,
             floor="auto" if self._floor is None else self._floor,
@@ -179,7 +178,7 @@ class Solver:
         if not (checkpoint and self.memory.store.has("passage")):
             return self.memory
         with self._lock:
-            self._trained_view = self._trained_view or self.memory.with_query_encoder(checkpoint)
+            self._trained_view = self._trained_view or self.memory._with_queries_of(checkpoint)
             return self._trained_view
 
     def _setting(self, name: str, default: T) -> T:

@@ -48,7 +48,7 @@ def problem_file(args: Namespace) -> ProblemFile:
     roles = ("question", "answer", "rationale", "output")
     return ProblemFile(
         args.file,
-        fields={role: name for role in roles if (name := getattr(args, f"{role}_field"))},
+        fields={role: name for role in roles if (name := getattr(args, f"{role}_field", None))},
         sheet=args.sheet,
         encoding=args.encoding,
         limit=args.limit,
@@ -86,7 +86,8 @@ def destination(path: str | None, args: Namespace) -> Path | None:
     if path is None:
         return None
     file = Path(path).expanduser().resolve()
-    if file in {Path(args.file).resolve(), Path(args.memory).resolve()}:
+    used = {Path(args.file).resolve(), Path(args.memory).resolve()}
+    if file in used or (file.exists() and any(u.exists() and u.samefile(file) for u in used)):
         raise InputError(f"Writing {path} would replace an input. Choose another name.")
     if file.is_dir() or not file.parent.is_dir():
         raise InputError(f"Cannot write {path}. Name a file in a folder that exists.")

@@ -12,6 +12,8 @@ from armrag.cli import inputs
 from armrag.cli.output import note, say, say_json
 from armrag.endpoint import Address
 from armrag.errors import ArmragError, InputError, require_extra
+from armrag.exchange import remember_task
+from armrag.heap import use_one_heap
 from armrag.models import Model
 from armrag.readers.text import decode, read_bytes
 from armrag.records import Request
@@ -21,7 +23,7 @@ from armrag.solver import Solver
 from armrag.verifiers import open_verifier
 
 _SHORT_TOKEN = 16
-_VERDICTS = {True: "right", False: "wrong", None: "not checked"}
+_VERDICTS = {True: "right", False: "wrong", None: "unchecked"}
 
 
 def serve(args: Namespace) -> None:
@@ -42,10 +44,12 @@ def serve(args: Namespace) -> None:
         model = (
             args.model and args.model.removeprefix("openai:") if is_hosted else inputs.model(args)
         )
-        encoder = args.encoder or inputs.memory(args, check_encoder=False).stats()["encoder"] or ""
+        with inputs.memory(args, check_encoder=False) as unchecked:  # a check might call ourselves
+            stored = unchecked.store.fingerprint()
+        encoder = args.encoder or (stored.name if stored else "")
         if is_hosted or encoder.startswith("openai:"):
             listening.refuse_own_address(listener, Address(args.base_url))
-        listening.use_one_heap()
+        use_one_heap()
         memory = inputs.memory(args)
         settings = app.Settings(
             model=model or None,
@@ -63,15 +67,12 @@ def serve(args: Namespace) -> None:
             most_requests=args.max_requests,
         )
         built, url = app.build_app(memory, settings), listening.url_of(listener)
-        task: dict[str, object] = {"verifier": settings.verifier and settings.verifier.name}
-        task["instructions"] = settings.choices["instructions"]
-        if given := {name: value for name, value in task.items() if value is not None}:
-            memory.store.update_settings(given)
+        remember_task(memory, settings.verifier, settings.choices["instructions"])
         if isinstance(model, Model):
             note(f"Loading {model.name}.")
             model.generate(Request([{"role": "user", "content": "Hello"}], max_tokens=1))
         try:
-            memory.check_encoder()
+            memory._encoder.load()
         except ArmragError as error:
             note(f"Warning: Requests go without hints until the encoder works. {error}")
 

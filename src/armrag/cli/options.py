@@ -1,7 +1,6 @@
 """Groups of options that several commands share."""
 
 import math
-import os
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from typing import TypeVar, get_args
@@ -39,10 +38,9 @@ def _pair(text: str) -> tuple[str, str]:
 def memory(parser: ArgumentParser) -> None:
     """Which memory."""
     add = parser.add_argument_group("memory").add_argument
-    path = os.environ.get("ARMRAG_MEMORY") or "armrag.db"
     add(
         "--memory",
-        default=path,
+        default="armrag.db",
         metavar="PATH",
         help="its file, or postgresql://... (ARMRAG_MEMORY, or armrag.db)",
     )
@@ -134,7 +132,6 @@ def model(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("model").add_argument
     add(
         "--model",
-        default=os.environ.get("ARMRAG_MODEL"),
         help="local:ID_OR_FOLDER or openai:NAME; local alone is SmolLM2-1.7B (ARMRAG_MODEL)",
     )
     count = number(int, 1)
@@ -179,7 +176,7 @@ def rows(parser: ArgumentParser) -> None:
     """How a file is read."""
     sampling(parser)
     add = parser.add_argument_group("reading the file").add_argument
-    for role in ("question", "answer", "rationale", "output"):
+    for role in ("question", "answer", "rationale"):
         add(f"--{role}-field", metavar="NAME", help=f"the field that holds the {role}")
     add("--sheet", metavar="NAME", help="which sheet of a workbook")
     add("--encoding", metavar="NAME", help="a text file's encoding, if it is guessed wrongly")

@@ -60,7 +60,7 @@ def say_hits(hits: Sequence[Hit]) -> None:
     """Numbered entries, each with its text."""
     for number, hit in enumerate(hits, 1):
         entry = hit.entry
-        say(f"[{number}] {entry.question or entry.title}")
+        say(f"[{number}] {entry.question or entry.title or Path(entry.source).name}".rstrip())
         say(textwrap.indent(entry.rationale or entry.text, "    "))
         weights = (
             "" if hit.prior is None else f"prior {hit.prior:.2f}, posterior {hit.posterior:.2f}"
@@ -99,7 +99,7 @@ def logging_to_stderr() -> Iterator[None]:
     """Show armrag's log, and survive a terminal that lacks some characters."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
     logging.getLogger("sqlglot").setLevel(logging.ERROR)  # it remarks on models' odd SQL
     logger, handler = logging.getLogger("armrag"), _Notes()
     logger.setLevel(logging.INFO)

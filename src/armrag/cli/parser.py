@@ -1,24 +1,25 @@
 """The commands and their arguments. This imports nothing heavy, so that --help is quick."""
 
-import os
-from argparse import ArgumentParser, BooleanOptionalAction
+from argparse import ArgumentParser, BooleanOptionalAction, HelpFormatter
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from armrag import __version__
 from armrag.cli import options
+from armrag.cli.examples import EXAMPLES
 from armrag.cli.options import number
+from armrag.passwords import without_passwords
 
 _FILE = "JSON Lines, JSON, CSV, TSV or xlsx"
 
 
 def build_parser() -> ArgumentParser:
     """Each command's `handler` names the module and the function that run it."""
-    parser = ArgumentParser(
+    parser = _Parser(
         prog="armrag",
         description="A memory that makes a frozen language model better with use.",
-        epilog="Options follow the command. See armrag COMMAND --help.",
+        epilog="Options follow the command, or stand in armrag.toml. See armrag COMMAND --help.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"armrag {__version__}")
@@ -124,6 +125,7 @@ def build_parser() -> ArgumentParser:
     purpose = "check each row's output against its answer"
     add = command("grade", "upkeep.grade", purpose, options.verifier, options.rows)
     add("file", metavar="FILE", help=f"outputs and answers, as {_FILE}")
+    add("--output-field", metavar="NAME", help="the field that holds the output")
 
     purpose = "check stored rationales again, and retire those that now fail"
     add = command("verify", "upkeep.verify", purpose, options.verifier)
@@ -136,6 +138,9 @@ def build_parser() -> ArgumentParser:
     _train(_family(commands, "train", "fit a retriever, a condenser or a language model"))
     _generate(_family(commands, "generate", "write practice problems as JSON Lines"))
     _reproduce(_family(commands, "reproduce", "run a paper's protocol"))
+    purpose = "write a script that completes commands and options in your shell"
+    add = _bare(commands, "completion", "completion.completion", purpose).add_argument
+    add("shell", choices=["bash", "zsh", "fish", "powershell"])
     return parser
 
 
@@ -213,7 +218,7 @@ def _train(methods: Any) -> None:
         methods, "rag", "studies.train_rag", purpose, options.rows, options.training, options.prior
     )
     add("file", metavar="FILE", help=f"questions and answers, as {_FILE}")
-    add("--model", default=os.environ.get("ARMRAG_MODEL"), help="the generator, local:ID_OR_FOLDER")
+    add("--model", help="the generator, local:ID_OR_FOLDER")
     add("--instructions", metavar="FILE", help="the system prompt, if not the collection's")
     add("-k", type=number(int, 1), default=5, metavar="N", help="entries to sum over (default: 5)")
     add("--decode", choices=["sequence", "token"], default="sequence", help="default: sequence")
@@ -256,9 +261,7 @@ def _train(methods: Any) -> None:
 
 def _generate(kinds: Any) -> None:
     purpose = "sums of two numbers, each with a scratchpad"
-    parser = kinds.add_parser("addition", help=purpose, description=purpose, allow_abbrev=False)
-    parser.set_defaults(handler=["studies", "generate_addition"])
-    add = parser.add_argument
+    add = _bare(kinds, "addition", "studies.generate_addition", purpose).add_argument
     add("--count", type=number(int, 1, 10**6), default=500, metavar="N", help="default: 500")
     add(
         "--digits",
@@ -333,11 +336,35 @@ def _family(commands: Any, name: str, purpose: str) -> Any:
 def _command(
     commands: Any, name: str, handler: str, purpose: str, *groups: Callable[[ArgumentParser], None]
 ) -> Callable[..., object]:
-    sub: ArgumentParser = commands.add_parser(
-        name, help=purpose, description=purpose, allow_abbrev=False
-    )
-    sub.set_defaults(handler=handler.split("."))
+    sub = _bare(commands, name, handler, purpose)
     sub.add_argument("--json", action="store_true", help="write JSON Lines, and nothing else")
     for group in (options.memory, *groups):
         group(sub)
     return sub.add_argument
+
+
+def _bare(commands: Any, name: str, handler: str, purpose: str) -> ArgumentParser:
+    sub: ArgumentParser = commands.add_parser(
+        name, help=purpose, description=purpose, allow_abbrev=False, formatter_class=_Help
+    )
+    sub.epilog = f"example:\n  {sub.prog} {EXAMPLES[sub.prog.removeprefix('armrag ')]}"
+    sub.set_defaults(handler=handler.split("."))
+    sub.add_argument("--no-settings", action="store_true", help="ignore armrag.toml")
+    return sub
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(f"{without_passwords(message)}. See --help.")
+
+
+class _Help(HelpFormatter):
+    """A usage of one line, since the options follow it, and an example that can be copied."""
+
+    def add_usage(self, usage: Any, actions: Any, groups: Any, prefix: Any = None) -> None:
+        needed = [action for action in actions if action.required or not action.option_strings]
+        self._prog += " [OPTIONS]"
+        super().add_usage(usage, needed, groups, prefix)
+
+    def _fill_text(self, text: str, width: int, indent: str) -> str:
+        return text if "\n" in text else super()._fill_text(text, width, indent)

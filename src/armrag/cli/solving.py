@@ -107,7 +107,7 @@ def tune(args: Namespace) -> None:
                 inputs.problem_file(args) if args.file else None,
                 questions=args.questions,
                 seed=args.seed,
-                save=not args.dry_run,
+                dry_run=args.dry_run,
                 on_progress=show,
             )
     if args.json:
@@ -119,7 +119,7 @@ def tune(args: Namespace) -> None:
     best, (low, high) = found.best, found.interval
     say(
         f"\nOn {found.n} held-out problems, the best is {best.retriever} with k {best.k} and floor "
-        f"{best.floor:g}: {100 * found.gain:+.1f} points on no hints ({100 * low:+.1f} to "
+        f"{best.floor:g}: {100 * found.difference:+.1f} points on no hints ({100 * low:+.1f} to "
         f"{100 * high:+.1f}). Being the best of several flatters it, so confirm with eval."
     )
     if args.dry_run:

@@ -49,7 +49,7 @@ def evaluate(
         raise InputError("No question has a reference that can prove a reply right. Add some.")
     stats = solver.memory.stats()
     if answerer.kinds():
-        solver.memory.check_encoder()
+        solver.memory._encoder.load()
     elif set(names) - {"none", "self-consistency"}:
         _log.warning("The collection is empty, so no arm gets hints. Run learn or add first.")
     keys = {problem_key(problem.question) for problem in questions} - solver.memory._hidden

@@ -35,12 +35,12 @@ class Setting:
 
 @dataclass(frozen=True, kw_only=True)
 class TuneReport:
-    """The gain is the best setting's over no hints. Being the best of several flatters it."""
+    """The difference is the best setting's over no hints. Being the best of several flatters it."""
 
     n: int
     hints: bool
     best: Setting
-    gain: float
+    difference: float
     interval: tuple[float, float]
     p: float
     without_hints: float
@@ -53,7 +53,7 @@ def tune(
     *,
     questions: int = 100,
     seed: int = 0,
-    save: bool = True,
+    dry_run: bool = False,
     on_progress: Callable[[Progress], None] | None = None,
 ) -> TuneReport:
     """Try settings on some of `problems`, or of the files that the collection was learnt from.
@@ -108,13 +108,13 @@ def tune(
     fixed, broken = sum(map(gt, tried[best], plain)), sum(map(gt, plain, tried[best]))
     p = mcnemar_p(fixed, broken)
     helps = fixed > broken and (p < _SIGNIFICANT or mean(map(sum, tried.values())) > sum(plain))
-    if save:
+    if not dry_run:
         memory.store.update_settings({**(vars(best) if helps else {}), "hints": helps})
     return TuneReport(
         n=len(held),
         hints=helps,
         best=best,
-        gain=(fixed - broken) / len(held),
+        difference=(fixed - broken) / len(held),
         interval=paired_interval(fixed, broken, len(held)),
         p=p,
         without_hints=mean(plain),

@@ -11,7 +11,7 @@ import numpy as np
 
 from armrag.ingestion.earlier import number
 from armrag.ingestion.reading import Batch, File, Part
-from armrag.records import Fingerprint
+from armrag.records import EDITS, Fingerprint
 from armrag.store import UNFINISHED, Store
 
 
@@ -100,7 +100,7 @@ class Storing:
         """This version's pending passages, other versions', and whether none is missing."""
         kept = np.unique(np.asarray(part.file.kept))
         is_here = np.isin(kept, np.array([number(entry.id) for entry in part.new], np.uint64))
-        waiting, outdated = [], []
+        waiting, outdated, retired = [], [], set()
         for page in self._store.passages(part.file.source):
             numbers = np.array([number(name) for name, _ in page], np.uint64)
             for (name, status), at in zip(page, kept.searchsorted(numbers).tolist(), strict=True):
@@ -110,6 +110,12 @@ class Storing:
                 is_here[at] = True
                 if status == "pending":
                     waiting.append(name)
+                elif status == "retired":
+                    retired.add(name)
+        if retired and outdated:
+            entries = self._store.entries(source=part.file.source)
+            edits = {entry.id for entry in entries if str(entry.metadata.get(EDITS)) in retired}
+            outdated = [name for name in outdated if name not in edits]
         return waiting, outdated, bool(is_here.all())
 
     def _add(self, part: Part, batch: Batch, encoder: Fingerprint) -> None:

@@ -137,4 +137,5 @@ def _shown(hit: Hit) -> Json:
     if entry.kind == "passage":
         own = {"title": entry.title, "text": entry.text}
     counts = {"helped": entry.helped, "hurt": entry.hurt, "score": hit.score}
-    return {"id": entry.id, "kind": entry.kind, **own, "source": entry.place, **counts}
+    where = {"source": entry.source, "place": entry.place}
+    return {"id": entry.id, "kind": entry.kind, **own, **where, **counts}

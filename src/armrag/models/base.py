@@ -30,6 +30,8 @@ class Habits:
     """Changes when a folder is trained anew, so that saved replies are not reused."""
     decode: str = "concat"
     prior_temperature: float | None = None
+    instructions: str = ""
+    """The system prompt that it was fine-tuned with."""
 
 
 class Model(ABC):

@@ -11,12 +11,13 @@ from armrag.endpoint import BadRequestError, Endpoint, PassingFaultError
 from armrag.errors import ModelError
 from armrag.events import EventReader, event_data
 from armrag.models.base import Model, estimate_tokens, reply_cap
-from armrag.records import Reply, Request
+from armrag.records import Reply, Request, storable
 
 _log = logging.getLogger(__name__)
 
 _OPTIONAL = ("max_tokens", "temperature", "seed", "stream_options")
 _REASONING_TOKENS = 16_384
+OPENAI_WINDOW = 128_000
 UNFINISHED = frozenset({"length", "max_tokens", "content_filter", "error", "abort", "tool_calls"})
 
 
@@ -46,7 +47,7 @@ class OpenAIModel(Model):
     @property
     def window(self) -> int:
         """Servers do not say. Ollama's default is assumed, since it drops the excess silently."""
-        return self._window or (128_000 if self._endpoint.is_openai else 4096)
+        return self._window or (OPENAI_WINDOW if self._endpoint.is_openai else 4096)
 
     def generate(self, request: Request) -> Reply:
         """Write one reply."""
@@ -136,7 +137,7 @@ def _text(message: dict[str, Any]) -> str:
     content = message.get("content") or ""
     if isinstance(content, list):
         content = "".join(part["text"] for part in content if part.get("type") == "text")
-    return str(content.encode(errors="replace").decode())
+    return storable(content)
 
 
 def _events(response: httpx.Response) -> Iterator[str]:

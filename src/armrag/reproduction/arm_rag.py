@@ -169,7 +169,7 @@ class Experiments:
 
     def _every_rationale(self, entries: list[Entry], index: str) -> Callable[[str], list[Hit]]:
         """The paper's index, in which one problem's rationales may fill every place."""
-        encoder = self._memory._encoder()[0]
+        encoder = self._memory._encoder.load()[0]
         texts = [entry.question if index == "question" else entry.text for entry in entries]
         places = {text: at for at, text in enumerate(dict.fromkeys(texts))}
         vectors = encoders.encode(encoder, [*places])[[places[text] for text in texts]]

@@ -105,7 +105,7 @@ def _records(
         answerer.retriever,
         answerer.rerank,
         answerer.temperature(),
-        answerer.memory.query_encoder_name(),
+        answerer.memory._encoder.query_name(),
     )
     how = (model.name, model.habits.version, protocol.ks, sorted(protocol.arms), protocol.beams)
     file = protocol.out / f"{name}-{digest(how, task.pose, search, store.documents())[:8]}.jsonl"

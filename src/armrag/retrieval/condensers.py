@@ -9,6 +9,7 @@ import numpy as np
 from armrag.encoders import DEFAULT_RERANKER, open_reranker
 from armrag.models import Model
 from armrag.records import Message, Request
+from armrag.verifiers.spans import visible
 
 Condenser = Callable[[str, Sequence[str], list[str]], tuple[list[str], bool]]
 """From a question, the facts so far and new sentences: those to keep, and if they answer it."""
@@ -61,7 +62,7 @@ def _by_model(
         halves = sentences[: len(sentences) // 2], sentences[len(sentences) // 2 :]
         first, second = (_by_model(model, question, facts, half) for half in halves)
         return first[0] + second[0], first[1] or second[1]
-    reply = model.generate(Request(messages)).text.rpartition("</think>")[2]
+    reply = visible(model.generate(Request(messages)).text)
     # A model may repeat the sentences that it picks, whose own numbers are no picks.
     picks = re.findall(r"^\W*(\d{1,4})[.):] ", reply, re.MULTILINE) or re.findall(
         r"\b\d{1,4}\b", reply

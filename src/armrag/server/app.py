@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import mimetypes
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, field
@@ -21,7 +22,7 @@ from armrag.endpoint import Address
 from armrag.errors import ArmragError, InputError
 from armrag.memory import Memory
 from armrag.models import Model, open_model
-from armrag.models.openai import OpenAIModel
+from armrag.models.openai import OPENAI_WINDOW, OpenAIModel
 from armrag.review import DEFAULT_KEEP_DAYS
 from armrag.server.access import Access, Grant
 from armrag.server.cases import Cases
@@ -40,7 +41,6 @@ _log = logging.getLogger(__name__)
 
 _PAGE = Path(__file__).with_name("page")
 _EXPIRE_EVERY_SECONDS = 600
-_OPENAI_WINDOW = 128_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +74,7 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
         own, name, window = model, None, model.window
     else:
         upstream, name = Hosted(address := Address(settings.base_url)), model
-        window = window or (_OPENAI_WINDOW if address.is_openai else None)
+        window = window or (OPENAI_WINDOW if address.is_openai else None)
         has_key = address.login or not address.is_openai
         own = _hosted(model, settings) if model and has_key else open_model(lambda _messages: "")
     desks = Desks(memory, own, settings.verifier, settings.keep_days, settings.choices)
@@ -139,6 +139,7 @@ def _add_fixed_routes(app: FastAPI, metrics: Metrics) -> None:
     async def page() -> Response:
         return FileResponse(_PAGE / "index.html")
 
+    mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
     app.mount("/page", StaticFiles(directory=_PAGE))
 
 

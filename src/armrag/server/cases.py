@@ -153,4 +153,5 @@ class Cases:
 def _named(hit: Hit) -> Json:
     entry = hit.entry
     label = {"question": entry.question} if entry.kind == "rationale" else {"title": entry.title}
-    return {"id": entry.id, "kind": entry.kind, "score": hit.score, "source": entry.place, **label}
+    where = {"source": entry.source, "place": entry.place}
+    return {"id": entry.id, "kind": entry.kind, "score": hit.score, **where, **label}

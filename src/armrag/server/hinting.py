@@ -5,7 +5,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import zip_longest
 
 from armrag import prompts
 from armrag.conversation import SEARCHED_OF_A_TURN, in_context, needed, recent
@@ -70,9 +69,8 @@ def choose(desk: Desk, asked: Asked, body: Json, instructions: str, window: int 
     reply = min(reply_cap(body) or min(_REPLY_TOKENS, most // 4), most // 2)
     # An application whose own prompt overflows the guess must have a larger window.
     room = most if window is None and used > most else most - used - reply
-    kinds = ([hit for hit in hits if hit.entry.kind == kind] for kind in ("passage", "rationale"))
     kept = set()
-    for hit in (hit for pair in zip_longest(*kinds) for hit in pair if hit):
+    for hit in prompts.by_worth(hits):
         alone = Hints([hit])
         if (cost := model.count_tokens(alone.examples() + alone.offer())) <= room:
             room -= cost

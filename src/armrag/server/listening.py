@@ -1,10 +1,8 @@
 """Bind the port, and serve until told to stop."""
 
-import ctypes
 import ipaddress
 import logging
 import os
-import platform
 import signal
 import socket
 from collections.abc import Callable
@@ -18,7 +16,6 @@ from armrag.errors import InputError
 
 _log = logging.getLogger(__name__)
 
-_M_ARENA_MAX = -8
 _FINISH_SECONDS = 120
 _IDLE_SECONDS = 75
 """Longer than clients keep a connection, so that the server never closes one as it is reused."""
@@ -60,12 +57,6 @@ def refuse_own_address(listener: socket.socket, upstream: Address) -> None:
                 )
 
 
-def use_one_heap() -> None:
-    """glibc gives each thread a heap, and each would keep its own gaps as the index grows."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
-
-
 def url_of(listener: socket.socket) -> str:
     """Where this machine reaches it."""
     host, port = listener.getsockname()[:2]
@@ -88,6 +79,7 @@ def serve(app: ASGIApp, listener: socket.socket, on_start: Callable[[], None]) -
         app,
         log_level="warning",
         access_log=False,
+        use_colors=False,
         server_header=False,
         proxy_headers=False,
         ws="none",

@@ -140,7 +140,7 @@ class Local:
             0 < len(texts) <= _MOST_EMBEDDINGS and all(isinstance(t, str) and t for t in texts)
         ):
             raise InputError(f"Give input as 1 to {_MOST_EMBEDDINGS:,} texts, none of them empty.")
-        encoder, fingerprint = self._memory._encoder()
+        encoder, fingerprint = self._memory._encoder.load()
         rows = encoders.encode(encoder, list(map(storable, texts))).astype("<f4")
         is_packed, tokens = (
             body.get("encoding_format") == "base64",

@@ -1,5 +1,6 @@
 """Where entries are kept."""
 
+import re
 from os import PathLike, fspath
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def open_database(place: str | PathLike[str]) -> Database:
         from armrag.store.postgres.database import PostgresDatabase
 
         return PostgresDatabase(name)
-    if "://" in name or not name:
+    if not name or re.search(r"://|^postgres(?:ql)?:|\bpassword=", name):
         raise InputError("Give a memory as a path, such as armrag.db, or as postgresql://…")
     return SqliteDatabase(Path(place).expanduser().resolve())
 

@@ -114,6 +114,9 @@ class Store(Protocol):
     def entries(self, *, problem: str | None = None, source: str | None = None) -> Iterator[Entry]:
         """Entries of any status, oldest first."""
 
+    def quoting(self, ids: Sequence[str]) -> list[str]:
+        """The ids of the rationales that quote any of those passages."""
+
     def newest(self, kind: Kind | None, status: Status, offset: int, limit: int) -> list[Entry]:
         """One page of entries."""
 

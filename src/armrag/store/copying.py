@@ -1,5 +1,6 @@
 """Copy a memory as it stands at one moment, while others go on using it."""
 
+import logging
 import os
 import secrets
 from collections.abc import Callable, Iterator
@@ -15,6 +16,8 @@ from armrag.store.entries import SqlStore
 from armrag.store.rows import ENTRY, from_blobs, from_row, marks
 from armrag.store.sqlite.database import SqliteDatabase
 
+_log = logging.getLogger(__name__)
+
 _PAGE = 5000
 _BESIDE_ENTRIES = ("documents", "fitted", "calls", "unsolved", "completions", "verdicts", "usage")
 
@@ -29,8 +32,12 @@ def transfer(
         _collections(old, collection)  # before the target is made
         with closing(open_database(target)) as new:
             copied = _copy_all(old, new, collection, on_progress)
-            for name in copied:
-                SqlStore(new, name).mend()
+            try:
+                for name in copied:
+                    SqlStore(new, name).mend()
+            except BaseException:
+                _log.warning("The copy is complete. For its index, run armrag doctor --mend on it.")
+                raise
     return copied
 
 

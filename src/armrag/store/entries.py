@@ -80,6 +80,13 @@ class SqlStore(SqlSearch, SqlNotes, SqlChecks):
             yield from map(from_row, rows)
             after = rows[-1][0]
 
+    def quoting(self, ids: Sequence[str]) -> list[str]:
+        query = (
+            "SELECT id FROM entries WHERE position IN (SELECT position FROM tags WHERE tag IN ?)"
+        )
+        (tags,) = wanted_tags(self.collection, {QUOTES: [*ids]})
+        return [name for (name,) in self._read(query, tags)]
+
     def newest(self, kind: Kind | None, status: Status, offset: int, limit: int) -> list[Entry]:
         query = (
             f"SELECT {ENTRY} FROM entries WHERE {'kind = ? AND ' if kind else '+'}collection = ? "
@@ -135,7 +142,7 @@ class SqlStore(SqlSearch, SqlNotes, SqlChecks):
         with self.together() as db:
             create_collection(db, self.collection)
             if drop:
-                self._delete(db, self._with_chains(db, drop), erase=False)
+                self._delete(db, [*drop, *self.quoting(drop)], erase=False)
             key = (self.collection, source)
             db.run("DELETE FROM documents WHERE collection = ? AND source = ?", *key)
             if content_hash is not None:
@@ -143,7 +150,7 @@ class SqlStore(SqlSearch, SqlNotes, SqlChecks):
 
     def forget(self, ids: Sequence[str]) -> int:
         with self.together() as db:
-            gone = self._with_chains(db, ids)
+            gone = [*ids, *self.quoting(ids)]
             self._delete_quoting(db, "completions", "id", gone)
             forgotten = self._delete(db, gone, erase=True)
         for index in self._indexes.values():
@@ -178,14 +185,6 @@ class SqlStore(SqlSearch, SqlNotes, SqlChecks):
     def _untag(self, db: Session, ids: list[str]) -> None:
         tags = self._tags(self._given(f"position, {TAGGED}", ids))
         db.run_many("DELETE FROM tags WHERE tag = ? AND position = ?", tags)
-
-    def _with_chains(self, db: Session, ids: Sequence[str]) -> list[str]:
-        """Some entries, and the rationales that quote them."""
-        query = (
-            "SELECT id FROM entries WHERE position IN (SELECT position FROM tags WHERE tag IN ?)"
-        )
-        (tags,) = wanted_tags(self.collection, {QUOTES: [*ids]})
-        return [*ids, *(name for (name,) in db.rows(query, tags))]
 
     def _delete(self, db: Session, ids: list[str], *, erase: bool) -> int:
         name, rows = self.collection, self._given("position, source, problem", ids)

@@ -83,7 +83,7 @@ def _case(answerer: Answerer, problem: Problem) -> _Case | None:
     if len(scores := _scores(answerer, problem, hits, reply)) < 2:
         return None
     vectors = memory.store.vectors([*scores])
-    query = memory._query_vector(memory._encoder()[0], problem.question)
+    query = memory._encoder.query(problem.question, "rationale")
     hints = torch.tensor(np.stack([vectors[name] for name in scores]))
     return _Case(torch.tensor(query), hints, torch.tensor([*scores.values()])[:, None])
 

@@ -191,7 +191,8 @@ class Loop:
                     if name == "weight":
                         self._parameters[int(number)].data.copy_(file.get_tensor(key))
                     else:
-                        saved["state"].setdefault(int(number), {})[name] = file.get_tensor(key)
+                        state = saved["state"].setdefault(int(number), {})
+                        state[name] = file.get_tensor(key).clone()  # the file is to be replaced
         except SafetensorError as error:
             raise InputError(f"{out / _STATE} is damaged. Change --out to start again.") from error
         self._optimiser.load_state_dict(saved)

@@ -75,7 +75,7 @@ def train_rag(
         raise InputError("Over rationales only the retriever learns. Add --freeze generator.")
     if over_hints:
         return train_hints(answerer, examples, schedule, learning_rate, on_progress)
-    source = str(model.habits.checkpoint or answerer.memory.query_encoder_name())
+    source = str(model.habits.checkpoint or answerer.memory._encoder.query_name())
     query, passage = open_tower(source, "rationale"), open_tower(stored.name, "passage")
     _check_same(passage, stored)
     joint = JointModel(query, weights.load_generator(model.folder), answerer, model, decode)

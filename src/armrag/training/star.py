@@ -1,5 +1,6 @@
 """STaR (Zelikman et al. 2022): generate, verify, rationalise, and fine-tune the original model."""
 
+import logging
 import os
 import shutil
 import time
@@ -22,6 +23,8 @@ from armrag.training.loop import Schedule
 from armrag.training.lora import Pair, fine_tune
 from armrag.training.star_folder import Round, StarFolder
 from armrag.verifiers import Verifier
+
+_log = logging.getLogger(__name__)
 
 _GIVEN = {"star": "given"}
 """Marks the worked examples, so that they alone are hints."""
@@ -82,7 +85,7 @@ def train_star(
         [e.id for e in given],
     )
     plan = (attempts, rationalize, rank, epochs, batch_size, learning_rate, seed)
-    folder = StarFolder(schedule.out, (task, data, plan))
+    folder = StarFolder(schedule.out, (task, data, plan), answerer.prompt(held[0], ()).system)
     run = _Run(solver, model, judge, folder, given, held, on_progress)
     if not folder.rounds:
         began = time.process_time()
@@ -98,11 +101,13 @@ def train_star(
                 on_progress=run.shown(number),
             )
             pairs = run.pairs(teacher.memory)
-        if not learnt.solved + learnt.rationalized + learnt.known or not pairs:
+        if not pairs:
             raise ArmragError(
                 f"In round {number} the model solved nothing. Give it worked examples, more "
                 "--attempts or --max-tokens, or a stronger --model, in another --out."
             )
+        if not learnt.solved + learnt.rationalized:
+            _log.warning("Round %d solved nothing, so it trains on the examples alone.", number)
         own = replace(schedule, out=folder.out / f"round-{number}")
         fine_tune(
             model.folder, pairs, folder.model(number), own, rank, learning_rate, run.shown(number)
@@ -147,7 +152,9 @@ class _Run:
         if trained:
             limits = {"max_tokens": model.max_tokens, "concurrency": model.concurrency}
             model = LocalModel(str(trained), window=model.window, **limits)
-        with Memory(self.folder.memory, f"round-{number}") as memory, closing(model):
+        own = self.original.memory._encoder
+        memory = Memory(self.folder.memory, f"round-{number}", encoder=own.load()[0])
+        with memory, closing(model):
             memory.remember(self.given)
             yield Solver(
                 model,

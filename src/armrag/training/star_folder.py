@@ -32,7 +32,8 @@ class Round:
 class StarFolder:
     """`identity` is whatever must be the same for a run to go on."""
 
-    def __init__(self, out: Path, identity: object) -> None:
+    def __init__(self, out: Path, identity: object, instructions: str) -> None:
+        self._instructions = instructions
         self.out, self.memory, self._run = out, out / "rounds.db", digest(identity)
         self._settings = out / checkpoints.SETTINGS
         saved = weights.read_json(self._settings)
@@ -78,6 +79,7 @@ class StarFolder:
     def _write(self) -> None:
         version = digest(self._run, self.best)
         settings = {"run": self._run, "version": version, "rounds": [*map(asdict, self.rounds)]}
+        settings["instructions"] = self._instructions
         draft = self._settings.with_suffix(".partial")
         draft.write_text(json.dumps(settings, indent=2), encoding="utf-8")
         draft.replace(self._settings)

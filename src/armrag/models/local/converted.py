@@ -1,8 +1,6 @@
 """A model that is ready for an engine."""
 
-import ctypes
 import json
-import platform
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -40,11 +38,3 @@ class Converted:
         from armrag.models.local.ctranslate2_engine import CTranslate2Engine
 
         return CTranslate2Engine(self.folder, frozenset(self.stop_ids))
-
-
-def keep_freed_memory() -> None:
-    """Have glibc reuse freed blocks. Otherwise each step faults its buffers in afresh."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max, arena_max = -1, -4, -8
-        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
-            ctypes.CDLL(None).mallopt(option, value)

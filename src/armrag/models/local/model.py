@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from armrag import checkpoints, hub, weights
 from armrag.errors import ArmragError, InputError, ModelError, RequestRefusedError, require_extra
+from armrag.heap import keep_freed_memory
 from armrag.models.base import Habits, Ids, Model, Reading, reply_cap
 from armrag.models.local.cache import prepare
-from armrag.models.local.converted import Converted, keep_freed_memory
+from armrag.models.local.converted import Converted
 from armrag.models.local.jobs import Batcher, Engine, Finished, Job
 from armrag.parallel import on_torch_thread
 from armrag.records import Message, Reply, Request
@@ -69,6 +70,7 @@ class LocalModel(Model):
             separators=saved.get("separators", ()),
             decode=saved.get("decode", "sequence" if self._is_checkpoint else "concat"),
             prior_temperature=saved.get("prior_temperature"),
+            instructions=saved.get("instructions", ""),
         )
 
     @property

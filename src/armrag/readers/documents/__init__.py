@@ -7,6 +7,7 @@ from pathlib import Path
 
 from armrag.errors import InputError, require_extra
 from armrag.readers.documents.section import Section, Unread
+from armrag.records import storable
 
 __all__ = ["SUFFIXES", "Section", "Unread", "read_document"]
 
@@ -42,7 +43,7 @@ def read_document(path: Path, encoding: str | None = None) -> Iterator[Section |
 
 
 def _storable(text: str) -> str:
-    return text.encode(errors="replace").decode().replace("\0", "").replace("\xa0", " ")
+    return storable(text).replace("\0", "").replace("\xa0", " ")
 
 
 def _label(text: str) -> str:

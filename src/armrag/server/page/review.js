@@ -40,7 +40,7 @@ export function judging(id, reply) {
 }
 
 function card({ id, question, context, reply, created, model, arm, flaw, hints }) {
-  const when = new Date(1000 * created).toLocaleString();
+  const when = new Date(created).toLocaleString();
   return el(
     "article",
     {},

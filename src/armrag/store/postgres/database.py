@@ -60,7 +60,9 @@ class PostgresDatabase:
             "SELECT current_setting('server_version'), extversion, current_setting('fsync') "
             "FROM pg_extension WHERE extname = 'vector'"
         )
-        found = [Finding("server", "ok", f"PostgreSQL {server}, with pgvector {vector}.")]
+        is_old = [*map(int, vector.split("."))] < [0, 8, 4]
+        remedy = "Prefer 0.8.4 or later, which mends faults in vacuuming an index." * is_old
+        found = [Finding("server", "ok", f"PostgreSQL {server}, with pgvector {vector}.", remedy)]
         if fsync != "on":
             state = "fsync is off, so a power cut can lose the memory."
             found.append(Finding("server", "warning", state, "Turn it on in postgresql.conf."))

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 
@@ -97,6 +98,10 @@ class SqliteDatabase:
             if faults
             else Finding("file", "ok", f"Its {size / 1e6:,.1f} MB pass SQLite's integrity check.")
         ]
+        if sqlite3.sqlite_version_info < (3, 51, 3):
+            state = f"Python has SQLite {sqlite3.sqlite_version}."
+            remedy = "With several writers, prefer 3.51.3 or later, which mends a rare race."
+            found.append(Finding("library", "ok", state, remedy))
         if free < 2 * size:
             state = f"Only {free / 1e6:,.0f} MB are free, and forget needs twice the file's size."
             found.append(Finding("disk", "warning", state, "Free some space."))
@@ -151,7 +156,7 @@ class SqliteDatabase:
         if self.path.is_file() and self.path.stat().st_size == 1:  # SQLite takes it for empty
             raise InputError(f"{self.path} is not an armrag memory. Give --memory another path.")
         if self.path.exists() and Path(f"{self.path}-wal").exists():  # closing would merge that
-            address = f"{self.path.as_uri()}?mode=ro"
+            address = f"file:{quote(bytes(self.path))}?mode=ro"
             with (
                 suppress(sqlite3.OperationalError),
                 closing(sqlite3.connect(address, _WAIT_SECONDS, uri=True)) as db,
@@ -166,6 +171,7 @@ class SqliteDatabase:
                 version = self._version(db)
             db.execute("PRAGMA secure_delete = ON")
             db.execute("PRAGMA foreign_keys = ON")
+            db.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the disk's cache
             db.execute(f"PRAGMA journal_size_limit = {_MOST_LOG_BYTES}")
             db.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
             _use_wal(db)

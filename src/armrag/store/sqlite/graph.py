@@ -1,7 +1,7 @@
 """A FAISS HNSW graph over vectors quantised to a byte a number. Its nodes count from 0.
 
-On macOS, FAISS and torch each bring their own OpenMP, and a process that loads both may crash.
-There, the graph lives in a child process, which is this module run by itself.
+On macOS and Windows, FAISS and torch each bring their own OpenMP, and a process that loads both may
+crash. There, the graph lives in a child process, which is this module run by itself.
 """
 
 import io
@@ -15,7 +15,7 @@ import numpy as np
 from armrag.records import Vectors
 from armrag.store.database import Positions, Scored
 
-RUNS_APART = sys.platform == "darwin"
+RUNS_APART = sys.platform != "linux"
 
 _LINKS, _BUILDING_BREADTH = 24, 64
 _SCANNED_AT_ONCE = 4096
@@ -41,7 +41,12 @@ class Graph:
 
     def read(self, path: str, is_mapped: bool) -> None:
         """A graph that is mapped shares its memory with other processes, and cannot change."""
-        self._index = self._faiss.read_index(path, self._faiss.IO_FLAG_MMAP_IFC * is_mapped)
+        faiss = self._faiss
+        try:
+            self._index = faiss.read_index(path, faiss.IO_FLAG_MMAP_IFC * is_mapped)
+        except RuntimeError:  # macOS may have no mapping, and Windows takes only ASCII paths
+            with open(path, "rb") as file:
+                self._index = faiss.read_index(faiss.PyCallbackIOReader(file.read))
 
     def write(self, path: str) -> None:
         """Save it."""

@@ -104,6 +104,8 @@ class Indexing:
             if is_gone.any():
                 graph.blank(np.flatnonzero(is_gone))
             written = self._files.write(graph, positions)
+        if not (version or self._files.is_whole(written)):  # or it would be rebuilt for ever
+            raise OSError("FAISS cannot read the file that it wrote")
         with self._database.writing(self._files.key[0]) as db:
             if self._encoder() == encoder:
                 self._files.publish(db, written)

@@ -1,5 +1,6 @@
 """Describe a database to a model."""
 
+from armrag.records import storable
 from armrag.verifiers.sql.database import BadQueryError, Database, NoResultError, Table
 
 _LONGEST_EXAMPLE = 40
@@ -27,6 +28,6 @@ def _literal(value: object) -> str:
         return f"{value:.6g}" if isinstance(value, float) else str(value)
     if isinstance(value, bytes):
         return "BLOB"
-    text = " ".join(str(value).encode(errors="replace").decode().split())
+    text = " ".join(storable(str(value)).split())
     text = text if len(text) <= _LONGEST_EXAMPLE else f"{text[:_LONGEST_EXAMPLE]}..."
     return "'" + text.replace("'", "''") + "'"

@@ -5,6 +5,7 @@ import sqlite3
 import time
 from contextlib import closing, suppress
 from pathlib import Path
+from urllib.parse import quote
 
 from armrag.errors import InputError
 from armrag.verifiers.sql.database import BadQueryError, NoResultError, Row, Table, bounded
@@ -85,7 +86,7 @@ class SqliteDatabase:
         return found
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(f"{self._path.as_uri()}?mode=ro", uri=True)
+        connection = sqlite3.connect(f"file:{quote(bytes(self._path))}?mode=ro", uri=True)
         connection.text_factory = lambda data: data.decode(errors="surrogateescape")
         return connection
 

@@ -6,6 +6,7 @@ import sqlite3
 import sqlglot
 from sqlglot import exp
 
+from armrag.records import storable
 from armrag.verifiers.spans import fenced_blocks
 
 _CTE = r"WITH\s+(?:RECURSIVE\s+)?\S+\s*(?:\([^()]*\)\s*)?AS\s*(?:(?:NOT\s+)?MATERIALIZED\s*)?\("
@@ -52,7 +53,7 @@ def split_first(sql: str) -> tuple[str, str]:
     """The first statement, and whatever follows it other than comments."""
     for _, semicolon in zip(range(_MOST_SEMICOLONS), re.finditer(";", sql), strict=False):
         first = sql[: semicolon.end()]
-        if sqlite3.complete_statement(first.replace("\0", " ").encode(errors="replace").decode()):
+        if sqlite3.complete_statement(storable(first.replace("\0", " "))):
             rest = sql[semicolon.end() :]
             return first, rest if _COMMENTS.sub("", rest).strip("; \t\r\n") else ""
     return sql, ""

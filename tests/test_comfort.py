@@ -1,0 +1,142 @@
+"""Settings, help, completion, pipes and signals."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from scripted import Slow, solved, sums
+
+from armrag.cli import settings
+from armrag.cli.parser import build_parser
+from armrag.cli.tree import commands
+from armrag.passwords import split_password
+
+ARMRAG = [sys.executable, "-m", "armrag"]
+
+
+def parsed(words):
+    return settings.parse(build_parser(), shlex.split(words))
+
+
+def test_a_flag_beats_the_environment_which_beats_the_file(monkeypatch):
+    Path("armrag.toml").write_text("model = 'file'\nk = 7\n[eval]\nk = 1\nmodel = 'table'")
+    assert [(args.model, args.k) for args in map(parsed, ("ask", "eval p", "eval p -k2"))] == [
+        ("file", 7), ("table", 1), ("table", 2),
+    ]  # fmt: skip
+    assert parsed("ask --no-settings").model is None
+    monkeypatch.setenv("ARMRAG_MODEL", "environment")
+    assert (parsed("eval p").model, parsed("ask --model flag").model) == ("environment", "flag")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_every_kind_of_option_can_stand_in_the_file(encoding):
+    text = """
+        Max_Tokens = 96
+        rerank = true
+        where = ['team=a', 'team=b']
+        [eval]
+        compare = ['none', 'dense']
+        [train.star]
+        out = 'adder'
+        rationalize = false
+    """
+    Path("armrag.toml").write_text(text, encoding=encoding, newline="\r\n")
+    args, star = parsed("eval p"), parsed("train star p")
+    assert (args.max_tokens, args.rerank, args.compare) == (96, True, "none,dense")
+    assert args.where == [("team", "a"), ("team", "b")]
+    assert parsed("ask --where team=c").where == [("team", "c")]
+    assert (star.out, star.rationalize) == ("adder", False)
+
+
+def test_a_whole_job_needs_no_flags(cli, server, jsonl, monkeypatch):
+    monkeypatch.delenv("ARMRAG_MODEL")
+    monkeypatch.delenv("ARMRAG_BASE_URL")
+    lines = ["model = 'openai:x'", f"base-url = '{server.url}'", "memory = 'sums.db'"]
+    Path("armrag.toml").write_text("\n".join([*lines, "verifier = 'numeric'", "json = true"]))
+    assert cli("learn", jsonl("p.jsonl", sums(2))).last["stored"] == 2
+    assert cli("stats", "--no-settings", "--memory", "sums.db", "--json").last["rationales"] == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [
+        ("modle = 'local'", "Did you mean model?"),
+        ("[lern]\nrounds = 2", "Did you mean learn?"),
+        ("[ask]\nrounds = 2", "'rounds' under [ask]"),
+        ("model = local", "line 1"),
+        ("k = -1", "0 or more"),
+        ("k = [1, 2]", "one text or number"),
+        ("rerank = 'no'", "true or false"),
+        ("decode = 'best'", "concat, vote"),
+        ("k = " + "[" * 5000, "not valid TOML"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_fault_in_the_file_is_named(cli, text, remedy):
+    Path("armrag.toml").write_text(text)
+    ran = cli("ask", "hello")
+    assert (ran.status, "armrag.toml" in ran.err, remedy in ran.err) == (2, True, True)
+
+
+@pytest.mark.parametrize("name", commands(build_parser()), ids=" ".join)
+def test_help_ends_with_an_example_that_parses(cli, name):
+    program, *words = shlex.split(cli(*name, "--help").out.splitlines()[-1].partition(">")[0])
+    assert (program, tuple(words[: len(name)])) == ("armrag", name)
+    assert build_parser().parse_args(words).handler
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("lea", "learn"),
+        ("train con", "condenser"),
+        ("ask --ho", "--hops"),
+        ("learn pa", "past.csv"),
+    ],
+)
+def test_bash_completes(cli, typed, offered):
+    Path("past.csv").touch()
+    script = cli("completion", "bash").out
+    script += f"COMP_WORDS=(armrag {typed}); COMP_CWORD={len(typed.split())}; "
+    script += '_shtab_armrag; echo "${COMPREPLY[@]}"'
+    assert subprocess.check_output(["bash", "-c", script], text=True).split() == [offered]
+
+
+def test_a_closed_pipe_is_no_fault(memory):
+    memory.remember(solved(f"{n}?", "long " * 20_000) for n in range(9))
+    pipe = subprocess.PIPE
+    with subprocess.Popen([*ARMRAG, "export"], stdout=pipe, stderr=pipe) as child:
+        child.stdout.read(10)
+        child.stdout.close()
+        assert (child.stderr.read(), child.wait()) == (b"", 0)
+
+
+def test_ctrl_c_prints_one_line(server):
+    server.queue.append(slow := Slow(10_000))
+    with subprocess.Popen(
+        [*ARMRAG, "ask", "hello", "--json"],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as child:
+        assert slow.started.wait(60)
+        child.send_signal(signal.SIGINT)
+        assert child.stderr.read().strip() == "Interrupted. Run the same command to go on."
+    assert child.returncode == 130
+
+
+def test_cached_models_need_no_network_and_pipes_get_plain_utf8(memory, server):
+    memory.remember([solved("Größe in 東京?")])
+    hub = {"HF_ENDPOINT": server.url, "PYTHONIOENCODING": "ascii", "NO_COLOR": "1"}
+    ran = subprocess.run([*ARMRAG, "search", "size"], env=os.environ | hub, capture_output=True)
+    assert (ran.stderr, server.requests, b"\x1b" in ran.stdout) == (b"", [], False)
+    assert "Größe in 東京?" in ran.stdout.decode()
+
+
+def test_an_at_sign_in_an_addresss_query_is_no_login():
+    address = "postgresql://db:5432/team?user=ada@corp.com"
+    assert split_password(f"{address}&password=x") == (address, "x")
