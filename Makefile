@@ -28,10 +28,12 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The extras narrow some versions, so the plain install can break while every test passes.
+# The extras narrow some versions, so the plain wheel can break while every test passes.
 base-install:
 	$(PYTHON) -m venv --clear build/base
-	build/base/bin/pip install --quiet .
+	build/base/bin/pip wheel --quiet --no-deps --wheel-dir build/base .
+	build/base/bin/pip install --quiet build/base/armrag-*.whl
+	diff -r -x __pycache__ src/armrag build/base/lib/*/site-packages/armrag
 	build/base/bin/armrag import examples/shop/learn.csv --memory build/base/memory.db
 	build/base/bin/armrag add docs/guide.md --memory build/base/memory.db
 	build/base/bin/armrag search "VIP customers" -k 1 --memory build/base/memory.db | grep "tier = 3"

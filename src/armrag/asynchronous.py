@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable, Coroutine
+from functools import update_wrapper
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from armrag.memory import Memory
@@ -58,7 +59,7 @@ def _threaded(
 
         return await stoppable(work)
 
-    run.__name__, run.__doc__ = method.__name__, method.__doc__
+    update_wrapper(run, method)
     return run
 
 
