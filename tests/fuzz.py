@@ -80,8 +80,8 @@ def tables(draw):
     )
     data = text.getvalue().encode(draw.choice(["utf-8", "utf-8-sig", "utf-16"]))
     (file := Path("t.csv")).write_bytes(data)
-    questions = [problem.question for problem in ProblemFile(file).read()]
-    assert questions == [question.replace("\xa0", " ") for question, _ in rows]
+    questions = [problem.question.split() for problem in ProblemFile(file).read()]
+    assert questions == [question.split() for question, _ in rows]  # reading tidies spaces
 
     if draw.random() < 0.5:
         data = json.dumps([{"question": q, "answer": junk(draw)} for q, _ in rows]).encode()

@@ -140,3 +140,38 @@ def test_cached_models_need_no_network_and_pipes_get_plain_utf8(memory, server):
 def test_an_at_sign_in_an_addresss_query_is_no_login():
     address = "postgresql://db:5432/team?user=ada@corp.com"
     assert split_password(f"{address}&password=x") == (address, "x")
+
+
+@pytest.mark.parametrize("words", [("search", "x"), ("ask", "x"), ("forget", "--source", "a.txt")])
+def test_a_missing_collection_is_told_with_those_that_exist(cli, server, words):
+    Path("a.txt").write_text("Returns take 30 days.")
+    assert "1 new passage from 1 document." in cli("add", "a.txt", "--collection", "shop").out
+    assert "no collection 'default'. Give --collection one of: shop." in cli(*words).err
+    assert "no collection" not in cli(*words, "--collection", "shop").err
+
+
+def test_a_deleted_file_is_named_until_it_is_erased(cli):
+    Path("notes").mkdir()
+    for name in "ab":
+        Path(f"notes/{name}.txt").write_text(f"This is note {name}.")
+    assert "--sync" not in cli("add", "notes").err
+    Path("notes/b.txt").unlink()
+    assert "b.txt. To erase, add --sync." in cli("add", "notes").err
+    assert cli("stats", "--json").last["passages"] == 2
+    assert "1 outdated passage removed" in cli("add", "notes", "--sync").out
+    assert "--sync" not in cli("add", "notes").err
+
+
+def test_a_run_that_solves_little_offers_the_references(cli, server, jsonl):
+    server.script = lambda _: "No idea."
+    rows = [row | {"rationale": f"The answer is {row['answer']}."} for row in sums(2)]
+    words = ["learn", jsonl("p.jsonl", rows), "--verifier", "numeric"]
+    assert "--keep-reference" in cli(*words).out
+    assert "2 kept as references" in cli(*words, "--keep-reference").out
+
+
+def test_a_condenser_that_cannot_load_names_the_other_kind(cli):
+    Path("a.txt").write_text("Returns take 30 days.")
+    cli("add", "a.txt")
+    ran = cli("search", "Returns?", "--hops", 2, "--condenser", "./absent")
+    assert ran.status == 2 and "--condenser model" in ran.err

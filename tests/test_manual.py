@@ -36,7 +36,8 @@ def test_commands_parse_and_links_hold(page):
     for words in commands("".join(blocks(page, "sh"))):
         build_parser().parse_args(words)
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        assert (target := page.parent / (file or page.name)).exists()
+        target = page.parent / (file or page.name)
+        assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
@@ -63,7 +64,10 @@ def test_the_readmes_commands_run(cli, server, shop):
 
 def test_the_readmes_feedback_makes_a_hint(server, serve):
     (script,) = (block for block in blocks(PAGES[0], "sh") if "armrag serve" in block)
-    ((_, *flags),), (path, body) = commands(script), re.search(r"8100(\S+) -d '(.*)'", script).groups()
+    ((_, *flags),), (path, body) = (
+        commands(script),
+        re.search(r"8100(\S+) -d '(.*)'", script).groups(),
+    )
     server.script = lambda body: add_up(body["messages"])
     proxy = serve(*flags)
     body = body.replace("chatcmpl-armrag…", proxy.chat("What is 2 plus 3?").id)

@@ -1,5 +1,6 @@
 """From parsed arguments to the objects that they name."""
 
+import logging
 from argparse import Namespace
 from collections import defaultdict
 from pathlib import Path
@@ -11,12 +12,25 @@ from armrag.models import Model, open_model
 from armrag.readers.problems import ProblemFile
 from armrag.readers.text import decode, read_bytes
 
+_log = logging.getLogger(__name__)
+
+_MOST_NAMED = 20
+
 
 def memory(args: Namespace, *, check_encoder: bool = True) -> Memory:
     """The memory. Its file is made at the first write."""
     collection = DEFAULT_COLLECTION if args.collection is None else args.collection
     encoder = args.encoder if check_encoder else None
     return Memory(args.memory, collection, encoder=encoder, base_url=args.base_url)
+
+
+def memory_to_read(args: Namespace) -> Memory:
+    """The same, with a warning if the collection is not there and others are."""
+    opened = memory(args)
+    if (names := opened.store.collections()) and opened.collection not in names:
+        message = "There is no collection %r. Give --collection one of: %s."
+        _log.warning(message, opened.collection, ", ".join(names[:_MOST_NAMED]))
+    return opened
 
 
 def model(args: Namespace, *, is_needed: bool = True) -> Model:

@@ -49,6 +49,12 @@ def say_table(rows: Sequence[Sequence[str]]) -> None:
         say("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]))
 
 
+def counted(count: int, noun: str) -> str:
+    """As in "1 entry" and "2 entries"."""
+    plural = f"{noun[:-1]}ies" if noun.endswith("y") else f"{noun}s"
+    return f"{count} {noun if count == 1 else plural}"
+
+
 def say_chain(chain: Sequence[Fact]) -> None:
     """Each fact, with the number of its source."""
     say("Chain of facts:")

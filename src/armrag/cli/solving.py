@@ -2,19 +2,20 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 from functools import partial
 
 from armrag.cli import inputs
-from armrag.cli.output import note, say, say_chain, say_hits, say_json, say_table
+from armrag.cli.output import counted, note, say, say_chain, say_hits, say_json, say_table
 from armrag.cli.progress import progress
 from armrag.errors import InputError
 from armrag.evaluation import experiment, report, tuning
 from armrag.evaluation.arms import arrange
 from armrag.evaluation.tables import accuracy_table, comparison_table
 from armrag.learning import LearnReport
+from armrag.memory import Memory
 from armrag.parallel import in_order
 from armrag.problems import Problems
 from armrag.records import Answer
@@ -35,7 +36,7 @@ def ask(args: Namespace) -> None:
     """`armrag ask`."""
     questions = inputs.questions(args)
     streamed = args.text is not None and not args.json
-    with _solver(args) as solver:
+    with _solver(args, opening=inputs.memory_to_read) as solver:
         on_text = partial(say, end="") if streamed else None
         answer_one = partial(
             solver.ask,
@@ -131,9 +132,14 @@ def tune(args: Namespace) -> None:
 
 
 @contextmanager
-def _solver(args: Namespace, *, needs_model: bool = True) -> Iterator[Solver]:
+def _solver(
+    args: Namespace,
+    *,
+    needs_model: bool = True,
+    opening: Callable[[Namespace], Memory] = inputs.memory,
+) -> Iterator[Solver]:
     model = inputs.model(args, is_needed=needs_model)
-    with inputs.memory(args) as memory, closing(model):
+    with opening(args) as memory, closing(model):
         yield Solver(
             model,
             memory,
@@ -177,12 +183,15 @@ def _summary(learnt: LearnReport) -> str:
     lines = [
         f"Solved {learnt.solved} of {learnt.problems} problems"
         + "".join(f"; {count} {what}" for what, count in others.items() if count),
-        f"Stored {learnt.stored} new rationales, from {learnt.calls} calls and "
+        f"Stored {counted(learnt.stored, 'new rationale')}, "
+        f"from {counted(learnt.calls, 'call')} and "
         f"{learnt.prompt_tokens + learnt.output_tokens:,} tokens in {learnt.seconds:.0f} s",
         *(f"{count} {what}" for what, count in troubles.items() if count),
     ]
     if learnt.unsolved and not learnt.calls:
         lines.append("Every attempt is used up. For more, raise --attempts or --rounds")
+    if learnt.unsolved > learnt.solved + learnt.known and not learnt.references:
+        lines.append("If the file holds solutions, --keep-reference stores those of the unsolved")
     return "\n".join(f"{line}." for line in lines)
 
 

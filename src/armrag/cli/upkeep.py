@@ -7,7 +7,16 @@ from dataclasses import asdict
 
 from armrag import exchange, verification
 from armrag.cli import inputs
-from armrag.cli.output import note, say, say_chain, say_hits, say_json, say_table, summarise
+from armrag.cli.output import (
+    counted,
+    note,
+    say,
+    say_chain,
+    say_hits,
+    say_json,
+    say_table,
+    summarise,
+)
 from armrag.cli.progress import progress
 from armrag.errors import InputError
 from armrag.obfuscating import obfuscate
@@ -21,7 +30,7 @@ _VERDICTS = {True: "right", False: "wrong", None: "could not check"}
 
 def search(args: Namespace) -> None:
     """`armrag search`."""
-    with inputs.memory(args) as memory, ExitStack() as stack:
+    with inputs.memory_to_read(args) as memory, ExitStack() as stack:
         retriever = args.retriever or memory.store.settings().get("retriever", "dense")
         needs_model = retriever == "obfuscated-model" or args.condenser == "model"
         model = stack.enter_context(closing(inputs.model(args))) if needs_model else None
@@ -70,12 +79,13 @@ def add(args: Namespace) -> None:
             on_progress=show,
         )
     others = {
-        "outdated passages removed": added.removed,
-        "files unchanged": added.unchanged,
-        "files or pages unread, as named above": len(added.unread),
+        f"{counted(added.removed, 'outdated passage')} removed": added.removed,
+        f"{counted(added.unchanged, 'file')} unchanged": added.unchanged,
+        f"{len(added.unread)} unread, as named above": added.unread,
     }
-    text = f"Stored {added.passages} new passages from {added.documents} documents"
-    more = "".join(f"; {count} {what}" for what, count in others.items() if count)
+    passages = counted(added.passages, "new passage")
+    text = f"Stored {passages} from {counted(added.documents, 'document')}"
+    more = "".join(f"; {what}" for what, is_any in others.items() if is_any)
     summarise(args, asdict(added), f"{text}{more}.")
 
 
@@ -90,7 +100,7 @@ def import_(args: Namespace) -> None:
             all_collections=args.collection is None,
             vectors=args.vectors,
         )
-    summarise(args, {"stored": stored}, f"Stored {stored} new entries.")
+    summarise(args, {"stored": stored}, f"Stored {counted(stored, 'new entry')}.")
 
 
 def export(args: Namespace) -> None:
@@ -109,9 +119,9 @@ def forget(args: Namespace) -> None:
     """`armrag forget`."""
     if not args.ids and args.source is None and not args.replies:
         raise InputError("Say what to forget: ids, --source PATH, or --replies.")
-    with inputs.memory(args) as memory:
+    with inputs.memory_to_read(args) as memory:
         forgotten = memory.forget(*args.ids, source=args.source, replies=args.replies)
-    summarise(args, {"forgotten": forgotten}, f"Forgot {forgotten} entries.")
+    summarise(args, {"forgotten": forgotten}, f"Forgot {counted(forgotten, 'entry')}.")
 
 
 def stats(args: Namespace) -> None:

@@ -58,8 +58,9 @@ class Ingestion:
         gone = [
             source
             for source in store.documents()
-            if sync and any(map(Path(source).is_relative_to, paths)) and is_gone(source)
+            if any(map(Path(source).is_relative_to, paths)) and is_gone(source)
         ]
+        gone, stale = (gone, []) if sync else ([], gone)
         for path in paths:
             if is_gone(str(path)) and str(path) not in gone:
                 raise InputError(f"There is no file or folder {path}. Check the path.")
@@ -67,6 +68,9 @@ class Ingestion:
             raise InputError("Vectors belong to the rows of one file. Name only that file.")
         files = dict.fromkeys(file for path in paths for file in files_in(path, self._unread))
         self._add([File(file, str(file)) for file in files], vectors)
+        if stale:
+            more = f" and {len(stale) - 1} more" if stale[1:] else ""
+            _log.warning("Gone, but still stored: %s%s. To erase, add --sync.", min(stale), more)
         if lost := [name for file in gone for page in store.passages(file) for name, _ in page]:
             report.removed += store.forget(lost)
         for source in gone:

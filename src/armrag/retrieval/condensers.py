@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from armrag.encoders import DEFAULT_RERANKER, open_reranker
+from armrag.errors import InputError
 from armrag.models import Model
 from armrag.records import Message, Request
 from armrag.verifiers.spans import visible
@@ -41,7 +42,11 @@ def _by_cross_encoder(
 ) -> tuple[list[str], bool]:
     if not sentences:
         return [], False
-    scores = open_reranker(name).score(with_facts(question, facts), sentences)
+    try:
+        reranker = open_reranker(name)
+    except InputError as error:
+        raise InputError(f"Hops need a condenser. {error}\nOr give --condenser model.") from None
+    scores = reranker.score(with_facts(question, facts), sentences)
     best = np.argsort(-scores, kind="stable")[:_KEPT]
     return [sentences[at] for at in best if scores[at] >= _LEAST_LOGIT], False
 

@@ -164,4 +164,4 @@ async def _invalid(_: Request, error: Any) -> Response:
         f"{'.'.join(map(str, e['loc'][1:2] or e['loc']))[:100]}: {e['msg']}."
         for e in error.errors()[:3]
     )
-    return error_response(InputError(" ".join(faults)))
+    return error_response(InputError(" ".join([*faults, "The fields are in /openapi.json."])))

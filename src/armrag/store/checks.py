@@ -22,7 +22,7 @@ class SqlChecks(SqlCollection):
         if sources := [source for (source,) in self._read(query, self.collection, UNFINISHED)]:
             more = f" and {len(sources) - _MOST_NAMED} more" if sources[_MOST_NAMED:] else ""
             state = f"These are not held whole: {', '.join(sources[:_MOST_NAMED])}{more}."
-            remedy = "Run armrag add on them again, unless you meant to forget parts of them."
+            remedy = "Run armrag add on them, which ends the job or says what it cannot read."
             found.append(Finding("documents", "warning", state, remedy))
         return found + [finding for index in self._indexes.values() if (finding := index.examine())]
 
