@@ -101,10 +101,13 @@ def check(place, writers):
 
 
 def kill_repeatedly(place, folder, kills, seed=0):
-    """Returns the writers."""
+    """Returns the writers. Half the kills wait for a step, or on a slow machine none would."""
     draw, writers = random.Random(seed), [Writer(place, folder, job, job) for job in JOBS]
     for number in range(kills):
         (writer := writers[number % len(JOBS)]).start()
+        before = writer.done if draw.random() < 0.5 else None
+        while writer.listen().done == before and not writer.errors:
+            time.sleep(0.01)
         time.sleep(draw.uniform(0, 0.25))
         writer.kill()
         assert writer.errors == []
