@@ -61,15 +61,16 @@ def test_preconditioning_leaves_the_float_model_unchanged(kind):
     assert torch.allclose(model(torch.tensor([IDS])).logits, before, atol=1e-3)
 
 
+@pytest.mark.parametrize("width", [16, 64])  # only the second suits the AVX2 attention
 @pytest.mark.parametrize("kind", ["llama", "qwen2", "qwen3"])
-def test_the_packed_network_follows_transformers_across_prefixes_and_batches(kind, tmp_path):
+def test_the_packed_network_follows_transformers_across_prefixes_and_batches(kind, width, tmp_path):
     if not packed_network.runs_here():
         pytest.skip("the packed engine needs x86")
-    model = tiny(kind)
+    model = tiny(kind, head_dim=width)
     wanted, other = (model(torch.tensor([ids])).logits[0] for ids in (IDS, IDS[::-1]))
     precondition(model, IDS)
     packed_network.save(model, tmp_path)
-    network, Span = packed_network.Network(tmp_path), packed_network.Span
+    network, Span = packed_network.Network(tmp_path), attention.Span
     nothing, prefix, own, apart = map(network.new_cache, (0, 30, 30, 60))
     network.forward([Span(IDS[:30], nothing, 0, prefix, 0)])
     middle, mixed = network.forward(

@@ -44,7 +44,7 @@ def derived(name: str, source: Path, recipe: object, make: Callable[[Path], Path
         for file in sorted(source.iterdir())
         if file.suffix in {".safetensors", ".json", ".jinja"}
     ]
-    folder = _home() / f"{Path(name).name}-{digest(recipe, str(source), files)}"
+    folder = cache_folder() / f"{Path(name).name}-{digest(recipe, str(source), files)}"
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{folder}.lock"):
@@ -60,7 +60,8 @@ def derived(name: str, source: Path, recipe: object, make: Callable[[Path], Path
     return folder
 
 
-def _home() -> Path:
+def cache_folder() -> Path:
+    """Where whatever can be made again is kept."""
     if chosen := os.environ.get("ARMRAG_CACHE"):
         return Path(chosen).expanduser()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "armrag"

@@ -4,7 +4,8 @@ A cache is (2 * kv_heads, tokens, head_width), keys first, and queries are (1, h
 head_width). A result is shaped as the queries, and comes with the log of its softmax's denominator.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import torch
@@ -15,6 +16,53 @@ Attention = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 """Takes the queries and the cache."""
 
 _FEW_QUERIES, _MANY_KEYS = 8, 4000
+
+
+@dataclass(frozen=True)
+class Span:
+    """New tokens of one sequence, after a shared `prefix` and `start` tokens in its own `cache`."""
+
+    ids: list[int]
+    prefix: Tensor
+    start: int
+    cache: Tensor
+    wanted: int
+    """How many of the last tokens need logits."""
+
+
+def over(spans: Sequence[Span], heads: int) -> Callable[[int, Tensor], Tensor]:
+    """Given a layer's number and every token's queries, keys and values, the result extends the
+    caches and attends: (tokens, heads + 2 * kv_heads, head_width) to (tokens, heads * head_width).
+    """
+    sizes = [len(span.ids) for span in spans]
+    attends = [causal(s.start, len(s.ids), heads, s.cache[0]) for s in spans]
+    prefixes = {id(span.prefix): span.prefix for span in spans if span.prefix.shape[2]}
+    owners = torch.tensor([id(span.prefix) for span in spans for _ in span.ids])
+    shared = [(prefix, torch.where(owners == key)[0]) for key, prefix in prefixes.items()]
+
+    def apply(depth: int, qkv: Tensor) -> Tensor:
+        by_head = qkv.to(spans[0].cache.dtype).transpose(0, 1)
+        queries = by_head[None, :heads]
+        parts = []
+        for span, of_own, query, new in zip(
+            spans,
+            attends,
+            queries.split_with_sizes(sizes, 2),
+            by_head[heads:].split_with_sizes(sizes, 1),
+            strict=True,
+        ):
+            cache = span.cache[depth]
+            cache[:, span.start : span.start + len(span.ids)] = new
+            parts.append(of_own(query, cache))
+        attended, log_total = (torch.cat(part, 2).float() for part in zip(*parts, strict=True))
+        # All that share a prefix read it together (Hydragen, Juravsky et al. 2024).
+        for prefix, rows in shared:
+            of_prefix, its_total = attend(queries[:, :, rows], prefix[depth])
+            share = torch.sigmoid(its_total - log_total[:, :, rows])[..., None]
+            attended[:, :, rows] = attended[:, :, rows].lerp_(of_prefix.float(), share)
+        return attended[0].transpose(0, 1).flatten(1)
+
+    return apply
 
 
 def attend(query: Tensor, cache: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:

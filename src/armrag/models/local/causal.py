@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from armrag.models.base import Node
+from armrag.models.local.attention import Span
 from armrag.models.local.lineage import Lineage
-from armrag.models.local.packed_network import Network, Span
+from armrag.models.local.packed_network import Network
 
 
 class PackedReading:

@@ -11,6 +11,8 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from armrag.models.local import avx2
+
 Linear = Callable[[Tensor], Tensor]
 
 VNNI_PEAK, AVX2_PEAK = 127, 64
@@ -40,6 +42,9 @@ def quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
 
 def linear(weight: Tensor, scale: Tensor, bias: Tensor | None) -> Linear:
     """A layer from what `quantise` gave. It maps (rows, in) to (rows, out)."""
+    if weight_peak() == AVX2_PEAK and avx2.can_multiply(weight):
+        own = avx2.linear(weight, scale)
+        return own if bias is None else lambda x: own(x).add_(bias)
     product = (_on_onednn if weight_peak() == VNNI_PEAK else _on_fbgemm)(weight, scale)
 
     def apply(x: Tensor) -> Tensor:

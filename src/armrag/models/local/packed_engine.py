@@ -14,8 +14,9 @@ import torch
 from torch import Tensor
 
 from armrag.models.local import int8
+from armrag.models.local.attention import Span
 from armrag.models.local.jobs import TOP_K, Finished, Job
-from armrag.models.local.packed_network import Network, Span
+from armrag.models.local.packed_network import Network
 
 _STEP_TOKENS = 384
 _CACHE_BYTES = 4 << 30
@@ -27,9 +28,9 @@ _MANY_SAMPLES, _LONG = 8, 256
 """So many samples of a prompt that long hold it once, as if it were all instructions."""
 _GUESSES = ((8, 7), (5, 4), (3, 2), (2, 1))
 """After a repeat of so many tokens, guess so many more."""
-_FEW_SEQUENCES = 4
-"""Without VNNI, a larger batch is bound by arithmetic, and wrong guesses cost more than right
-ones save."""
+_FEW_SEQUENCES, _SAFE_GUESSES = 4, ((24, 3),)
+"""Without VNNI, a larger batch is bound by arithmetic. Right guesses then save only readings of
+the cache, so they must be nearly sure."""
 
 
 @dataclass(eq=False)
@@ -45,8 +46,8 @@ class _Sequence:
     def shared_with(self, tokens: str) -> int:
         return len(commonprefix([self.tokens, tokens]))  # noqa: RUF071
 
-    def guess(self) -> str:
-        for repeated, more in _GUESSES:
+    def guess(self, rules: tuple[tuple[int, int], ...]) -> str:
+        for repeated, more in rules:
             at = self.tokens.rfind(self.tokens[-repeated:], 0, len(self.tokens) - 1)
             if at >= 0:
                 return self.tokens[at + repeated : at + repeated + more]
@@ -158,7 +159,8 @@ class PackedEngine:
             unread, wanted = unread[:_STEP_TOKENS], 0
         else:
             pays = int8.weight_peak() == int8.VNNI_PEAK or len(self._live) <= _FEW_SEQUENCES
-            guess = sequence.guess() if pays and len(sequence.tokens) > len(job.prompt) else ""
+            rules = _GUESSES if pays else _SAFE_GUESSES
+            guess = sequence.guess(rules) if len(sequence.tokens) > len(job.prompt) else ""
             unread, wanted = unread + guess, len(guess) + 1
         start = sequence.cached - sequence.prefix.shape[2]
         if start + len(unread) > sequence.cache.shape[2]:

@@ -15,7 +15,8 @@ from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn import functional
 
-from armrag.models.local import attention, int8
+from armrag.models.local import attention, avx2, int8
+from armrag.models.local.attention import Span
 
 _WEIGHTS = "packed.safetensors"
 _SHAPE = "shape.json"
@@ -88,18 +89,6 @@ class _Layer:
     qk_norm: Tensor | None
 
 
-@dataclass(frozen=True)
-class Span:
-    """New tokens of one sequence, after a shared `prefix` and `start` tokens in its own `cache`."""
-
-    ids: list[int]
-    prefix: Tensor
-    start: int
-    cache: Tensor
-    wanted: int
-    """How many of the last tokens need logits."""
-
-
 class Network:
     """Runs spans of many sequences, of any lengths, through each layer at once."""
 
@@ -109,6 +98,9 @@ class Network:
         self._head_width, self._epsilon = shape["head_width"], shape["epsilon"]
         fast_bfloat16 = torch.cpu.get_capabilities().get("avx512_bf16", False)
         self._cache_type = torch.bfloat16 if fast_bfloat16 else torch.float32
+        self._attention = attention.over
+        if int8.weight_peak() == int8.AVX2_PEAK and avx2.can_attend(self._head_width):
+            self._cache_type, self._attention = torch.float16, avx2.attention
         with safe_open(folder / _WEIGHTS, framework="pt") as file:
             names = set(file.keys())
 
@@ -141,11 +133,8 @@ class Network:
         """Extend each span's cache, and return its logits: (wanted, vocabulary)."""
         sizes = [len(span.ids) for span in spans]
         own = [torch.arange(span.start, span.start + len(span.ids)) for span in spans]
-        attends = [attention.causal(s.start, len(s.ids), self._heads, s.cache[0]) for s in spans]
+        attend = self._attention(spans, self._heads)
         positions = [places + span.prefix.shape[2] for places, span in zip(own, spans, strict=True)]
-        prefixes = {id(span.prefix): span.prefix for span in spans if span.prefix.shape[2]}
-        owners = torch.tensor([id(span.prefix) for span in spans for _ in span.ids])
-        shared = [(prefix, torch.where(owners == key)[0]) for key, prefix in prefixes.items()]
         angles = torch.cat(positions)[:, None, None] * self._frequencies
         cos, sin = angles.cos().repeat(1, 1, 2), torch.cat([-angles.sin(), angles.sin()], -1)
 
@@ -160,26 +149,7 @@ class Network:
                 qk.copy_(self._norm(qk) * layer.qk_norm)
             turned = qk.roll(self._head_width // 2, -1)
             qk.mul_(cos).addcmul_(turned, sin)
-            by_head = qkv.to(self._cache_type).transpose(0, 1)
-            queries = by_head[None, : self._heads]
-            parts = []
-            for span, attend, query, new in zip(
-                spans,
-                attends,
-                queries.split_with_sizes(sizes, 2),
-                by_head[self._heads :].split_with_sizes(sizes, 1),
-                strict=True,
-            ):
-                cache = span.cache[depth]
-                cache[:, span.start : span.start + len(span.ids)] = new
-                parts.append(attend(query, cache))
-            attended, log_total = (torch.cat(part, 2).float() for part in zip(*parts, strict=True))
-            # All that share a prefix read it together (Hydragen, Juravsky et al. 2024).
-            for prefix, rows in shared:
-                of_prefix, its_total = attention.attend(queries[:, :, rows], prefix[depth])
-                share = torch.sigmoid(its_total - log_total[:, :, rows])[..., None]
-                attended[:, :, rows] = attended[:, :, rows].lerp_(of_prefix.float(), share)
-            attended = attended[0].transpose(0, 1).flatten(1)
+            attended = attend(depth, qkv)
             if layer is self._layers[-1]:  # other tokens have given their keys and values
                 if not len(wanted):
                     return (x[:0],) * len(spans)
