@@ -1,6 +1,7 @@
 """`reproduce arm-rag`, with a scripted server."""
 
 import re
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,32 @@ def test_a_problem_that_is_never_solved_is_reported_and_replaced(run, server):
     rows = run("--experiments", "1,2", "--json").last["rows"]
     assert [row["experiment"] for row in rows] == ["1", "1", "2"]
     assert (rows[0]["accuracy"], "sometimes solves" in rows[1]["what"]) == (0, True)
+
+
+def test_attempts_stop_once_no_more_of_them_could_be_shown(run, server):
+    few = ("-k", 1, "--attempts", 5, "--experiments", "4,5,6", "--compare", "", "--json")
+    server.script = lambda body: "0" if not body.get("temperature") else fickle(body)
+    capped = run(*few, "--index", "question").last["rows"]
+    shown, calls = (
+        [body for body in server.bodies if hints_in(body["messages"])],
+        len(server.bodies),
+    )
+    whole = run(*few, "--index", "both").last["rows"][: len(capped)]
+    assert (capped[0]["accuracy"], capped[1]["accuracy"] > 0.5) == (0, True)
+    assert capped[1].pop("tokens") < whole[1].pop("tokens")
+    assert capped == whole
+    assert len(shown) == 10
+    assert calls < 6 * 5 + 4 + len(shown)
+
+
+def test_prompts_that_begin_alike_are_sent_together(run, server, jsonl):
+    pairs = [(a, b) for b in (1, 2, 3, 4, 5) for a in ("apples in baskets", "trains on tracks")]
+    file = jsonl("two.jsonl", [{"question": f"Count {a}: {b}.", "answer": 0} for a, b in pairs])
+    server.script = lambda body: "The answer is 0."
+    sizes = ("--data", file, "--learn", 2, "--test", 8, "-k", 1, "--concurrency", 1)
+    run(*sizes, "--experiments", 6, "--compare", "", "--index", "question")
+    firsts = [body["messages"][1]["content"] for body in server.bodies[-8:]]
+    assert [len([*alike]) for _, alike in groupby(firsts)] == [4, 4]
 
 
 def test_equal_hints_are_dropped_one_by_one_for_a_server_that_refuses(run, server):

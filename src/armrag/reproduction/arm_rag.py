@@ -24,7 +24,7 @@ INDEXES = {"question": "question", "rationale": "question and rationale"}
 EXTRA_ARMS = ("random", "self-consistency", "dense", "obfuscated", "structure")
 _AIMED_SHARE = 1 / 3
 _CANDIDATES = 20
-"""How many learning problems are tried only to find one that is sometimes solved."""
+"""How many learning problems are tried at a time, to find one that is sometimes solved."""
 _REPLY_GROWTH = 1.2
 """A model's solution, against the length of a reference one. It serves only the estimate."""
 _LEAST_REPLY_TOKENS = _NOUN_TOKENS = 100
@@ -91,25 +91,34 @@ class Experiments:
             title = "the paper's problem" if protocol.single else f"line {single.line}"
             yield from (rows := list(self._on_one(single, title, bool(protocol.single))))
             is_unsolved = not any(rows[0].marks)
-        if not (protocol.wants(4, 5, 6, 7) or is_unsolved):
+        if is_unsolved and (other := self._sometimes_solved()):
+            yield from self._on_one(other, f"line {other.line}, which it sometimes solves", False)
+        if not protocol.wants(4, 5, 6, 7):
             return
-        learning = protocol.learning[: None if protocol.wants(5, 6, 7) else _CANDIDATES]
-        count = protocol.attempts if protocol.wants(5, 6, 7) or is_unsolved else 1
-        tried = calls.attempts("Learning problems", learning, lambda _: (), count)
+        count = protocol.attempts if protocol.wants(5, 6, 7) else 1
+        # An index of questions can show only a problem's first k rationales.
+        enough = protocol.k if [*protocol.indexes] == ["question"] and protocol.k < count else None
+        tried = calls.attempts("Learning problems", protocol.learning, _alone, count, enough=enough)
         if protocol.wants(4):
-            once = calls.attempts("Learning problems, once", protocol.learning, lambda _: (), 1)
-            yield _row("4", "learning problems, once", [each[0] for each in once], 73.2)
+            yield _row("4", "learning problems, once", [each[0] for each in tried], 73.2)
         if protocol.wants(5):
             solved = [max(each, key=lambda attempt: attempt.is_right) for each in tried]
             row = _row("5", f"learning problems, any of {count} attempts", solved, 91.9)
             yield replace(row, tokens=sum(attempt.tokens for each in tried for attempt in each))
-        shares = {at: mean(a.is_right for a in each) for at, each in enumerate(tried)}
-        if is_unsolved and any(shares.values()):
-            at = min(filter(shares.get, shares), key=lambda at: abs(shares[at] - _AIMED_SHARE))
-            other = protocol.learning[at]
-            yield from self._on_one(other, f"line {other.line}, which it sometimes solves", False)
         if protocol.wants(6, 7):
             yield from self._with_memory([a.entry for each in tried for a in each if a.is_right])
+
+    def _sometimes_solved(self) -> Problem | None:
+        """The learning problem that is solved nearest to a third of the time, among the first few
+        that hold any which is solved."""
+        learning, count = self._protocol.learning, self._protocol.attempts
+        for start in range(0, len(learning), _CANDIDATES):
+            some = learning[start : start + _CANDIDATES]
+            tried = self._calls.attempts("Finding another problem", some, _alone, count)
+            shares = {at: mean(a.is_right for a in each) for at, each in enumerate(tried)}
+            if solved := [at for at, share in shares.items() if share]:
+                return some[min(solved, key=lambda at: abs(shares[at] - _AIMED_SHARE))]
+        return None
 
     def _on_one(self, problem: Problem, title: str, is_the_papers: bool) -> Iterator[Row]:
         """Experiments 1 to 3. Where there are too few solutions of a kind, they repeat."""
@@ -139,7 +148,7 @@ class Experiments:
             row = _row(number, f"test problems, {title}", once(title, protocol.test, hints), figure)
             return replace(row, arm=title)
 
-        yield (plain := tested("", "none", lambda _: ()))
+        yield (plain := tested("", "none", _alone))
         if not entries:
             raise InputError("The model solved no learning problem, so there are no hints to test.")
         spent = []
@@ -194,9 +203,13 @@ class Experiments:
     def _voted(self, votes: int) -> Row:
         """With at least the tokens of the costliest of the paper's arms."""
         calls, title = self._calls, f"self-consistency of {votes}"
-        tried = calls.attempts(title, self._protocol.test, lambda _: (), votes)
+        tried = calls.attempts(title, self._protocol.test, _alone, votes)
         row = _row("", f"test problems, {title}", list(map(calls.winner, tried)), None)
         return replace(row, arm=title, tokens=sum(a.tokens for each in tried for a in each))
+
+
+def _alone(_: Problem) -> Sequence[Hit]:
+    return ()
 
 
 def _searched(

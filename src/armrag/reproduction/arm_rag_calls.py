@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 
 from armrag.answering import Answerer, derive_seed
 from armrag.parallel import in_order
@@ -53,20 +52,31 @@ class Calls:
         hints: Callable[[Problem], Sequence[Hit]],
         end: int,
         start: int = 0,
+        enough: int | None = None,
     ) -> list[list[Attempt]]:
-        """For each problem, the attempts with those numbers."""
-        hints_at = cache(lambda at: hints(problems[at]))
-        work = [(at, number) for at in range(len(problems)) for number in range(start, end)]
+        """For each problem, the attempts with those numbers, until `enough` of them are right."""
+        workers, numbers = self.answerer.model.concurrency, range(start, end)
+        shown = list(in_order(hints, problems, workers))
+        # Prompts that begin alike run together, so that a model reads their beginning once.
+        order = sorted(range(len(problems)), key=lambda at: [h.entry.id for h in shown[at]][::-1])
+        runs = [numbers] if enough else [range(number, number + 1) for number in numbers]
+        work = [(at, run) for at in order for run in runs]
+
+        def attempted(item: tuple[int, range]) -> list[Attempt]:
+            (at, run), made = item, []
+            for number in run:
+                made.append(self._attempt(problems[at], shown[at], number))
+                if sum(attempt.is_right for attempt in made) == enough:
+                    break
+            return made
+
         found: list[list[Attempt]] = [[] for _ in problems]
         right = tokens = 0
-        made = in_order(
-            lambda item: self._attempt(problems[item[0]], hints_at(item[0]), item[1]),
-            work,
-            self.answerer.model.concurrency,
-        )
-        for done, ((at, _), attempt) in enumerate(zip(work, made, strict=True), 1):
-            found[at].append(attempt)
-            right, tokens = right + attempt.is_right, tokens + attempt.tokens
+        results = zip(work, in_order(attempted, work, workers), strict=True)
+        for done, ((at, _), made) in enumerate(results, 1):
+            found[at] += made
+            right += any(attempt.is_right for attempt in made)
+            tokens += sum(attempt.tokens for attempt in made)
             self.on_progress(Progress(stage, done, len(work), right, tokens))
         return found
 
