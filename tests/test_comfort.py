@@ -142,7 +142,17 @@ def test_an_at_sign_in_an_addresss_query_is_no_login():
     assert split_password(f"{address}&password=x") == (address, "x")
 
 
-@pytest.mark.parametrize("words", [("search", "x"), ("ask", "x"), ("forget", "--source", "a.txt")])
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("search", "x"),
+        ("ask", "x"),
+        ("forget", "--source", "a.txt"),
+        ("verify",),
+        ("restore", "x"),
+        ("train", "structure"),
+    ],
+)
 def test_a_missing_collection_is_told_with_those_that_exist(cli, server, words):
     Path("a.txt").write_text("Returns take 30 days.")
     assert "1 new passage from 1 document." in cli("add", "a.txt", "--collection", "shop").out

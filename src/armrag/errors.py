@@ -39,3 +39,9 @@ def refuse_rows(faults: list[str]) -> None:
         more = [f"… and {len(faults) - 10} more."] if len(faults) > 10 else []
         lines = [*(f"{fault}." for fault in faults[:10]), *more]
         raise InputError("\n".join([*lines, "Mend or remove each such row, then run again."]))
+
+
+def some_of(names: list[str], most: int) -> str:
+    """For a message: the first few, and how many more there are."""
+    more = f" and {len(names) - most} more" if names[most:] else ""
+    return ", ".join(names[:most]) + more

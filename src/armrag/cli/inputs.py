@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from armrag.errors import InputError
+from armrag.errors import InputError, some_of
 from armrag.memory import DEFAULT_COLLECTION, Memory
 from armrag.models import Model, open_model
 from armrag.readers.problems import ProblemFile
@@ -24,12 +24,12 @@ def memory(args: Namespace, *, check_encoder: bool = True) -> Memory:
     return Memory(args.memory, collection, encoder=encoder, base_url=args.base_url)
 
 
-def memory_to_read(args: Namespace) -> Memory:
+def memory_to_read(args: Namespace, *, check_encoder: bool = True) -> Memory:
     """The same, with a warning if the collection is not there and others are."""
-    opened = memory(args)
+    opened = memory(args, check_encoder=check_encoder)
     if (names := opened.store.collections()) and opened.collection not in names:
         message = "There is no collection %r. Give --collection one of: %s."
-        _log.warning(message, opened.collection, ", ".join(names[:_MOST_NAMED]))
+        _log.warning(message, opened.collection, some_of(names, _MOST_NAMED))
     return opened
 
 

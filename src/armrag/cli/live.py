@@ -121,7 +121,7 @@ def feedback(args: Namespace) -> None:
 
 def restore(args: Namespace) -> None:
     """`armrag restore`."""
-    with inputs.memory(args) as memory:
+    with inputs.memory_to_read(args) as memory:
         restored = Review(memory).restore(*args.ids)
     say_json({"restored": restored}) if args.json else say(f"Restored {restored} entries.")
 

@@ -1,10 +1,8 @@
 """`armrag.toml`, whose keys stand for the options that a command line leaves out."""
 
 import os
-import tomllib
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +26,8 @@ def parse(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
     name = next((name for name in found if name == tuple(words[: len(name)])), None)
     if name is None or {"-h", "--help"} & {*words}:
         return parser.parse_args(words)
-    table = {} if "--no-settings" in words else _read()
-    _check(table, found)
+    if table := {} if "--no-settings" in words else _read():
+        _check(table, found)
     options, lists = _options(found[name]), {}
     for key, value in _for_command(table, name):
         if action := options.get(key):
@@ -51,6 +49,8 @@ def parse(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
 def _read() -> Table:
     if not FILE.is_file():
         return {}
+    import tomllib
+
     from armrag.readers.text import decode
 
     if FILE.stat().st_size > _MOST_BYTES:
@@ -67,6 +67,8 @@ def _check(
     table: Table, found: dict[tuple[str, ...], ArgumentParser], at: Sequence[str] = ()
 ) -> None:
     """Every key must be a command, or an option of one, even if today's command does not use it."""
+    from difflib import get_close_matches
+
     below = {name: parser for name, parser in found.items() if name[: len(at)] == tuple(at)}
     tables = {name[len(at)] for name in below if len(name) > len(at)}
     keys = {key for parser in below.values() for key in _options(parser)}

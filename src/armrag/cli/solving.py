@@ -2,7 +2,7 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 from functools import partial
@@ -15,7 +15,6 @@ from armrag.evaluation import experiment, report, tuning
 from armrag.evaluation.arms import arrange
 from armrag.evaluation.tables import accuracy_table, comparison_table
 from armrag.learning import LearnReport
-from armrag.memory import Memory
 from armrag.parallel import in_order
 from armrag.problems import Problems
 from armrag.records import Answer
@@ -36,7 +35,7 @@ def ask(args: Namespace) -> None:
     """`armrag ask`."""
     questions = inputs.questions(args)
     streamed = args.text is not None and not args.json
-    with _solver(args, opening=inputs.memory_to_read) as solver:
+    with _solver(args, only_reads=True) as solver:
         on_text = partial(say, end="") if streamed else None
         answer_one = partial(
             solver.ask,
@@ -133,13 +132,11 @@ def tune(args: Namespace) -> None:
 
 @contextmanager
 def _solver(
-    args: Namespace,
-    *,
-    needs_model: bool = True,
-    opening: Callable[[Namespace], Memory] = inputs.memory,
+    args: Namespace, *, needs_model: bool = True, only_reads: bool = False
 ) -> Iterator[Solver]:
     model = inputs.model(args, is_needed=needs_model)
-    with opening(args) as memory, closing(model):
+    memory = inputs.memory_to_read(args) if only_reads else inputs.memory(args)
+    with memory, closing(model):
         yield Solver(
             model,
             memory,

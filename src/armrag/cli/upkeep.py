@@ -154,7 +154,7 @@ def _rate(solved: int, tried: int) -> str:
 
 def train_structure(args: Namespace) -> None:
     """`armrag train structure`."""
-    with inputs.memory(args) as memory:
+    with inputs.memory_to_read(args) as memory:
         found = memory.train_structure(args.shapes and load_function(args.shapes, "shape function"))
     text = (
         f"Fitted on {found.problems} problems in {found.groups} groups, in {found.seconds:g} s.\n"
@@ -184,7 +184,7 @@ def grade(args: Namespace) -> None:
 
 def verify(args: Namespace) -> None:
     """`armrag verify`."""
-    with inputs.memory(args) as memory, progress() as show:
+    with inputs.memory_to_read(args) as memory, progress() as show:
         found = verification.verify(
             memory, args.verifier, restore=args.restore, dry_run=args.dry_run, on_progress=show
         )
@@ -203,6 +203,6 @@ def reencode(args: Namespace) -> None:
     """`armrag reencode`."""
     if not args.encoder:
         raise InputError("Name the new encoder with --encoder.")
-    with inputs.memory(args, check_encoder=False) as memory:
+    with inputs.memory_to_read(args, check_encoder=False) as memory:
         count = memory.reencode(args.encoder)
     summarise(args, {"reencoded": count}, f"Re-encoded {count} entries with {args.encoder}.")

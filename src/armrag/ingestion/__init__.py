@@ -13,7 +13,7 @@ from typing import Any
 from armrag import encoders
 from armrag.encoders import Encoder
 from armrag.encoders.precomputed import Precomputed
-from armrag.errors import InputError
+from armrag.errors import InputError, some_of
 from armrag.ingestion.files import files_in, is_gone, size_of, source_path
 from armrag.ingestion.reading import Batch, File, Reading
 from armrag.ingestion.storing import AddReport, Storing
@@ -60,21 +60,19 @@ class Ingestion:
             for source in store.documents()
             if any(map(Path(source).is_relative_to, paths)) and is_gone(source)
         ]
-        gone, stale = (gone, []) if sync else ([], gone)
         for path in paths:
-            if is_gone(str(path)) and str(path) not in gone:
+            if is_gone(str(path)) and not (sync and str(path) in gone):
                 raise InputError(f"There is no file or folder {path}. Check the path.")
         if vectors is not None and not (len(paths) == 1 and paths[0].is_file()):
             raise InputError("Vectors belong to the rows of one file. Name only that file.")
         files = dict.fromkeys(file for path in paths for file in files_in(path, self._unread))
         self._add([File(file, str(file)) for file in files], vectors)
-        if stale:
-            more = f" and {len(stale) - 1} more" if stale[1:] else ""
-            _log.warning("Gone, but still stored: %s%s. To erase, add --sync.", min(stale), more)
-        if lost := [name for file in gone for page in store.passages(file) for name, _ in page]:
-            report.removed += store.forget(lost)
-        for source in gone:
-            store.set_document(source, None)
+        if sync:
+            self._erase(gone)
+        elif gone:
+            _log.warning(
+                "Gone, but still stored: %s. To erase, add --sync.", some_of(sorted(gone), 1)
+            )
         if not (report.documents or report.unchanged or report.removed or (sync and not files)):
             formats = "Give files of these kinds: " + " ".join(SUFFIXES)
             remedy = "Mend what is named above." if report.unread else formats
@@ -100,6 +98,13 @@ class Ingestion:
         if not (report.documents or report.unchanged):
             raise InputError(" ".join(report.unread))
         return report
+
+    def _erase(self, sources: list[str]) -> None:
+        store = self._store
+        if lost := [name for file in sources for page in store.passages(file) for name, _ in page]:
+            self._report.removed += store.forget(lost)
+        for source in sources:
+            store.set_document(source, None)
 
     def _add(self, files: list[File], vectors: Any = None) -> None:
         store, report = self._store, self._report

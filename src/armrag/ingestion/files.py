@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from armrag.errors import some_of
 from armrag.readers.documents import SUFFIXES
 
 _MOST_NAMED = 20
@@ -29,9 +30,8 @@ def files_in(path: Path, on_unread: Callable[[str], None]) -> Iterator[Path]:
             else:
                 ignored.append(str(file.relative_to(path)))
     if ignored:
-        more = f" and {len(ignored) - _MOST_NAMED} more" if ignored[_MOST_NAMED:] else ""
         on_unread(
-            f"In {path}, these have no known format: {', '.join(ignored[:_MOST_NAMED])}{more}. "
+            f"In {path}, these have no known format: {some_of(ignored, _MOST_NAMED)}. "
             "To add one as plain text, name it."
         )
 

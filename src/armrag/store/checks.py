@@ -1,5 +1,6 @@
 """Find what is wrong with a collection's stored form, and mend what is only derived from it."""
 
+from armrag.errors import some_of
 from armrag.records import Finding
 from armrag.store.base import UNFINISHED
 from armrag.store.collection import SqlCollection
@@ -20,8 +21,7 @@ class SqlChecks(SqlCollection):
             "AND substr(content_hash, 1, 1) IN ('', ?) ORDER BY source"
         )
         if sources := [source for (source,) in self._read(query, self.collection, UNFINISHED)]:
-            more = f" and {len(sources) - _MOST_NAMED} more" if sources[_MOST_NAMED:] else ""
-            state = f"These are not held whole: {', '.join(sources[:_MOST_NAMED])}{more}."
+            state = f"These are not held whole: {some_of(sources, _MOST_NAMED)}."
             remedy = "Run armrag add on them, which ends the job or says what it cannot read."
             found.append(Finding("documents", "warning", state, remedy))
         return found + [finding for index in self._indexes.values() if (finding := index.examine())]
