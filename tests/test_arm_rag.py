@@ -58,19 +58,24 @@ def test_a_problem_that_is_never_solved_is_reported_and_replaced(run, server):
 
 
 def test_attempts_stop_once_no_more_of_them_could_be_shown(run, server):
-    few = ("-k", 1, "--attempts", 5, "--experiments", "4,5,6", "--compare", "", "--json")
+    few = ("-k", 1, "--attempts", 5, "--experiments", "4,5,6", "--compare", "random,structure")
     server.script = lambda body: "0" if not body.get("temperature") else fickle(body)
-    capped = run(*few, "--index", "question").last["rows"]
-    shown, calls = (
-        [body for body in server.bodies if hints_in(body["messages"])],
-        len(server.bodies),
-    )
-    whole = run(*few, "--index", "both").last["rows"][: len(capped)]
+    capped, calls = run(*few, "--json", "--index", "question").last["rows"], len(server.bodies)
+    whole = run(*few, "--json", "--index", "both").last["rows"]
+    whole = [row for row in whole if "rationale" not in row["what"]]
     assert (capped[0]["accuracy"], capped[1]["accuracy"] > 0.5) == (0, True)
     assert capped[1].pop("tokens") < whole[1].pop("tokens")
     assert capped == whole
-    assert len(shown) == 10
-    assert calls < 6 * 5 + 4 + len(shown)
+    hinted_again = [body for body in server.bodies[calls:] if hints_in(body["messages"])]
+    assert len(hinted_again) <= 6 + 4  # the second index's own
+
+
+def test_a_model_that_solves_nothing_keeps_to_the_estimate(run, server, jsonl):
+    server.script = lambda body: "0"
+    many = ("--data", jsonl("many.jsonl", sums(70, 1)), "--learn", 60)
+    ran = run(*many, "--experiments", 1, "--json")
+    assert len(server.bodies) <= ran.last["estimate"]["calls"]
+    assert "No problem of the first 20 was solved" in ran.err
 
 
 def test_prompts_that_begin_alike_are_sent_together(run, server, jsonl):

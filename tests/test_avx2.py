@@ -55,6 +55,12 @@ def test_sums_do_not_overflow_where_inputs_line_up_with_the_largest_weights():
     assert not apply(torch.zeros(2, 128)).any()
 
 
+def test_a_row_that_is_not_a_number_stays_so_and_spoils_no_other():
+    x = torch.ones(2, 128)
+    x[0, 70] = torch.nan
+    assert avx2.linear(*layer(16, 128))(x).isnan().sum(1).tolist() == [16, 0]
+
+
 @pytest.mark.parametrize(("heads", "kv_heads", "width"), [(4, 4, 64), (6, 2, 128), (2, 1, 256)])
 @pytest.mark.parametrize("sharpness", [1, 30])
 def test_attention_equals_torchs_and_ignores_unused_room(heads, kv_heads, width, sharpness):
@@ -91,7 +97,7 @@ def test_without_a_compiler_torchs_kernels_serve(compiler, fresh, monkeypatch, c
     weight, scale = layer(32, 64)
     x = torch.randn(3, 64)
     with caplog.at_level(logging.INFO, "armrag"):
-        assert not avx2.can_multiply(weight)
+        assert avx2.library() is None
     assert "gcc" in caplog.text
     assert off_by(int8.linear(weight, scale, None)(x), x @ weight.float().T * scale) < 0.02
     assert not [*fresh.iterdir()]

@@ -1,11 +1,12 @@
 """The seven experiments of ARM-RAG (Melz 2023), and the controls that it lacks."""
 
+import logging
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import cycle, islice
+from itertools import cycle, groupby, islice
 from statistics import mean
 
 import numpy as np
@@ -20,11 +21,13 @@ from armrag.records import Entry, Hit, Problem, digest
 from armrag.reproduction.arm_rag_calls import Attempt, Calls
 from armrag.reproduction.arm_rag_report import Row
 
+_log = logging.getLogger(__name__)
+
 INDEXES = {"question": "question", "rationale": "question and rationale"}
 EXTRA_ARMS = ("random", "self-consistency", "dense", "obfuscated", "structure")
 _AIMED_SHARE = 1 / 3
 _CANDIDATES = 20
-"""How many learning problems are tried at a time, to find one that is sometimes solved."""
+"""How many learning problems are tried to find one that is sometimes solved."""
 _REPLY_GROWTH = 1.2
 """A model's solution, against the length of a reference one. It serves only the estimate."""
 _LEAST_REPLY_TOKENS = _NOUN_TOKENS = 100
@@ -109,15 +112,13 @@ class Experiments:
             yield from self._with_memory([a.entry for each in tried for a in each if a.is_right])
 
     def _sometimes_solved(self) -> Problem | None:
-        """The learning problem that is solved nearest to a third of the time, among the first few
-        that hold any which is solved."""
-        learning, count = self._protocol.learning, self._protocol.attempts
-        for start in range(0, len(learning), _CANDIDATES):
-            some = learning[start : start + _CANDIDATES]
-            tried = self._calls.attempts("Finding another problem", some, _alone, count)
-            shares = {at: mean(a.is_right for a in each) for at, each in enumerate(tried)}
-            if solved := [at for at, share in shares.items() if share]:
-                return some[min(solved, key=lambda at: abs(shares[at] - _AIMED_SHARE))]
+        """Of the first learning problems, the one solved nearest to a third of the time."""
+        some, count = self._protocol.learning[:_CANDIDATES], self._protocol.attempts
+        tried = self._calls.attempts("Finding another problem", some, _alone, count)
+        shares = {at: mean(a.is_right for a in each) for at, each in enumerate(tried)}
+        if solved := [at for at, share in shares.items() if share]:
+            return some[min(solved, key=lambda at: abs(shares[at] - _AIMED_SHARE))]
+        _log.warning("No problem of the first %d was solved, to repeat 1 to 3 on.", len(some))
         return None
 
     def _on_one(self, problem: Problem, title: str, is_the_papers: bool) -> Iterator[Row]:
@@ -166,15 +167,16 @@ class Experiments:
                     tested("7", f"obfuscated, {index}", partial(_searched, nearest, disguise), 77.4)
                 )
                 yield spent[-1]
-        with self._memory.sibling(f"arm-rag-{digest([e.id for e in entries])[:8]}") as memory:
-            memory.remember(entries)
+        firsts = [next(alike) for _, alike in groupby(entries, lambda entry: entry.question)]
+        with self._memory.sibling(f"arm-rag-{digest([e.id for e in firsts])[:8]}") as memory:
+            memory.remember(firsts)
             for arm in (arm for arm in EXTRA_ARMS if arm in protocol.arms):
                 if arm == "self-consistency":
                     yield self._voted(
                         math.ceil(max(r.tokens for r in spent) / max(1, plain.tokens))
                     )
                 else:
-                    yield tested("", arm, partial(self._one_per_problem, memory, entries, arm))
+                    yield tested("", arm, partial(self._one_per_problem, memory, firsts, arm))
 
     def _every_rationale(self, entries: list[Entry], index: str) -> Callable[[str], list[Hit]]:
         """The paper's index, in which one problem's rationales may fill every place."""
@@ -196,9 +198,8 @@ class Experiments:
         k = self._protocol.k
         if arm != "random":
             return memory.search(problem.question, k, retriever=arm)
-        distinct = [*{entry.question: entry for entry in entries}.values()]
         draw = random.Random(derive_seed(self._calls.seed, problem.question))
-        return [Hit(entry, 0.0) for entry in draw.sample(distinct, min(k, len(distinct)))]
+        return [Hit(entry, 0.0) for entry in draw.sample(entries, min(k, len(entries)))]
 
     def _voted(self, votes: int) -> Row:
         """With at least the tokens of the costliest of the paper's arms."""

@@ -56,7 +56,11 @@ class Calls:
     ) -> list[list[Attempt]]:
         """For each problem, the attempts with those numbers, until `enough` of them are right."""
         workers, numbers = self.answerer.model.concurrency, range(start, end)
-        shown = list(in_order(hints, problems, workers))
+        shown = []
+        for hits in in_order(hints, problems, workers):
+            shown.append(hits)
+            if hits and len(problems) > 1:
+                self.on_progress(Progress(f"Hints for {stage}", len(shown), len(problems)))
         # Prompts that begin alike run together, so that a model reads their beginning once.
         order = sorted(range(len(problems)), key=lambda at: [h.entry.id for h in shown[at]][::-1])
         runs = [numbers] if enough else [range(number, number + 1) for number in numbers]

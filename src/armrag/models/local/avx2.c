@@ -42,7 +42,7 @@ static float quantise(const float *x, size blocks, const float *lengths, Tile *t
             float weights = lengths[2 * b + half];
             /* Rounding lengthens a half by at most sqrt(32) / 2. */
             float least = length * weights / (INT16_MAX - 3 * weights);
-            step = least > step ? least : step;
+            step = least > step || isnan(least) ? least : step;
         }
         for (int i = 0; i < 8; i++) step = peaks[i] / 127 > step ? peaks[i] / 127 : step;
     }

@@ -34,7 +34,8 @@ def library() -> ctypes.CDLL | None:
     if sys.platform != "linux" or not all(map(able.get, ("avx2", "fma3", "f16c"))):
         return None
     compiler = os.environ.get("CC") or "cc"
-    file = checkpoints.cache_folder() / f"avx2-{digest(_SOURCE.read_text('utf-8'), compiler)}.so"
+    recipe = digest(_SOURCE.read_text(encoding="utf-8"), compiler, _FLAGS)
+    file = checkpoints.cache_folder() / f"avx2-{recipe}.so"
     with suppress(OSError):
         return ctypes.CDLL(str(file))
     try:
@@ -64,7 +65,7 @@ def _call(name: str, *values: int | Tensor) -> None:
 
 def can_multiply(weight: Tensor) -> bool:
     """Whether `linear` takes a layer of this shape."""
-    return weight.shape[1] % _BLOCK == 0 and library() is not None
+    return weight.shape[1] % _BLOCK == 0
 
 
 def linear(weight: Tensor, scale: Tensor) -> Callable[[Tensor], Tensor]:
@@ -95,7 +96,7 @@ def linear(weight: Tensor, scale: Tensor) -> Callable[[Tensor], Tensor]:
 
 def can_attend(head_width: int) -> bool:
     """Whether `attention` takes heads of this width."""
-    return head_width % 64 == 0 and head_width <= _WIDEST and library() is not None
+    return head_width % 64 == 0 and head_width <= _WIDEST
 
 
 def attention(spans: Sequence[Span], heads: int) -> Callable[[int, Tensor], Tensor]:

@@ -14,6 +14,8 @@ _RECIPE = 1
 def prepare(name: str, source: Path) -> Converted:
     """The converted form of the decoder-only model in `source`."""
     peak = _packed_peak()
+    # The check holds only for the kernels that passed it.
+    recipe = [_RECIPE, peak, "avx2"] if peak and _has_own_kernels() else [_RECIPE, peak]
 
     def make(scratch: Path) -> Path:
         from armrag.models.local.convert import convert
@@ -22,7 +24,13 @@ def prepare(name: str, source: Path) -> Converted:
         converted.write()
         return converted.folder
 
-    return Converted.read(checkpoints.derived(name, source, [_RECIPE, peak], make))
+    return Converted.read(checkpoints.derived(name, source, recipe, make))
+
+
+def _has_own_kernels() -> bool:
+    from armrag.models.local import int8
+
+    return int8.has_own_kernels()
 
 
 def _packed_peak() -> int:

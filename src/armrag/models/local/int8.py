@@ -1,6 +1,6 @@
 """Linear layers in int8 on x86, with weights packed once.
 
-Each input row is quantised by its own peak, so a row's result ignores its batch. Without VNNI,
+Each input row is quantised on its own, so a row's result ignores its batch. Without VNNI,
 the processor adds pairs of products in 16 bits, so there the weights give up a bit to stay exact.
 """
 
@@ -34,6 +34,11 @@ def weight_peak() -> int:
     return 0
 
 
+def has_own_kernels() -> bool:
+    """Whether those of `avx2` serve here, for the shapes that they take."""
+    return weight_peak() == AVX2_PEAK and avx2.library() is not None
+
+
 def quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
     """Whole numbers (out, in), and each output's scale."""
     scale = weight.abs().amax(1).clamp(min=1e-12) / weight_peak()
@@ -42,7 +47,7 @@ def quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
 
 def linear(weight: Tensor, scale: Tensor, bias: Tensor | None) -> Linear:
     """A layer from what `quantise` gave. It maps (rows, in) to (rows, out)."""
-    if weight_peak() == AVX2_PEAK and avx2.can_multiply(weight):
+    if has_own_kernels() and avx2.can_multiply(weight):
         own = avx2.linear(weight, scale)
         return own if bias is None else lambda x: own(x).add_(bias)
     product = (_on_onednn if weight_peak() == VNNI_PEAK else _on_fbgemm)(weight, scale)

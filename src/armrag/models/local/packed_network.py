@@ -99,7 +99,7 @@ class Network:
         fast_bfloat16 = torch.cpu.get_capabilities().get("avx512_bf16", False)
         self._cache_type = torch.bfloat16 if fast_bfloat16 else torch.float32
         self._attention = attention.over
-        if int8.weight_peak() == int8.AVX2_PEAK and avx2.can_attend(self._head_width):
+        if int8.has_own_kernels() and avx2.can_attend(self._head_width):
             self._cache_type, self._attention = torch.float16, avx2.attention
         with safe_open(folder / _WEIGHTS, framework="pt") as file:
             names = set(file.keys())
