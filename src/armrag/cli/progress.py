@@ -25,7 +25,8 @@ def progress(counted: str | None = None) -> Iterator[Callable[[Progress], None]]
         nonlocal bar, stage, began, shown, first
         now = time.monotonic()
         tokens = f", {state.tokens:,} tokens" if state.tokens else ""
-        figures = f"{state.solved} {counted}{tokens}" if counted and (state.solved or tokens) else ""
+        has_counts = counted and (state.solved or tokens)
+        figures = f"{state.solved} {counted}{tokens}" if has_counts else ""
         figures = figures if state.loss is None else f"loss {state.loss:.3f}"
         if state.stage != stage:
             stage, began, shown, first = state.stage, now, now, state.done
