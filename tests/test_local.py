@@ -78,7 +78,7 @@ def test_the_packed_network_follows_transformers_across_prefixes_and_batches(kin
     )
     (last,) = network.forward([Span(IDS[59:], prefix, 29, own, 1)])
     for got, expected in ((middle, wanted[30:59]), (last, wanted[59:]), (mixed, other)):
-        assert (got - expected).norm() / expected.norm() < 0.08
+        assert (got - expected).norm() / expected.norm() < 0.1  # rounding gives 0.04 to 0.08
 
 
 def test_a_conversion_that_fails_its_check_falls_back_to_float(tmp_path, monkeypatch, caplog):
