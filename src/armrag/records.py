@@ -22,7 +22,10 @@ Decoding = Literal["concat", "vote", "sequence", "sequence-fast", "token"]
 Arm = Literal["memory", "holdout", "direct", "recall", "agent"]
 """How a reply came about: in either of the proxy's arms, asked directly, or by an agent,
 which recalls entries for a reply that we never see, or offers one."""
-Flaw = Literal["", "cut off", "tool call", "empty", "several", "no context", "not text", "too long"]
+Flaw = Literal[
+    "", "cut off", "tool call", "empty", "several",
+    "tool result", "no context", "not text", "too long",
+]  # fmt: skip
 Reference = str | tuple[str, ...]
 """A problem's right answer: one text, or several (alternatives, or a program's tests)."""
 
@@ -262,7 +265,7 @@ class Completion:
     model: str = ""
     hints: tuple[str, ...] = ()
     flaw: Flaw = ""
-    """Why it cannot be stored as it is. With the last three, nor can a correction."""
+    """Why it cannot be stored as it is. With the last four, nor can a correction."""
     correct: bool | None = None
     feedback: str = ""
     """A digest of the latest."""

@@ -37,6 +37,7 @@ _FLAWS = {
     "tool call": "The reply calls a tool, and only text is stored.",
     "empty": "The reply has no text to store. Send a correction.",
     "several": "The reply has several choices. Send the right one as a correction.",
+    "tool result": "The reply rests on a tool's result, which may change, so it cannot be a hint.",
     "no context": "The request leans on turns that the proxy has not seen, so it cannot be a hint.",
     "not text": "The request held more than text, such as an image, so it cannot be a hint.",
     "too long": f"The request is over {MOST_CHARACTERS:,} characters, so it cannot be a hint.",
@@ -226,7 +227,7 @@ class Review:
         verifier: str = "",
     ) -> Feedback:
         text = correction or (held.reply if correct and not held.flaw else "")
-        is_barred = held.flaw in {"no context", "not text", "too long"}
+        is_barred = held.flaw in {"tool result", "no context", "not text", "too long"}
         entry = Entry(
             question=held.question,
             context=needed(held.question, held.context),

@@ -29,5 +29,6 @@ EXAMPLES = {
     "generate addition": "--count 300 --digits 2 3 > sums.jsonl",
     "reproduce arm-rag": "--data gsm8k/ --model local --learn 500 --test 200",
     "reproduce rag": "--data data/ --sets nq-oracle --model local:google/flan-t5-base",
+    "allow": "",
     "completion": "bash >> ~/.bashrc",
 }

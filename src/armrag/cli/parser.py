@@ -131,6 +131,13 @@ def build_parser() -> ArgumentParser:
     add = command("verify", "upkeep.verify", purpose, options.verifier)
     add("--restore", action="store_true", help="also bring back retired ones that pass")
     add("--dry-run", action="store_true", help="report, and change nothing")
+    add(
+        "--rename",
+        action="append",
+        default=[],
+        metavar="OLD=NEW",
+        help="mend the queries for a renamed TABLE or TABLE.COLUMN; may be repeated",
+    )
 
     command("reencode", "upkeep.reencode", "change a collection's encoder to --encoder")
     _care(command)
@@ -138,6 +145,10 @@ def build_parser() -> ArgumentParser:
     _train(_family(commands, "train", "fit a retriever, a condenser or a language model"))
     _generate(_family(commands, "generate", "write practice problems as JSON Lines"))
     _reproduce(_family(commands, "reproduce", "run a paper's protocol"))
+    purpose = "let this folder's armrag.toml, as it is now, run code and name servers"
+    add = _bare(commands, "allow", "settings.allow", purpose).add_argument
+    add("--revoke", action="store_true", help="take that back")
+    add("--json", action="store_true", help="write JSON Lines, and nothing else")
     purpose = "write a script that completes commands and options in your shell"
     add = _bare(commands, "completion", "completion.completion", purpose).add_argument
     add("shell", choices=["bash", "zsh", "fish", "powershell"])

@@ -34,6 +34,10 @@ class Verifier(ABC):
             return Verdict(False, reason="the reply gives no answer")
         return self._judge(extracted, problem)
 
+    def admit(self, reply: str) -> Verdict:
+        """Whether a reply may be a hint at all, as far as can be told with no reference."""
+        return Verdict(True)
+
     def extract(self, reply: str) -> str | None:
         """The short answer within a reply."""
         return self._extract(visible(reply)) or None
