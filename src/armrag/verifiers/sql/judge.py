@@ -9,10 +9,12 @@ from armrag.verifiers.sql.text import (
     find_sql,
     is_constant,
     is_ordered,
+    opens_as_query,
     split_first,
     with_ties_broken,
 )
 
+_ROWS_TO_ADMIT = 1000
 _NO_PROOF = "the reference query returns nothing, and so would many wrong ones"
 
 
@@ -25,7 +27,7 @@ class Judge:
     def admit(self, query: str) -> Verdict:
         """Whether it is one read-only query that runs. That does not make it right."""
         try:
-            self._run(query, 1)
+            self._run(query, _ROWS_TO_ADMIT)
         except BadQueryError as error:
             return Verdict(False, query, f"the query fails: {error}")
         except NoResultError as error:
@@ -106,7 +108,12 @@ class Judge:
         query, rest = split_first(sql)
         if rest:
             raise BadQueryError("there is more than one statement")
-        return self._database.rows(query, most)
+        if not opens_as_query(query):
+            raise BadQueryError("only a query that reads, such as a SELECT, is allowed")
+        rows = self._database.rows(query, most)
+        if rows and not rows[0]:
+            raise BadQueryError("it selects no column")
+        return rows
 
 
 def _is_empty(rows: list[Row]) -> bool:
