@@ -105,7 +105,10 @@ def error(status, message, headers=None, **more):
 
 
 class ScriptedServer(ThreadingHTTPServer):
-    """Gives the replies in `queue`, and after those whatever `script` makes of each body."""
+    """Gives the replies in `queue`, and after those whatever `script` makes of each body.
+
+    Questions about the window are answered from `tells`, by path, and listed only in `probes`.
+    """
 
     request_queue_size = 128
 
@@ -113,6 +116,7 @@ class ScriptedServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.queue, self.bodies, self.requests = [], [], []
+        self.tells, self.probes = {}, []
         self.script = lambda body: add_up(body["messages"])
 
     def __enter__(self):
@@ -130,6 +134,9 @@ class ScriptedServer(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        if self.headers.get("User-Agent") == "armrag-window":
+            self._tell(body)
+            return
         self.server.bodies.append(body)
         self.server.requests.append((time.monotonic(), self.path, self.headers))
         reply = self.server.queue.pop(0) if self.server.queue else self.server.script(body)
@@ -150,6 +157,13 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(reply.status, headers, text.encode())
 
     do_GET = do_DELETE = do_POST
+
+    def _tell(self, body):
+        self.server.probes.append(self.path)
+        told = self.server.tells.get(self.path, error(404, "not found"))
+        told = told(body) if callable(told) else told
+        told = told if isinstance(told, Raw) else Raw(told)
+        self._send(told.status, told.headers, json.dumps(told.body).encode())
 
     def _dawdle(self, slow, is_streamed):
         slow.started.set()

@@ -4,12 +4,14 @@ import os
 import shutil
 import subprocess
 import time
+from functools import partial
 
 import httpx
+import openai
 import pytest
 from serving import teach_and_reuse
 
-from armrag import hub
+from armrag import hub, open_model
 
 pytestmark = pytest.mark.real_model
 
@@ -29,6 +31,7 @@ def ollama(program, free_port, tmp_path):
         "HOME": str(tmp_path),
         "OLLAMA_HOST": address,
         "OLLAMA_NO_CLOUD": "1",
+        "OLLAMA_CONTEXT_LENGTH": "1024",
     }
     shutil.copytree(hub.locate("HuggingFaceTB/SmolLM2-135M-Instruct", ["*.safetensors"]), "weights")
     (tmp_path / "Modelfile").write_text(MODELFILE)
@@ -72,3 +75,18 @@ def test_the_proxy_learns(ollama, serve):
     proxy = serve(*ollama)
     assert [model.id for model in proxy.client.models.list()] == ["smol:latest"]
     teach_and_reuse(proxy)
+
+
+def test_nothing_is_sent_that_ollama_would_cut(ollama, cli, serve):
+    assert open_model(ollama[1], base_url=ollama[3]).window == 1024  # it was trained for 8,192
+    fits = "Understand everything beforehand. " * 150
+    dense = "xq7zk " * 300  # it has more tokens than it seems to
+    ask = partial(cli, "ask", *ollama, "--max-tokens", 2, "--json")
+    assert 600 < ask(fits).last["prompt_tokens"] < 1024
+    assert "holds 1,024" in ask(dense).err
+    proxy = serve(*ollama)
+    assert proxy.chat(fits, max_tokens=2).usage.prompt_tokens > 600
+    with pytest.raises(openai.BadRequestError, match="holds 1,024"):
+        proxy.chat(fits, {"role": "assistant", "content": fits}, "Hello?")
+    cut = proxy.client.responses.create(model="m", input="Tell a long story.", max_output_tokens=3)
+    assert proxy.feedback(cut, correct=True)["entry"] is None

@@ -227,12 +227,14 @@ def test_chained_responses_keep_their_question_and_context(proxy, server):
         result,
         True,
     )
-    proxy.feedback(answer, correct=True)
-    proxy.feedback(create(input="And plus 3?", previous_response_id=answer.id), correct=True)
+    server.queue.append(Raw(response("45")))
+    plain = create(input=ASKED)
+    proxy.feedback(plain, correct=True)
+    proxy.feedback(create(input="And plus 3?", previous_response_id=plain.id), correct=True)
     unseen = create(input="And plus 4?", conversation="conv_1")
     assert proxy.feedback(unseen, correct=True)["entry"] is None
     stored = [(entry.asked, entry.rationale) for entry in proxy.memory.entries()][1:]
-    assert stored == [(ASKED, "42"), (f"{ASKED}\nAnd plus 3?", "43")]
+    assert stored == [(ASKED, "43"), (f"{ASKED}\nAnd plus 3?", "44")]
     server.queue.append(Raw(response("42")))
     proxy.client.responses.retrieve(answer.id, include=["a"])
     assert unquote(server.requests[-1][1]) == "/v1/responses/resp_up?include[]=a"

@@ -64,13 +64,18 @@ class Address:
         self._key = os.environ.get("OPENAI_API_KEY", "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError("OPENAI_API_KEY holds a character that no key has. Set it again.")
-        is_azure = "api-version" in self.url.params
+        self.is_azure = is_azure = "api-version" in self.url.params
         login = {"api-key": self._key} if is_azure else {"authorization": f"Bearer {self._key}"}
         self.login = login if self._key else {}
 
     def of(self, path: str) -> httpx.URL:
         """One route's URL."""
         root = self.url.path.rstrip("/").removesuffix("/chat/completions")
+        return self.url.copy_with(path=f"{root}/{path}")
+
+    def beside(self, path: str) -> httpx.URL:
+        """The URL of one of the server's own routes, which are not under /v1."""
+        root = self.of("").path.rstrip("/").removesuffix("/v1")
         return self.url.copy_with(path=f"{root}/{path}")
 
     def hide(self, text: str) -> str:

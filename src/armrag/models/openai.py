@@ -2,23 +2,24 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import httpx
 
-from armrag.endpoint import BadRequestError, Endpoint, PassingFaultError
+from armrag.endpoint import Address, BadRequestError, Endpoint, PassingFaultError
 from armrag.errors import ModelError
 from armrag.events import EventReader, event_data
 from armrag.models.base import Model, estimate_tokens, reply_cap
+from armrag.models.endings import is_cut_off
+from armrag.models.windows import USUAL_WINDOW, Windows
 from armrag.records import Reply, Request, storable
 
 _log = logging.getLogger(__name__)
 
 _OPTIONAL = ("max_tokens", "temperature", "seed", "stream_options")
 _REASONING_TOKENS = 16_384
-OPENAI_WINDOW = 128_000
-UNFINISHED = frozenset({"length", "max_tokens", "content_filter", "error", "abort", "tool_calls"})
 
 
 class OpenAIModel(Model):
@@ -39,23 +40,24 @@ class OpenAIModel(Model):
         self.concurrency = concurrency or 8
         self._model = name
         self._endpoint = Endpoint(base_url, requests_per_minute)
-        self._window = window
+        self._windows = Windows(Address(base_url), window)
         # A reasoning model's cap also pays for its hidden reasoning.
         self._reasoning_cap = max_tokens or _REASONING_TOKENS
         self._rejected: set[str] = set()
 
     @property
     def window(self) -> int:
-        """Servers do not say. Ollama's default is assumed, since it drops the excess silently."""
-        return self._window or (OPENAI_WINDOW if self._endpoint.is_openai else 4096)
+        """What the user gave, or else what the server says when first asked, or else a guess."""
+        return self._windows.size(self._model) or USUAL_WINDOW
 
     def generate(self, request: Request) -> Reply:
         """Write one reply."""
+        self._windows.check(self._model, request.messages, self.count_tokens(request.messages))
         while True:
             body = self._body(request)
             try:
                 return self._endpoint.post(
-                    "chat/completions", body, lambda response: self._read(response, request)
+                    "chat/completions", body, partial(self._read, request, body)
                 )
             except BadRequestError as error:
                 named = {name for name in _OPTIONAL if name in body and name in str(error)}
@@ -86,21 +88,24 @@ class OpenAIModel(Model):
             body["max_completion_tokens"] = self._reasoning_cap
         return {name: value for name, value in body.items() if name not in rejected}
 
-    def _read(self, response: httpx.Response, request: Request) -> Reply:
+    def _read(self, request: Request, body: dict[str, Any], response: httpx.Response) -> Reply:
         if request.on_text and "json" not in response.headers.get("content-type", ""):
             text, finish, usage = self._read_stream(response, request.on_text)
         else:
             whole = self._endpoint.read_json(response)
             choice = whole["choices"][0]
-            text, finish = _text(choice["message"]), choice.get("finish_reason")
+            finish = choice.get("finish_reason")
+            message = {} if is_cut_off(finish) and not choice.get("message") else choice["message"]
+            text = _text(message)
             usage = whole.get("usage") or {}
-            if refusal := choice["message"].get("refusal"):
+            if refusal := message.get("refusal"):
                 _log.warning("%s declined: %.200s", self.name, refusal)
             if request.on_text:
                 request.on_text(text)
+        cap = body.get("max_tokens") or body.get("max_completion_tokens")
         return Reply(
             text,
-            cut_off=str(finish).lower() in UNFINISHED,
+            cut_off=is_cut_off(finish, usage.get("completion_tokens"), cap),
             prompt_tokens=int(usage.get("prompt_tokens") or self.count_tokens(request.messages)),
             output_tokens=int(usage.get("completion_tokens") or estimate_tokens(text)),
         )
@@ -114,12 +119,13 @@ class OpenAIModel(Model):
         try:
             for event in _events(response):
                 if event == "[DONE]":
-                    finish = finish or "stop"
+                    finish = finish or ""
                     break
                 chunk = self._endpoint.parse(event)
                 usage = chunk.get("usage") or usage
                 for choice in (chunk.get("choices") or [])[:1]:
-                    finish = choice.get("finish_reason") or finish
+                    if not is_cut_off(finish):  # a filter's verdict may come before or after "stop"
+                        finish = choice.get("finish_reason") or finish
                     if piece := _text(choice.get("delta") or {}):
                         pieces.append(piece)
                         on_text(piece)

@@ -22,7 +22,8 @@ from armrag.endpoint import Address
 from armrag.errors import ArmragError, InputError
 from armrag.memory import Memory
 from armrag.models import Model, open_model
-from armrag.models.openai import OPENAI_WINDOW, OpenAIModel
+from armrag.models.openai import OpenAIModel
+from armrag.models.windows import Windows
 from armrag.review import DEFAULT_KEEP_DAYS
 from armrag.server.access import Access, Grant
 from armrag.server.cases import Cases
@@ -35,6 +36,7 @@ from armrag.server.metrics import Metrics
 from armrag.server.openai_routes import openai_routes
 from armrag.server.own_routes import asking_routes, teaching_routes
 from armrag.server.proxy import Proxy
+from armrag.server.room import Room
 from armrag.verifiers import Verifier
 
 _log = logging.getLogger(__name__)
@@ -67,18 +69,19 @@ class Settings:
 def build_app(memory: Memory, settings: Settings) -> FastAPI:
     """An ASGI application. It closes the memory when it shuts down."""
     access = Access(settings.tokens, memory.collection, settings.hosts, settings.origins)
-    model, metrics, window = settings.model, Metrics(), settings.limits.get("window")
+    model, metrics = settings.model, Metrics()
     shown = model.name if isinstance(model, Model) else model
     if isinstance(model, Model):
         upstream: Hosted | Local = Local(model, memory)
-        own, name, window = model, None, model.window
+        own, name = model, None
+        room = Room(model.window)
     else:
         upstream, name = Hosted(address := Address(settings.base_url)), model
-        window = window or (OPENAI_WINDOW if address.is_openai else None)
+        room = Room(Windows(address, settings.limits.get("window")))
         has_key = address.login or not address.is_openai
         own = _hosted(model, settings) if model and has_key else open_model(lambda _messages: "")
     desks = Desks(memory, own, settings.verifier, settings.keep_days, settings.choices)
-    cases = Cases(desks, metrics, window, settings.holdout, settings.seed)
+    cases = Cases(desks, metrics, settings.holdout, settings.seed)
 
     @contextmanager
     def using(asked_for: str | None) -> Iterator[Model]:
@@ -109,14 +112,21 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
         lifespan=lifespan,
         exception_handlers={HTTPException: _refused, RequestValidationError: _invalid},
     )
-    app.include_router(openai_routes(Proxy(upstream, cases, name)))
+    app.include_router(openai_routes(Proxy(upstream, cases, room, name)))
     app.include_router(teaching_routes(desks, metrics))
     app.include_router(asking_routes(desks, shown, using))
     _add_fixed_routes(app, metrics)
-    app.add_middleware(Guard, access, metrics, settings.most_bytes, settings.most_requests)
+    # By keyword, since Starlette before 0.41.3 cannot pass these by position.
+    app.add_middleware(
+        Guard,
+        access=access,
+        metrics=metrics,
+        most_bytes=settings.most_bytes,
+        most_requests=settings.most_requests,
+    )
     if access.origins:
         anything = dict.fromkeys(("allow_methods", "allow_headers", "expose_headers"), ("*",))
-        app.add_middleware(CORSMiddleware, access.origins, **anything)  # type: ignore[arg-type]
+        app.add_middleware(CORSMiddleware, allow_origins=access.origins, **anything)  # type: ignore[arg-type]
     return app
 
 

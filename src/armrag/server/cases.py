@@ -6,7 +6,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, replace
 
 from armrag.models.base import estimate_tokens
-from armrag.records import Arm, Hit, digest, storable
+from armrag.records import Arm, Flaw, Hit, digest, storable
 from armrag.review import reply_id, unknown_reply
 from armrag.server import hinting
 from armrag.server.access import Caller
@@ -18,6 +18,7 @@ from armrag.server.steps import Step
 from armrag.store import check_collection
 
 _RECENT_ARMS = 4096
+_RECENT_CONVERSATIONS = 100_000
 
 
 @dataclass(frozen=True)
@@ -50,20 +51,21 @@ class Case:
 
 
 class Cases:
-    """`window` is the model's, if it is known."""
+    """Opens a case for each request, and keeps its reply."""
 
-    def __init__(
-        self, desks: Desks, metrics: Metrics, window: int | None, holdout: float, seed: int | None
-    ) -> None:
-        self._desks, self._metrics, self._window, self._holdout = desks, metrics, window, holdout
+    def __init__(self, desks: Desks, metrics: Metrics, holdout: float, seed: int | None) -> None:
+        self._desks, self._metrics, self._holdout = desks, metrics, holdout
+        self._with_results: OrderedDict[str, None] = OrderedDict()
         self._random = random.Random(seed)
         self._arms: OrderedDict[str, Arm] = OrderedDict()
         self._retrieval = Step("retrieval", metrics, seconds=10, backlog=10_000)
         self._keeping = Step("keeping", metrics, seconds=10, backlog=10_000)
         self._judging = Step("verifier", metrics, seconds=2, backlog=64)
 
-    async def open(self, caller: Caller, asked: Asked, body: Json) -> Case | None:
-        """None if the request asks nothing."""
+    async def open(
+        self, caller: Caller, asked: Asked, body: Json, window: int | None
+    ) -> Case | None:
+        """None if the request asks nothing. `window` is the model's, if it is known."""
         check_collection(caller.collection)
         if not caller.grant.can_teach:
             await asyncio.to_thread(self._desks.check_known, caller)
@@ -75,6 +77,7 @@ class Cases:
             asked.follow(earlier)
         elif earlier and caller.grant.collection:
             raise unknown_reply(name)
+        asked.has_tool_result = self._note_results(body, asked.has_tool_result)
         if asked.is_all_text and not asked.question:
             return None
         arm = earlier.arm if earlier and asked.goes_on else self._arm(asked)
@@ -87,7 +90,7 @@ class Cases:
             hints = Hints()
             if case.arm == "memory" and asked.question:
                 with self._metrics.retrieval.time():
-                    hints = hinting.choose(desk, asked, body, instructions, self._window)
+                    hints = hinting.choose(desk, asked, body, instructions, window)
             return replace(case, instructions=instructions, hints=hints)
 
         return await self._retrieval.run(prepare) or case
@@ -95,7 +98,9 @@ class Cases:
     async def keep(self, case: Case, tap: Tap) -> None:
         """Hold a whole reply for feedback. It goes on though the client hangs up."""
         asked, text, collection = case.asked, tap.text, case.caller.collection
-        flaw = asked.flaw or tap.flaw
+        # It outranks other flaws, since later turns of the conversation inherit it.
+        has_result = self._note_results(case.body, asked.has_tool_result or tap.has_tool_result)
+        flaw: Flaw = "tool result" if has_result else asked.flaw or tap.flaw
 
         def hold() -> str:
             review = self._desks[collection].review
@@ -122,6 +127,17 @@ class Cases:
         """Finish keeping and judging the replies that were given."""
         for step in (self._retrieval, self._keeping, self._judging):
             await step.close()
+
+    def _note_results(self, body: Json, has_result: bool) -> bool:
+        """Whether a request, or the conversation that the upstream keeps for it, has a result."""
+        if not (given := body.get("conversation")):
+            return has_result
+        key = digest(given.get("id") if isinstance(given, dict) else given)
+        if has_result:
+            self._with_results[key] = None
+        if len(self._with_results) > _RECENT_CONVERSATIONS:
+            self._with_results.popitem(last=False)
+        return key in self._with_results
 
     def _arm(self, asked: Asked) -> Arm:
         """Drawn at random, but the same for every step of a tool's loop."""

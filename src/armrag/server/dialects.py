@@ -10,14 +10,17 @@ from typing import Any
 from armrag.conversation import leans_back
 from armrag.errors import InputError
 from armrag.models.base import estimate_tokens
-from armrag.models.openai import UNFINISHED
+from armrag.models.endings import is_cut_off
 from armrag.records import Completion, Flaw, Message
 from armrag.review import OWN_ID
+from armrag.server.tool_results import always_searches, is_result
 
 Json = dict[str, Any]
 
 _INSTRUCTIONS = ("system", "developer")
 _TEXTS = ("text", "input_text", "output_text")
+_NOT_TEXTS = ("input_image", "input_file", "computer_screenshot")
+_OF_TOOLS = ("tool_calls", "function_call", "arguments", "output")
 _WRAPPED = re.compile(rf"\Aresp_{OWN_ID.pattern}_")
 _MOST_TOKENS = 10**9
 
@@ -34,6 +37,8 @@ class Turn:
     role: str
     text: str
     is_all_text: bool
+    tool_text: str
+    """Its calls to tools, or their output."""
 
     @classmethod
     def of(cls, item: object) -> "Turn":
@@ -47,9 +52,18 @@ class Turn:
             if isinstance(part, dict) and part.get("type") in _TEXTS
             if isinstance(part.get("text"), str)
         ]
-        return cls(
-            role if isinstance(role, str) else "", "\n".join(texts), len(texts) == len(parts)
-        )
+        used = "".join(_tool_text(item[name]) for name in _OF_TOOLS if item.get(name))
+        role = role if isinstance(role, str) else ""
+        return cls(role, "\n".join(texts), len(texts) == len(parts), used)
+
+
+def _tool_text(value: object) -> str:
+    """Without any picture or file among a tool's output."""
+    if isinstance(value, list):
+        value = [p for p in value if not (isinstance(p, dict) and p.get("type") in _NOT_TEXTS)]
+    elif isinstance(value, dict) and value.get("type") in _NOT_TEXTS:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 class Asked:
@@ -59,6 +73,10 @@ class Asked:
         self.is_chained = is_chained
         """The upstream holds the earlier turns, and would keep any that we add."""
         self.is_context_known = not is_chained
+        self.has_tool_result = any(map(is_result, items))
+        """The model can read one, from this turn or an earlier one."""
+        self.follows_unseen = False
+        """It is chained to an unknown reply, in which a tool may have had a part."""
         self._items, self.turns = items, list(map(Turn.of, items))
         roles = [turn.role for turn in self.turns]
         self._start = next((i for i, role in enumerate(roles) if role not in _INSTRUCTIONS), 0)
@@ -84,7 +102,8 @@ class Asked:
         """Why no reply to this can be a hint."""
         if not self.is_all_text:
             return "not text"
-        return "no context" if leans_back(self.question) and not self.is_context_known else ""
+        lacks_turns = leans_back(self.question) and not self.is_context_known
+        return "no context" if lacks_turns or self.follows_unseen else ""
 
     def follow(self, earlier: Completion) -> None:
         """Take the earlier turns from the reply that this request is chained to."""
@@ -93,14 +112,14 @@ class Asked:
         self.context = [*earlier.context, *turns, *self.context]
         self.goes_on, self.question = not self.question, self.question or earlier.question
         self.is_context_known = earlier.flaw not in {"no context", "not text"}
+        self.has_tool_result |= earlier.flaw == "tool result"
+        self.follows_unseen = earlier.flaw in {"no context", "too long"}
         self.is_all_text &= not (self.goes_on and earlier.flaw == "not text")
 
     @property
     def other_tokens(self) -> int:
         """Those of tool calls and their results, roughly."""
-        fields = ("tool_calls", "arguments", "output")
-        items = (item for item in self._items if isinstance(item, dict))
-        return estimate_tokens(json.dumps([i[name] for i in items for name in fields if name in i]))
+        return sum(estimate_tokens(turn.tool_text) for turn in self.turns)
 
     def joined(
         self, instructions: str, examples: Sequence[Message], passages: Sequence[Message]
@@ -116,12 +135,14 @@ class Asked:
 
 
 class Tap(ABC):
-    """Follows one reply, whole or streamed, as it passes."""
+    """Follows one reply, whole or streamed, as it passes. `cap` is the most tokens it may have."""
 
-    def __init__(self, name: str) -> None:
-        self.name, self.model = name, ""
+    def __init__(self, name: str, cap: int | None) -> None:
+        self.name, self.model, self._cap = name, "", cap
         self.flaw: Flaw = ""
-        self.is_whole = self.has_failed = False
+        self.is_whole = self.has_failed = self.has_tool_result = False
+        self.is_final = False
+        """Nothing that follows can change it, as a content filter's late verdict would."""
         self.tokens: tuple[int, int] | None = None
         self._pieces: list[str] = []
         self._finished: dict[object, bool] = {}
@@ -143,6 +164,10 @@ class Tap(ABC):
             return None
 
     @abstractmethod
+    def end(self, *, is_stream: bool) -> None:
+        """The upstream says that it has sent everything."""
+
+    @abstractmethod
     def shown_id(self, upstreams: object) -> str:
         """The id that the client gets."""
 
@@ -160,20 +185,27 @@ class _ChatTap(Tap):
     def shown_id(self, upstreams: object) -> str:
         return f"chatcmpl-{self.name}"
 
+    def end(self, *, is_stream: bool) -> None:
+        if not self.is_whole and is_cut_off(None, self.tokens and self.tokens[1], self._cap):
+            self.flaw = self.flaw or "cut off"
+        self.is_whole, self.is_final = is_stream or bool(self._finished), True
+
     def _see(self, value: Json) -> Json | None:
         self._note(value, "prompt_tokens", "completion_tokens")
+        self.has_tool_result |= is_result(value)
         for choice in value.get("choices") or ():
-            said = choice.get("message") or choice.get("delta") or {}
+            said = choice.get("delta") or {}
+            if not (self._pieces or Turn.of(said).text) or "delta" not in choice:
+                said = choice.get("message") or said
+            self.has_tool_result |= is_result(said)
             self._pieces.append("" if choice.get("index") else Turn.of(said).text)
             finish = str(choice.get("finish_reason") or "").lower()
             if said.get("tool_calls") or said.get("function_call") or finish == "tool_calls":
                 self.flaw = "tool call"
-            elif finish in UNFINISHED:
+            elif is_cut_off(finish):
                 self.flaw = self.flaw or "cut off"
             index = choice.get("index") or 0
-            self._finished[index] = (
-                self._finished.get(index) or bool(finish) or "delta" not in choice
-            )
+            self._finished[index] = self._finished.get(index) or bool(finish)
             self.is_whole = all(self._finished.values())
         self.flaw = "several" if len(self._finished) > 1 else self.flaw
         return value if "choices" in value else None
@@ -183,24 +215,41 @@ class _ResponsesTap(Tap):
     def shown_id(self, upstreams: object) -> str:
         return f"resp_{self.name}_{upstreams or ''}"
 
+    def end(self, *, is_stream: bool) -> None:
+        if is_stream and not self.is_whole:  # it never said that the reply was complete
+            self.is_whole = self.is_final = True
+            self.flaw = self.flaw or "cut off"
+
     def _see(self, value: Json) -> Json | None:
         if value.get("type") == "response.output_text.delta":
             self._pieces.append(str(value["delta"]))
+        self.has_tool_result |= is_result(value.get("item")) or bool(value.get("annotation"))
         reply: Json | None = value.get("response") if "type" in value else value
         if reply is None:
             return None
         self._note(reply, "input_tokens", "output_tokens")
         status = str(reply.get("status") or value.get("type", "completed")).rpartition(".")[2]
-        self.has_failed = status in {"failed", "cancelled"}
+        self.has_failed |= status in {"failed", "cancelled"}
         if status in {"completed", "incomplete"}:
-            self.is_whole, output = True, reply.get("output") or []
+            self.is_whole = self.is_final = True
+            output = reply.get("output") or []
+            self.has_tool_result |= any(map(is_result, output))
             said = [Turn.of(item).text for item in output if item.get("type") == "message"]
             self._pieces = said[-1:] or self._pieces
             if any("call_id" in item for item in output):
                 self.flaw = "tool call"
-            elif status == "incomplete":
+            elif status == "incomplete" or self._is_cut_off(reply, output):
                 self.flaw = "cut off"
         return reply
+
+    def _is_cut_off(self, reply: Json, output: list[Json]) -> bool:
+        """Whatever its status, since Ollama's is always `completed`."""
+        written = (reply.get("usage") or {}).get("output_tokens")
+        return (
+            any(is_cut_off(None, written, c) for c in (self._cap, reply.get("max_output_tokens")))
+            or bool((reply.get("incomplete_details") or {}).get("reason"))
+            or any(item.get("status") == "incomplete" for item in output)
+        )
 
 
 @dataclass(frozen=True)
@@ -219,7 +268,12 @@ class Dialect:
         if not isinstance(items, list):
             raise InputError(f"Give {self.field} as a list of messages.")
         is_chained = bool(body.get("previous_response_id") or body.get("conversation"))
-        return Asked(items, is_chained=is_chained and self is RESPONSES)
+        asked = Asked(items, is_chained=is_chained and self is RESPONSES)
+        asked.follows_unseen = asked.is_chained and bool(body.get("previous_response_id"))
+        # The upstream keeps a conversation's turns, and any of them may have used these tools.
+        may_have_used = body.get("conversation") and (body.get("tools") or body.get("prompt"))
+        asked.has_tool_result |= always_searches(body) or bool(may_have_used)
+        return asked
 
 
 CHAT = Dialect("chat/completions", "messages", _ChatTap)

@@ -10,6 +10,7 @@ from armrag import prompts
 from armrag.conversation import SEARCHED_OF_A_TURN, in_context, needed, recent
 from armrag.models import Model
 from armrag.models.base import estimate_tokens
+from armrag.models.windows import USUAL_WINDOW
 from armrag.records import Hit, Message, storable
 from armrag.server.desks import Desk
 from armrag.server.dialects import Asked, Json, reply_cap
@@ -64,10 +65,11 @@ def choose(desk: Desk, asked: Asked, body: Json, instructions: str, window: int 
     answerer = desk.solver._answerer(None)
     if not (hits := answerer.hints(storable(query[:_SEARCHED_CHARACTERS]))):
         return Hints()
-    model, most = answerer.model, window or answerer.model.window
+    model, most = answerer.model, window or USUAL_WINDOW
     used = prompt_tokens(model, asked, body) + estimate_tokens(instructions)
     reply = min(reply_cap(body) or min(_REPLY_TOKENS, most // 4), most // 2)
-    # An application whose own prompt overflows the guess must have a larger window.
+    # Ollama, which cuts prompts, always has a known window. Others answer with an error, so an
+    # application whose own prompt overflows the guess has a larger one.
     room = most if window is None and used > most else most - used - reply
     kept = set()
     for hit in prompts.by_worth(hits):

@@ -10,9 +10,10 @@ from armrag.endpoint import is_too_long
 from armrag.errors import InputError
 from armrag.review import new_id
 from armrag.server.cases import Case, Cases
-from armrag.server.dialects import Dialect, upstream_id
+from armrag.server.dialects import Dialect, reply_cap, upstream_id
 from armrag.server.hinting import Hints
 from armrag.server.relay import Relay, read_whole, send_whole
+from armrag.server.room import Room
 from armrag.server.upstream import Sent, Upstream
 
 _log = logging.getLogger(__name__)
@@ -23,7 +24,8 @@ _SWITCH = {"": True, "on": True, "off": False}
 class Proxy:
     """`model` replaces the one that a request names."""
 
-    def __init__(self, upstream: Upstream, cases: Cases, model: str | None) -> None:
+    def __init__(self, upstream: Upstream, cases: Cases, room: Room, model: str | None) -> None:
+        self._room = room
         self._upstream, self._cases, self._model = upstream, cases, model
 
     async def forward(self, request: Request, path: str, send: Send) -> None:
@@ -43,14 +45,16 @@ class Proxy:
             sent = _changed(sent, model=self._model)
         asked, case = dialect.asked(body), None
         if _SWITCH[switch] and (asked.question or asked.is_chained or not asked.is_all_text):
-            case = await self._cases.open(request.state.caller, asked, body)
+            window = await self._room.window(sent.body or {}, sent.keys)
+            case = await self._cases.open(request.state.caller, asked, body, window)
+        await self._room.check(sent.body or {}, sent.keys, asked, case.instructions if case else "")
         if not await self._attempt(sent, dialect, case, send) and case and case.hints:
             bare = replace(case, hints=Hints((), len(case.hits) + case.hints.dropped))
             await self._attempt(sent, dialect, bare, send)
 
     async def _attempt(self, sent: Sent, dialect: Dialect, case: Case | None, send: Send) -> bool:
         """False, with nothing sent to the client, if the hints made the prompt too long."""
-        tap = dialect.tap(new_id())
+        tap = dialect.tap(new_id(), reply_cap(sent.body or {}))
         if case and (case.hits or case.instructions):
             hints = case.hints or Hints()
             fields = hints.fields(case.asked, case.body, dialect.field, case.instructions)

@@ -36,7 +36,8 @@ async def send_whole(send: Send, status: int, headers: Headers, data: bytes) -> 
 class Relay:
     """With a `note`, the reply gets our id and that note, and `keep` is awaited once it is whole.
 
-    That comes before the client sees the end, so feedback can never arrive too early.
+    That comes before the client sees the end, so feedback can never arrive too early. A stream's
+    last events wait until it closes, since a content filter may yet overrule them.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class Relay:
     ) -> None:
         self._send, self._tap, self._note, self._keep = send, tap, note, keep
         self._is_noted = False
+        self._unsent: list[bytes] = []
         self.is_kept = False
 
     async def whole(self, got: Got, data: bytes) -> None:
@@ -51,6 +53,7 @@ class Relay:
         headers = got.headers
         if got.status < 300 and self._note and self._marked(value := _object(data)):
             data, headers = json.dumps(value).encode(), self._headers(got)
+            self._tap.end(is_stream=False)
             await self._keep_if_whole()
         await send_whole(self._send, got.status, headers, data)
 
@@ -68,23 +71,26 @@ class Relay:
             )
         except ArmragError as error:
             cause = f" {error}"
+        await self._flush()
         if not (tap.is_whole or tap.has_failed):
             body = error_body(502, f"The upstream's reply broke off, and is not kept.{cause}")
             last = with_data(b"event: error", body["error"] | body | {"type": "error"})
         await self._send({"type": "http.response.body", "body": last})
 
     async def _pass(self, events: list[bytes]) -> None:
-        passed = []
         for event in events:
             if (data := event_data(event)) == "[DONE]":
-                self._tap.is_whole = True
+                self._tap.end(is_stream=True)
             is_changed = self._marked(value := _object(data))
-            passed.append(with_data(event, value) if is_changed else event + b"\n\n")
+            self._unsent.append(with_data(event, value) if is_changed else event + b"\n\n")
+        if not (self._note and self._tap.is_whole) or self._tap.is_final:
+            await self._flush()
+
+    async def _flush(self) -> None:
         await self._keep_if_whole()
-        if passed:
-            await self._send(
-                {"type": "http.response.body", "body": b"".join(passed), "more_body": True}
-            )
+        body, self._unsent = b"".join(self._unsent), []
+        if body:
+            await self._send({"type": "http.response.body", "body": body, "more_body": True})
 
     def _marked(self, value: Json | None) -> bool:
         if value is None or (reply := self._tap.see(value)) is None or self._note is None:
