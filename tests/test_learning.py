@@ -165,7 +165,9 @@ def test_the_collection_remembers_its_task_but_never_runs_code_unasked(server, c
     cli("learn", jsonl("a.jsonl", sums(1)), "--verifier", "numeric", "--instructions", "rules.txt")
     assert cli("learn", jsonl("b.jsonl", sums(1, 5)), "--json").last["stored"] == 1
     assert cli("ask", "What is 3 plus 4?", "--json").last["answer"] == "7"
-    assert {body["messages"][0]["content"] for body in server.bodies} == {"Add {carefully}."}
+    assert all(
+        body["messages"][0]["content"].endswith("Add {carefully}.") for body in server.bodies
+    )
 
     Path("planted.py").write_text("open('ran', 'w').close()")
     row = cli("export").lines[0] | {"settings": {"verifier": "python:planted:check"}}

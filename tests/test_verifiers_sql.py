@@ -122,12 +122,12 @@ def test_time_and_rows_are_limited(place):
     assert check(place, ENDLESS.format("i"), ENDLESS.format("i")).correct is None
 
 
-def test_the_schema_is_the_prompt_unless_there_are_instructions(place):
+def test_the_schema_is_the_prompt_and_instructions_add_to_it(place):
     verifier = SqlVerifier(place)
     prompt = verifier.system_prompt("")
-    for part in ('"Bin Label" text', "REFERENCES bins(id)", "('A;7', 0.1, 1)"):
+    for part in ('"Bin Label" text', "REFERENCES bins(id)"):
         assert part in prompt
-    assert verifier.system_prompt("Mine.") == f"Mine.\n\n{verifier.guidance}"
+    assert verifier.system_prompt("Mine.").replace("Mine.\n\n", "") == prompt
 
 
 def test_a_missing_database_is_named_and_not_created():

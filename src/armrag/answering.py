@@ -1,21 +1,28 @@
 """From a question to a reply: choose hints, build the prompt, call the model, count votes."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import islice
 from typing import Literal
 
 from armrag.errors import RequestRefusedError
 from armrag.memory import Memory
 from armrag.models.base import Model, Scorer
 from armrag.obfuscating import by_model
-from armrag.prompts import Prompt, by_worth
+from armrag.prompts import Prompt, by_worth, shown_reply
 from armrag.records import Hit, Kind, Problem, Reply, Request, digest, problem_key
 from armrag.retrieval import prior_temperature
 from armrag.verifiers import Verifier, open_verifier
 
+_log = logging.getLogger(__name__)
+
 VOTE_TEMPERATURE = 0.7
 DEFAULT_SAMPLES = 5
+_DEEPEST = 1000
+"""How far down a search is read for entries that still work."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,8 @@ class Answerer:
     with_rationales: bool = True
     saves_calls: bool = False
     """Whether a call that only serves retrieval may be kept in the memory, for a rerun."""
+    screen: Verifier | None = None
+    """What tells which entries no longer work, where there is no `verifier` to word prompts."""
 
     def kinds(self) -> list[Kind]:
         """The kinds of entry that the collection holds, in a prompt's order."""
@@ -48,10 +57,9 @@ class Answerer:
         """Relevant passages, then rationales; with `others_only`, none for this very problem."""
         own, found = problem_key(question) if others_only else None, []
         for kind in self.kinds() if self.k else ():
-            is_spared = others_only and kind == "rationale"
-            hits = self.memory.search(
+            search = partial(
+                self.memory.search,
                 question,
-                self.k + is_spared,
                 retriever=self.retriever,
                 kind=kind,
                 where=self.where,
@@ -61,8 +69,23 @@ class Answerer:
                 hops=self.hops if kind == "passage" else 1,
                 condenser=self.model if self.condenser == "model" else self.condenser,
             )
-            found += [h for h in hits if h.entry.problem != own][: self.k] if is_spared else hits
+            found += self.working(search, self.k, own) if kind == "rationale" else search(self.k)
         return found
+
+    def working(
+        self, search: Callable[[int], list[Hit]], k: int, spared: str | None = None
+    ) -> list[Hit]:
+        """A search's first k rationales that still work, other than those of one problem."""
+        depth = k + bool(spared)
+        while True:
+            hits = search(depth)
+            others = (hit for hit in hits if hit.entry.problem != spared)
+            kept: list[Hit] = []
+            while batch := [*islice(others, k - len(kept))]:
+                kept += self._without_faults(batch)
+            if len(kept) == k or len(hits) < depth or depth >= _DEEPEST:
+                return kept
+            depth = min(8 * depth, _DEEPEST)
 
     def needs_evidence(self) -> bool:
         """Whether this is work on documents, where an answer from nothing would mislead."""
@@ -84,9 +107,15 @@ class Answerer:
         if verifier and (model.habits.is_chat or not verifier.is_prose):
             system = verifier.system_prompt(system)
         question = (verifier.pose(problem) if verifier else problem.question) + addition
+        if remarks := self._remarks(problem, hints):  # here, so that the system prompt stays cached
+            question = f"{remarks}\n{question}"
         can_score = isinstance(model, Scorer)
         prompt = Prompt(system, tuple(hints), question, verifier, model.habits, brief, can_score)
-        return replace(prompt, is_instruction=self.asks_instructions).fitted(model)
+        prompt = replace(prompt, is_instruction=self.asks_instructions)
+        is_added_to = self.instructions and system != self.instructions
+        if verifier and is_added_to and not prompt.keeping(()).fits(model):
+            prompt = replace(prompt, system=verifier.short_system_prompt(self.instructions))
+        return prompt.fitted(model)
 
     def write(
         self,
@@ -123,6 +152,22 @@ class Answerer:
         winner, votes = counted.most_common(1)[0]
         return replies[ballots.index(winner)], votes
 
+    def _remarks(self, problem: Problem, hints: Sequence[Hit]) -> str:
+        """What one owner taught must not choose which of the database's values are sent."""
+        if not self.verifier:
+            return ""
+        entries = (hit.entry for hit in hints if hit.entry.kind == "rationale")
+        shared = [shown_reply(e, self.verifier) for e in entries if not getattr(e, "owner", "")]
+        return self.verifier.remarks(problem.question, shared)
+
+    def _without_faults(self, hits: list[Hit]) -> list[Hit]:
+        if not (judge := self.verifier or self.screen):
+            return hits
+        faults = judge.faults([shown_reply(hit.entry, judge) for hit in hits])
+        if any(faults):
+            _warn_of_faults(judge.name)
+        return [hit for hit, fault in zip(hits, faults, strict=True) if not fault]
+
     def _rewritten(self, question: str) -> str | None:
         store = self.memory.store
         if (self.retriever or store.settings().get("retriever")) != "obfuscated-model":
@@ -132,6 +177,11 @@ class Answerer:
     @property
     def _reader(self) -> Verifier:
         return self.verifier or open_verifier("exact")
+
+
+@cache
+def _warn_of_faults(verifier: str) -> None:
+    _log.warning("Some entries do not run on %s, and are not shown. Run armrag doctor.", verifier)
 
 
 def with_cost_of(reply: Reply, replies: Sequence[Reply]) -> Reply:

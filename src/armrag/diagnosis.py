@@ -1,6 +1,7 @@
-"""Check a memory, its indexes, its encoders and a model, and say how to mend each."""
+"""Check a memory, its indexes, its encoders, its queries and a model, and say how to mend each."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -9,7 +10,9 @@ from typing import get_args
 from armrag.errors import ArmragError
 from armrag.memory import Memory
 from armrag.models import ModelLike, open_model
+from armrag.prompts import shown_reply
 from armrag.records import Finding, Kind, Message, Request
+from armrag.verifiers import open_verifier
 
 
 def diagnose(
@@ -41,7 +44,8 @@ def _of_memory(memory: Memory, all_collections: bool, mend: bool) -> Iterator[Fi
         with closing(memory._beside(name)) as part:
             if mend:
                 part.store.mend()
-            for finding in (_of_entries(part, names), *part.store.examine(), _of_encoder(part)):
+            found = [_of_entries(part, names), *part.store.examine(), _of_encoder(part)]
+            for finding in (*found, *_of_queries(part)):
                 yield replace(finding, subject=f"{name}: {finding.subject}")
 
 
@@ -51,6 +55,33 @@ def _of_entries(memory: Memory, names: list[str]) -> Finding:
     active = [(kind, n) for kind, status, _, n in memory.store.counts() if status == "active"]
     rationales, passages = (sum(n for k, n in active if k == kind) for kind in get_args(Kind))
     return Finding("entries", "ok", f"{rationales:,} rationales and {passages:,} passages.")
+
+
+def _of_queries(memory: Memory) -> Iterator[Finding]:
+    name = memory.store.settings().get("verifier", "")
+    if not name.startswith("sql:"):
+        return
+    try:
+        judge = open_verifier(name)
+    except ArmragError as error:
+        remedy = "If the database has moved, run: armrag verify --verifier sql:NEW"
+        yield Finding("queries", "warning", f"They cannot be tried. {error}", remedy)
+        return
+    active = (e for e in memory.store.entries() if (e.kind, e.status) == ("rationale", "active"))
+    faults = judge.faults([shown_reply(entry, judge) for entry in active])
+    where, reasons = name.removeprefix("sql:"), Counter(filter(None, faults))
+    if not reasons:
+        yield Finding("queries", "ok", f"All {len(faults):,} run on {where}.")
+        return
+    commonest = "; ".join(f"{reason} ({n:,})" for reason, n in reasons.most_common(3))
+    yield Finding(
+        "queries",
+        "fault",
+        f"{reasons.total():,} of {len(faults):,} no longer run on {where}, and are not shown as "
+        f"hints: {commonest}.",
+        "If a table or column was renamed, mend them with armrag verify --rename OLD=NEW. "
+        "Otherwise armrag verify retires them.",
+    )
 
 
 def _of_encoder(memory: Memory) -> Finding:

@@ -1,5 +1,6 @@
 """Lay out a prompt, with as many hints as the model's window holds."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
@@ -12,6 +13,7 @@ from armrag.verifiers.spans import marked_answers
 
 _CITE = "Answer the question from the passages above. Cite each one that you use, like this: [1]."
 _DECLINE = f'If the answer is not there, reply "{citations.NOT_FOUND}"'
+_SELECT = re.compile(r"\bselect\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -67,14 +69,18 @@ class Prompt:
         turns.append(("user", self._request()))
         return tuple(Message(role=role, content=content) for role, content in turns)
 
+    def fits(self, model: Model) -> bool:
+        """Whether it leaves enough room to answer."""
+        room = model.window - min(model.max_tokens, model.window // 2)
+        return model.count_tokens(self.messages) <= room
+
     def fitted(self, model: Model) -> "Prompt":
         """Without any whole hint that would leave too little room to answer."""
-        room = model.window - min(model.max_tokens, model.window // 2)
-        if not self.hints or model.count_tokens(self.messages) <= room:
+        if not self.hints or self.fits(model):
             return self
         kept: list[Hit] = []
         for hit in by_worth(self.hints):
-            if model.count_tokens(self.keeping([*kept, hit]).messages) <= room:
+            if self.keeping([*kept, hit]).fits(model):
                 kept.append(hit)
         return self.keeping(kept)
 
@@ -135,11 +141,14 @@ def _title(passage: Entry) -> str:
 def shown_reply(entry: Entry, verifier: Verifier | None) -> str:
     """A rationale as a hint. An imported one may explain the method and never give the answer."""
     answer = next(iter(alternatives(entry.answer)), "")
-    if entry.origin != "imported" or answer == entry.rationale or marked_answers(entry.rationale):
+    if entry.origin != "imported" or answer in {"", entry.rationale}:
         return entry.rationale
-    if verifier is None and answer in entry.rationale:
-        return entry.rationale
-    if verifier is None or verifier.is_prose:
-        return f"{entry.rationale}\nAnswer: {answer}"
-    ending = verifier.bare_reply(entry.solved)
-    return entry.rationale if ending in entry.rationale else f"{entry.rationale}\n{ending}"
+    if verifier:
+        return verifier.complete(entry.rationale, entry.solved)
+    if _SELECT.search(answer):
+        from armrag.verifiers.sql import solutions  # sqlglot is slow to import
+
+        if solutions.reads_table(answer):
+            return solutions.with_query(entry.rationale, answer)
+    is_whole = answer in entry.rationale or marked_answers(entry.rationale)
+    return entry.rationale if is_whole else f"{entry.rationale}\nAnswer: {answer}"

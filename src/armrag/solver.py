@@ -170,7 +170,13 @@ class Solver:
             prior_temperature=self._prior_temperature,
             with_rationales=is_wanted or self._setting("hints", True),
             saves_calls=on_trial,
+            screen=None if verifier else self._screen(),
         )
+
+    def _screen(self) -> Verifier | None:
+        """The verifier, if it has a database on which an entry may have stopped running."""
+        name = self._verifier.name if self._verifier else self._setting("verifier", "")
+        return self._reader() if name.startswith("sql:") else None
 
     def _searched(self) -> Memory:
         """The memory, with the model's own query encoder if the two were trained together."""

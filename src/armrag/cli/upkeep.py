@@ -184,15 +184,28 @@ def grade(args: Namespace) -> None:
 
 def verify(args: Namespace) -> None:
     """`armrag verify`."""
+    rename: dict[str, str] = {}
+    for pair in args.rename:
+        old, _, new = (part.strip() for part in pair.partition("="))
+        if not (old and new) or rename.setdefault(old, new) != new:
+            raise InputError(f"Write --rename {pair} as OLD=NEW, with one NEW for each OLD.")
     with inputs.memory_to_read(args) as memory, progress() as show:
         found = verification.verify(
-            memory, args.verifier, restore=args.restore, dry_run=args.dry_run, on_progress=show
+            memory,
+            args.verifier,
+            restore=args.restore,
+            rename=rename,
+            dry_run=args.dry_run,
+            on_progress=show,
         )
     groups = {"retired": found.retired, "restored": found.restored, "unchecked": found.unchecked}
+    groups |= {"mended": found.mended} if rename else {}
     counts = {name: len(group) for name, group in groups.items()}
+    reasons = Counter(found.unchecked.values()).most_common(5)
     lines = [
+        *(f"{name}: mended as {new}" for name, new in found.mended.items()),
         *(f"{name}: retired: {reason}" for name, reason in found.retired.items()),
-        *(f"{name}: could not check: {reason}" for name, reason in found.unchecked.items()),
+        *(f"Could not check {counted(n, 'entry')}: {reason}" for reason, n in reasons),
         f"Checked {found.checked}: {', '.join(f'{n} {name}' for name, n in counts.items())}."
         + (" This was a dry run, so nothing changed." if args.dry_run else ""),
     ]

@@ -1,12 +1,20 @@
 """The shape of a verifier."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
+from armrag.errors import InputError
 from armrag.records import Problem, Verdict, alternatives
-from armrag.verifiers.spans import visible
+from armrag.verifiers.spans import marked_answers, visible
 
 MAX_REPLY_CHARACTERS = 1_000_000
+_SETS_FORM = re.compile(
+    r"(?:^|[.!:] )(?:(?:reply|respond|answer|end)(?: only)? with (?:one|an?|the|only|just)\b"
+    r"|(?:reply|respond|answer|output|return|give|write) (?:only|just) (?:one|an?|the)\b)"
+    r'|\\boxed|"the answer is',
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 class Verifier(ABC):
@@ -47,8 +55,35 @@ class Verifier(ABC):
         return extracted
 
     def system_prompt(self, instructions: str) -> str:
-        """The user's instructions, or else the guidance."""
-        return instructions or self.guidance
+        """The guidance and the user's instructions. Those that set a reply's form stand alone."""
+        is_said = self.guidance in instructions or _SETS_FORM.search(instructions)
+        parts = [instructions] if is_said else [self.guidance, instructions]
+        return "\n\n".join(filter(None, parts))
+
+    def short_system_prompt(self, instructions: str) -> str:
+        """For a model whose window cannot hold the whole system prompt."""
+        return self.system_prompt(instructions)
+
+    def remarks(self, question: str, solutions: Sequence[str]) -> str:
+        """What to tell the model for this question alone. `solutions` are its shared hints."""
+        return ""
+
+    def complete(self, solution: str, problem: Problem) -> str:
+        """An imported solution as a whole reply, since it may only explain the method."""
+        if marked_answers(solution):
+            return solution
+        if self.is_prose:
+            return f"{solution}\nAnswer: {next(iter(alternatives(problem.answer)), '')}"
+        ending = self.bare_reply(problem)
+        return solution if ending in solution else f"{solution}\n{ending}"
+
+    def faults(self, replies: Sequence[str]) -> list[str]:
+        """Why each stored reply cannot work as things now are, or "". Quick, once it is known."""
+        return [""] * len(replies)
+
+    def renaming(self, renames: Mapping[str, str]) -> Callable[[str], str]:
+        """What mends a reply or a reference, after tables or columns have been renamed."""
+        raise InputError(f"--rename mends SQL, but the verifier is {self.name}. Give sql:FILE.")
 
     def pose(self, problem: Problem) -> str:
         """The question as the model should see it."""

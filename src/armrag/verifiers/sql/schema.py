@@ -1,33 +1,66 @@
-"""Describe a database to a model."""
+"""A database's tables as they are now, and their description for a model."""
 
-from armrag.records import storable
-from armrag.verifiers.sql.database import BadQueryError, Database, NoResultError, Table
+import re
+from collections.abc import Sequence
+from functools import cached_property
 
-_LONGEST_EXAMPLE = 40
+from armrag.verifiers.sql.database import MAX_ROWS, Database, Row, Table
 
-
-def describe(database: Database) -> str:
-    """Each table's definition and one of its rows, which shows how values are spelled."""
-    return "\n".join(_describe(database, table) for table in database.tables())
-
-
-def _describe(database: Database, table: Table) -> str:
-    parts = [f"{name} {kind.lower()}".strip() for name, kind in table.columns] + table.keys
-    text = f"CREATE TABLE {table.name} ({', '.join(parts)});"
-    try:
-        rows = database.rows(f"SELECT * FROM {table.name} LIMIT 1", 1)
-    except (BadQueryError, NoResultError):
-        return text
-    return "\n".join([text, *(f"-- e.g. ({', '.join(map(_literal, row))})" for row in rows)])
+# Far cheaper than reading the tables, so that every request can ask.
+_STAMPS = {
+    "sqlite": "SELECT sql FROM sqlite_master",
+    "postgres": """
+        SELECT md5(string_agg(attrelid::regclass::text || '.' || attname || ':' || atttypid, ','
+                              ORDER BY attrelid, attnum))
+        FROM pg_attribute WHERE attrelid >= 16384 AND attnum > 0 AND NOT attisdropped""",
+}
+_PART = re.compile(r'"(?:[^"]|"")*"|[^."]+')
 
 
-def _literal(value: object) -> str:
-    if value is None:
-        return "NULL"
-    if isinstance(value, int | float):
-        return f"{value:.6g}" if isinstance(value, float) else str(value)
-    if isinstance(value, bytes):
-        return "BLOB"
-    text = " ".join(storable(str(value)).split())
-    text = text if len(text) <= _LONGEST_EXAMPLE else f"{text[:_LONGEST_EXAMPLE]}..."
-    return "'" + text.replace("'", "''") + "'"
+class Schema:
+    """The tables at one moment. It holds no value from any row."""
+
+    def __init__(self, tables: Sequence[Table]) -> None:
+        self.tables = tables
+
+    @cached_property
+    def by_key(self) -> dict[str, Table]:
+        """Each table, under the `key` of its name."""
+        return {key(table.name): table for table in self.tables}
+
+    @cached_property
+    def columns(self) -> dict[str, dict[str, str]]:
+        """Each column's name as a query must write it, under its table's key and its own."""
+        return {
+            name: {key(column): column for column, _ in table.columns}
+            for name, table in self.by_key.items()
+        }
+
+    def describe(self, named_in: str | None = None) -> str:
+        """The definition of each table, or of those that a text names."""
+        return "\n".join(
+            _definition(table)
+            for table in self.tables
+            if named_in is None or re.search(rf"(?i)\b{re.escape(key(table.name))}\b", named_in)
+        )
+
+
+def stamp(database: Database) -> list[Row]:
+    """What differs whenever the schema does."""
+    return database.rows(_STAMPS[database.dialect], MAX_ROWS)
+
+
+def parts(name: str) -> list[str]:
+    """A name that may be qualified and quoted, split at its dots."""
+    return _PART.findall(name) or [name]
+
+
+def key(name: str) -> str:
+    """The last part of a name, unquoted and in lower case."""
+    last = parts(name)[-1]
+    return (last[1:-1].replace('""', '"') if last.startswith('"') else last).lower()
+
+
+def _definition(table: Table) -> str:
+    columns = [f"{name} {kind.lower()}".strip() for name, kind in table.columns]
+    return f"CREATE TABLE {table.name} ({', '.join(columns + table.keys)});"

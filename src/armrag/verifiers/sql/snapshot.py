@@ -1,0 +1,63 @@
+"""What is known of a database for as long as its schema stays the same."""
+
+import threading
+import time
+from collections.abc import Sequence
+from functools import lru_cache
+
+from armrag.verifiers.sql.database import Database
+from armrag.verifiers.sql.judge import Judge
+from armrag.verifiers.sql.names import Names
+from armrag.verifiers.sql.schema import Schema
+from armrag.verifiers.sql.text import parse_query
+from armrag.verifiers.sql.values import Values, literal
+
+_MOST_QUERIES = 20_000
+_MOST_LINES, _MOST_COLUMNS = 12, 8
+
+
+class Snapshot:
+    """`database` should give up on a query soon, since a request waits for it."""
+
+    def __init__(self, database: Database, schema: Schema) -> None:
+        self.schema, self._database = schema, database
+        self.fault = lru_cache(_MOST_QUERIES)(self._fault)
+        self._filtered = lru_cache(_MOST_QUERIES)(self._find_filtered)
+        self._values: Values | None = None
+        self._lock = threading.Lock()
+
+    def remarks(self, question: str, queries: Sequence[str]) -> str:
+        """The categories of the columns that some queries filter on, and a question's values."""
+        values = self._current_values()
+        filtered = dict.fromkeys(column for query in queries for column in self._filtered(query))
+        kinds = [
+            f"-- Values of {column} include {', '.join(map(literal, found))}"
+            for column, found in filter(None, (values.categories(*each) for each in filtered))
+        ]
+        named = [
+            f"-- {literal(value)} is a value of {', '.join(map(str, columns[:_MOST_COLUMNS]))}"
+            for value, columns in values.named(question).items()
+        ]
+        return "\n".join(kinds[:_MOST_LINES] + named[:_MOST_LINES])
+
+    def _fault(self, query: str) -> str:
+        """Why a query cannot be run. One that is only slow has no fault."""
+        verdict = Judge(self._database).admit(query)
+        if verdict.correct is False:
+            return verdict.reason
+        names = self._names(query) if self._database.dialect == "sqlite" and '"' in query else None
+        lost = names and names.lost_column()
+        return f"the query fails: no such column: {lost}" if lost else ""
+
+    def _find_filtered(self, query: str) -> list[tuple[str, str]]:
+        return [*names.filtered()] if (names := self._names(query)) else []
+
+    def _names(self, query: str) -> Names | None:
+        tree = parse_query(query, self._database.dialect)
+        return tree and Names(tree, self.schema.columns)
+
+    def _current_values(self) -> Values:
+        with self._lock:
+            if self._values is None or time.monotonic() > self._values.expires:
+                self._values = Values(self._database, self.schema)
+            return self._values
