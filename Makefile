@@ -7,9 +7,9 @@ TOOLS := $(CURDIR)/.tools
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 DEMO := --memory build/demo/memory.db --model $(MODEL) --max-tokens 96
 
-export PATH := $(PATH):$(TOOLS)/bin
+export PATH := $(PATH):$(TOOLS)/bin:/usr/sbin
 
-.PHONY: demo test lint base-install tools postgres postgres-stop browser bench-setup
+.PHONY: demo test lint base-install tools postgres postgres-stop browser pooler bench-setup
 
 demo: .venv/local
 	@rm -rf build/demo && mkdir -p build/demo
@@ -54,6 +54,10 @@ postgres-stop:
 # The web page's tests use Debian's Chromium. Elsewhere, put any `chromium` on the PATH.
 browser:
 	command -v chromium || { $(SUDO) apt-get update --quiet && $(SUDO) apt-get install --yes --quiet chromium; }
+
+# The tests of a transaction pooler use Debian's PgBouncer. Elsewhere, put any on the PATH.
+pooler:
+	command -v pgbouncer || { $(SUDO) apt-get update --quiet && $(SUDO) apt-get install --yes --quiet --no-install-recommends pgbouncer; }
 
 # LiteLLM's proxy and Chroma pin many versions, so they get an environment of their own.
 bench-setup: .venv/dev

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -58,10 +59,43 @@ class Server:
         )
 
 
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def pooler(program, server, url, size):
+    """A database's address through PgBouncer, which lends `size` connections by the transaction."""
+    port, user = _free_port(), "nobody" if os.geteuid() == 0 else None  # it refuses root too
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+        Path(folder, "users").write_text(f'"owner" "{server.password}"\n')
+        Path(folder, "pooler.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={server.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = scram-sha-256\nauth_file = users\npool_mode = transaction\n"
+            f"default_pool_size = {size}\nserver_round_robin = 1\nquery_wait_timeout = 20\n"
+        )
+        with subprocess.Popen([program, "-q", "pooler.ini"], cwd=folder, user=user) as process:
+            try:
+                while not _listens(port):
+                    assert process.poll() is None, "PgBouncer did not start"
+                    time.sleep(0.02)
+                yield url.replace(f":{server.port}/", f":{port}/")
+            finally:
+                process.kill()
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 @contextmanager
 def temporary_server():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = _free_port()
     with tempfile.TemporaryDirectory() as folder:
         (server := Server(Path(folder), port, PASSWORD)).start()
         try:

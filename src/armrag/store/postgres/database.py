@@ -2,15 +2,13 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-
-import psycopg
+from contextlib import contextmanager
 
 from armrag.records import Finding, Kind, digest
 from armrag.store.database import Index, Keywords, Row, Session
 from armrag.store.postgres.index import HnswIndex
 from armrag.store.postgres.keywords import GinKeywords
-from armrag.store.postgres.pool import Server
+from armrag.store.postgres.pool import READ_COMMITTED, Server, release_of
 from armrag.store.postgres.session import PostgresSession
 
 
@@ -28,10 +26,8 @@ class PostgresDatabase:
         self.keywords: Keywords = GinKeywords()
 
     def rows(self, query: str, *values: object) -> list[Row]:
-        if session := self._open.session:
+        with self._transaction(READ_COMMITTED) as session:
             return session.rows(query, *values)
-        with self._server.connection() as connection:
-            return PostgresSession(connection).rows(query, *values)
 
     @contextmanager
     def reading(self) -> Iterator[Session]:
@@ -40,13 +36,13 @@ class PostgresDatabase:
 
     @contextmanager
     def writing(self, collection: str, *, synced: bool = True) -> Iterator[Session]:
-        begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
+        lock = f"SELECT pg_advisory_xact_lock({int(digest('armrag', collection), 16) >> 1})"
+        if self._open.session and collection not in self._open.locked:
+            self._open.session.run(lock)
+        begin = f"{READ_COMMITTED}; {lock}"
         begin += "" if synced else "; SET LOCAL synchronous_commit = off"
         with self._transaction(begin) as session:
-            if collection not in self._open.locked:
-                lock = int(digest("armrag", collection), 16) >> 1
-                session.run("SELECT pg_advisory_xact_lock(?::bigint)", lock)
-                self._open.locked |= {collection}
+            self._open.locked |= {collection}
             yield session
 
     def index(self, collection: str, kind: Kind) -> Index:
@@ -60,7 +56,7 @@ class PostgresDatabase:
             "SELECT current_setting('server_version'), extversion, current_setting('fsync') "
             "FROM pg_extension WHERE extname = 'vector'"
         )
-        is_old = [*map(int, vector.split("."))] < [0, 8, 4]
+        is_old = release_of(vector) < (0, 8, 4)
         remedy = "Prefer 0.8.4 or later, which mends faults in vacuuming an index." * is_old
         found = [Finding("server", "ok", f"PostgreSQL {server}, with pgvector {vector}.", remedy)]
         if fsync != "on":
@@ -76,15 +72,9 @@ class PostgresDatabase:
         if self._open.session:
             yield self._open.session
             return
-        with self._server.connection() as connection:
+        with self._server.connection(begin) as connection:
             try:
-                connection.execute(begin.encode(), prepare=False)
                 self._open.session = PostgresSession(connection)
                 yield self._open.session
-                connection.commit()
-            except BaseException:
-                with suppress(psycopg.Error):
-                    connection.rollback()
-                raise
             finally:
                 self._open.session, self._open.locked = None, frozenset()

@@ -1,7 +1,9 @@
 """pgvector's HNSW index of one kind of entry in one collection. The server keeps it up to date."""
 
 import logging
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import psycopg
@@ -17,8 +19,8 @@ from armrag.store.database import (
     count_change,
     holds_more,
 )
-from armrag.store.postgres.pool import Server
-from armrag.store.postgres.session import Connection
+from armrag.store.postgres.pool import READ_COMMITTED, Server
+from armrag.store.postgres.session import Connection, PostgresSession
 from armrag.store.upkeep import Upkeep
 
 _log = logging.getLogger(__name__)
@@ -27,6 +29,12 @@ _EVERY_POSITION = 2**62
 _WIDEST, _BROADEST = 4000, 1000
 """pgvector's limits, for a vector and for a search."""
 _BREADTH = 200
+_SECONDS_TO_START = 3
+_IS_BUILDING = """
+    SELECT 1 FROM pg_stat_progress_create_index
+    WHERE datname = current_database() AND coalesce(relid = 'entries'::regclass, true)
+"""
+"""Another role's build does not show its table."""
 
 
 class HnswIndex:
@@ -97,28 +105,11 @@ class HnswIndex:
     def mend(self) -> None:
         if not self._is_due():
             return
-        create = sql.SQL(
-            "CREATE INDEX CONCURRENTLY {} ON entries USING hnsw ((vector::halfvec({})) "
-            "halfvec_ip_ops) WHERE collection = {} AND kind = {}"
-        ).format(sql.Identifier(self._name), self._width(), *self._key)
-        with self._server.connection() as connection:
-            lock = "_lock(hashtext('armrag indexes'))"  # two builds at once would deadlock
-            if not connection.execute(f"SELECT pg_try_advisory{lock}".encode()).fetchall()[0][0]:
+        width = self._width()
+        with self._turn() as is_ours:
+            if not is_ours:
                 return
-            try:
-                if self._is_due():
-                    _log.info("Building the search index of collection %r.", self._key[0])
-                    self._building = connection
-                    # A build that broke off leaves an invalid one.
-                    connection.execute(f"DROP INDEX CONCURRENTLY IF EXISTS {self._name}".encode())
-                    connection.execute(create)
-            except psycopg.errors.QueryCanceled:
-                if not self._upkeep.is_stopping:
-                    raise
-            finally:
-                self._building = None
-                with suppress(psycopg.Error):
-                    connection.execute("SELECT pg_advisory_unlock_all()")
+            self._build(width)
         with self._database.writing(self._key[0]) as db:
             count_change(db, self._key[0], rewrite=False)
 
@@ -128,6 +119,49 @@ class HnswIndex:
             with suppress(psycopg.Error):
                 building.cancel_safe()
         self._upkeep.close(finish=finish)
+
+    @contextmanager
+    def _turn(self) -> Iterator[bool]:
+        """Whether it falls to us to build the index now. Two builds at once would deadlock.
+
+        A build cannot run in a transaction, and a pooler keeps no lock outside one. So another
+        connection holds the lock, but only until the server lists the build: a pooler may have
+        just that one to give.
+        """
+        with self._server.connection(READ_COMMITTED) as guard:
+            db = PostgresSession(guard)
+            ((is_locked,),) = db.rows(
+                "SELECT pg_try_advisory_xact_lock(hashtext('armrag indexes'))"
+            )
+            is_ours = is_locked and not db.rows(_IS_BUILDING) and not self._is_valid(db)
+            # This ends the last query's snapshot, which the build would wait for.
+            guard.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+            (timer := threading.Timer(_SECONDS_TO_START, _unlock, [guard])).start()
+            try:
+                yield is_ours
+            finally:
+                timer.cancel()
+                timer.join()
+
+    def _build(self, width: int) -> None:
+        _log.info("Building the search index of collection %r.", self._key[0])
+        with self._server.connection() as connection:
+            # Outside a transaction there is no search path, so each name has its schema.
+            name, schema = sql.Identifier(self._name), connection.vector_schema
+            drop = sql.SQL("DROP INDEX CONCURRENTLY IF EXISTS armrag.{}").format(name)
+            create = sql.SQL(
+                "CREATE INDEX CONCURRENTLY {} ON armrag.entries USING hnsw "
+                "((vector::{}.halfvec({})) {}.halfvec_ip_ops) WHERE collection = {} AND kind = {}"
+            ).format(name, schema, width, schema, *self._key)
+            self._building = connection
+            try:
+                connection.execute(drop)  # a build that broke off leaves an invalid one
+                connection.execute(create)
+            except psycopg.errors.QueryCanceled:
+                if not self._upkeep.is_stopping:
+                    raise
+            finally:
+                self._building = None
 
     def _is_due(self) -> bool:
         if self._is_valid(self._database):
@@ -141,3 +175,8 @@ class HnswIndex:
     def _width(self) -> int:
         query = "SELECT length(passage_probe) / 4 FROM collections WHERE name = ?"
         return int(self._database.rows(query, self._key[0])[0][0])
+
+
+def _unlock(guard: Connection) -> None:
+    with suppress(psycopg.Error):
+        guard.commit()

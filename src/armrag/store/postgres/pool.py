@@ -1,23 +1,27 @@
 """Connect to a PostgreSQL memory, and bring its schema up to date."""
 
 import logging
+import re
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psycopg
-from psycopg import sql
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from armrag.errors import ArmragError, InputError
 from armrag.passwords import split_password
 from armrag.store.postgres.migrations import MIGRATIONS
-from armrag.store.postgres.session import Connection, adapt
+from armrag.store.postgres.session import Connection
+
+READ_COMMITTED = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
 _MOST_CONNECTIONS = 10
 _WAIT_SECONDS = 30
 """For a free connection, or for a server that is starting again."""
+_SECONDS_BETWEEN_TRIES = 0.1
 _OLDEST_PGVECTOR = (0, 7)
 _VECTOR = """
     SELECT t.oid, n.nspname, e.extversion FROM pg_extension e
@@ -41,10 +45,23 @@ class Server:
             self._pool()
 
     @contextmanager
-    def connection(self) -> Iterator[Connection]:
-        """One that has just been seen to work."""
-        with self.explained(), self._pool().connection() as connection:
-            yield connection
+    def connection(self, begin: str = "") -> Iterator[Connection]:
+        """One that has just been seen to work. With `begin`, it is in that transaction."""
+        deadline = time.monotonic() + _WAIT_SECONDS
+        with self.explained():
+            while True:
+                with (pool := self._pool()).connection() as connection:
+                    if _starts(connection, begin, is_last_try=time.monotonic() > deadline):
+                        try:
+                            yield connection
+                        except BaseException:
+                            with suppress(psycopg.Error):
+                                connection.rollback()
+                            raise
+                        connection.commit()
+                        return
+                pool.check()  # after a restart, the others are dead too
+                time.sleep(_SECONDS_BETWEEN_TRIES)
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -80,9 +97,10 @@ class Server:
 
     def _opened(self) -> ConnectionPool[Connection]:
         options = {"password": self._password, "autocommit": True, "client_encoding": "utf8"}
+        options |= {"prepare_threshold": None}  # a prepared statement outlives its transaction
         options |= {} if "connect_timeout" in self.name else {"connect_timeout": "10"}
         try:
-            first = psycopg.connect(self.name, **options)  # type: ignore[arg-type]
+            first = Connection.connect(self.name, **options)  # type: ignore[arg-type]
         except psycopg.Error as error:
             raise InputError(
                 f"Cannot connect to {self.name}: {self._cause(error)}. Check the address, and "
@@ -91,41 +109,35 @@ class Server:
         with first:
             self._migrate(first)
 
-        def check(connection: Connection) -> None:
-            try:
-                ConnectionPool.check_connection(connection)
-            except psycopg.Error:
-                pool.check()  # after a restart, the others are dead too
-                raise
-
         logging.getLogger("psycopg.pool").setLevel(logging.ERROR)  # it reports each retry
-        pool: ConnectionPool[Connection] = ConnectionPool(
+        return ConnectionPool(
             self.name,
+            connection_class=Connection,
             kwargs=options,
             min_size=1,
             max_size=_MOST_CONNECTIONS,
             open=True,
             configure=_configure,
-            check=check,
             timeout=_WAIT_SECONDS,
             reconnect_timeout=8,  # it waits twice as long after each try, so let it start afresh
             reconnect_failed=lambda failed: failed.check(),
         )
-        return pool
 
     def _migrate(self, connection: Connection) -> None:
         if self._version(connection) == len(MIGRATIONS):
             return
         if connection.info.parameter_status("server_encoding") != "UTF8":
             raise InputError(f"{self.name} is not in UTF-8. Create one with ENCODING 'UTF8'.")
-        connection.execute("SELECT pg_advisory_lock(hashtext('armrag'))")
+        connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
         with connection.transaction():
+            connection.execute("SELECT pg_advisory_xact_lock(hashtext('armrag'))")
             self._install_pgvector(connection)
             if not (version := self._version(connection)):
                 if not connection.execute("SELECT to_regnamespace('armrag')").fetchall()[0][0]:
                     connection.execute("CREATE SCHEMA armrag")
                 connection.execute("CREATE TABLE armrag.armrag_format AS SELECT 0 AS version")
             _configure(connection)
+            connection.execute(connection.settings)
             for step in MIGRATIONS[version:]:
                 for statement in step:
                     connection.execute(statement.encode())
@@ -156,7 +168,7 @@ class Server:
                 "as a superuser run: CREATE EXTENSION vector"
             ) from None
         ((_, _, version),) = connection.execute(_VECTOR).fetchall()
-        if tuple(map(int, version.split(".")[:2])) < _OLDEST_PGVECTOR:
+        if release_of(version) < _OLDEST_PGVECTOR:
             raise InputError(f"{self.name} has pgvector {version}. Upgrade it to 0.7 or later.")
 
     def _cause(self, error: psycopg.Error) -> str:
@@ -164,10 +176,23 @@ class Server:
         return cause.replace(self._password, "[hidden]") if self._password else cause
 
 
+def release_of(version: str) -> tuple[int, ...]:
+    """An extension's version, without what a vendor appends, as in `0.8.0.google-3`."""
+    numbers = re.search(r"\d+(\.\d+)*", version)
+    return tuple(map(int, numbers[0].split("."))) if numbers else ()
+
+
 def _configure(connection: Connection) -> None:
     ((vector_type, schema, _),) = connection.execute(_VECTOR).fetchall()
-    connection.execute(sql.SQL("SET search_path = armrag, {}").format(sql.Identifier(schema)))
-    connection.execute("SET jit = off")  # compiling takes longer than any of these queries
-    # A plan that was made for all collections could use no collection's own index.
-    connection.execute("SET plan_cache_mode = force_custom_plan")
-    adapt(connection, vector_type)
+    connection.adapt(vector_type, schema)
+
+
+def _starts(connection: Connection, begin: str, *, is_last_try: bool) -> bool:
+    """Whether the connection is alive. One round trip shows that and begins the transaction."""
+    try:
+        connection.execute(begin and b"; ".join((begin.encode(), connection.settings)))
+    except psycopg.Error:
+        if is_last_try or not connection.broken:
+            raise
+        return False
+    return True

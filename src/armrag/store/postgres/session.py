@@ -8,16 +8,35 @@ from typing import Any
 
 import numpy as np
 import psycopg
+from psycopg import sql
 from psycopg.abc import Buffer
 from psycopg.adapt import Dumper, Loader
 from psycopg.pq import Format
 
 from armrag.store.database import Row
 
-Connection = psycopg.Connection[Row]
-
 # PostgreSQL's text cannot hold NUL, so a character that Unicode leaves unused escapes it.
 _ESCAPE = "\uffff"
+
+
+class Connection(psycopg.Connection[Row]):
+    """It keeps no state on the server, since a pooler may hand each transaction to another."""
+
+    vector_schema: sql.Identifier
+    settings: bytes
+    """The statements that each transaction starts with."""
+
+    def adapt(self, vector_type: int, vector_schema: str) -> None:
+        """Teach it about vectors and NUL, and where the tables are."""
+        adapters = self.adapters
+        adapters.register_dumper(np.ndarray, type("Dumper", (_VectorDumper,), {"oid": vector_type}))
+        adapters.register_loader(vector_type, _VectorLoader)
+        adapters.register_dumper(str, _TextDumper)
+        adapters.register_loader("text", _TextLoader)
+        self.vector_schema = sql.Identifier(vector_schema)
+        # Compiling would take longer than any of these queries.
+        settings = sql.SQL("SET LOCAL search_path = armrag, {}; SET LOCAL jit = off")
+        self.settings = settings.format(self.vector_schema).as_bytes(self)
 
 
 class PostgresSession:
@@ -34,15 +53,6 @@ class PostgresSession:
 
     def run_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         self.connection.cursor().executemany(_translated(statement), rows)
-
-
-def adapt(connection: Connection, vector_type: int) -> None:
-    """Teach a connection about vectors and NUL."""
-    adapters = connection.adapters
-    adapters.register_dumper(np.ndarray, type("Dumper", (_VectorDumper,), {"oid": vector_type}))
-    adapters.register_loader(vector_type, _VectorLoader)
-    adapters.register_dumper(str, _TextDumper)
-    adapters.register_loader("text", _TextLoader)
 
 
 @lru_cache(512)
