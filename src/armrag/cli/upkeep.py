@@ -80,6 +80,8 @@ def add(args: Namespace) -> None:
         )
     others = {
         f"{counted(added.removed, 'outdated passage')} removed": added.removed,
+        f"{counted(added.retired, 'passage')} retired": added.retired,
+        f"{counted(added.restored, 'passage')} restored": added.restored,
         f"{counted(added.unchanged, 'file')} unchanged": added.unchanged,
         f"{len(added.unread)} unread, as named above": added.unread,
     }

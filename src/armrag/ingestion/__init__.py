@@ -14,8 +14,10 @@ from armrag import encoders
 from armrag.encoders import Encoder
 from armrag.encoders.precomputed import Precomputed
 from armrag.errors import InputError, some_of
-from armrag.ingestion.files import files_in, is_gone, size_of, source_path
+from armrag.ingestion.files import files_in, gone_from, is_gone, size_of, source_path
 from armrag.ingestion.reading import Batch, File, Reading
+from armrag.ingestion.renaming import carry_edits, new_names
+from armrag.ingestion.retiring import retire_file
 from armrag.ingestion.storing import AddReport, Storing
 from armrag.parallel import ahead
 from armrag.readers.documents import SUFFIXES, Section
@@ -53,27 +55,25 @@ class Ingestion:
         self._encode, self._concurrency = remote, remote.concurrency
 
     def run(self, given: Sequence[str | os.PathLike[str]], sync: bool, vectors: Any) -> AddReport:
-        """Add files and folders. With `sync`, also erase what is no longer in those folders."""
+        """Add files and folders. What has left those folders is retired, or with `sync` erased."""
         paths, store, report = list(map(source_path, given)), self._store, self._report
-        gone = [
-            source
-            for source in store.documents()
-            if any(map(Path(source).is_relative_to, paths)) and is_gone(source)
-        ]
+        known = store.documents()
+        gone = gone_from(paths, known)
         for path in paths:
             if is_gone(str(path)) and not (sync and str(path) in gone):
                 raise InputError(f"There is no file or folder {path}. Check the path.")
         if vectors is not None and not (len(paths) == 1 and paths[0].is_file()):
             raise InputError("Vectors belong to the rows of one file. Name only that file.")
-        files = dict.fromkeys(file for path in paths for file in files_in(path, self._unread))
-        self._add([File(file, str(file)) for file in files], vectors)
+        found = dict.fromkeys(file for path in paths for file in files_in(path, self._unread))
+        self._add(files := [File(file, str(file)) for file in found], vectors)
+        renamed = new_names(store, files, known)
+        for old, new in renamed.items():
+            carry_edits(store, old, new, self._encode, self._encoder()[1])
         if sync:
             self._erase(gone)
-        elif gone:
-            _log.warning(
-                "Gone, but still stored: %s. To erase, add --sync.", some_of(sorted(gone), 1)
-            )
-        if not (report.documents or report.unchanged or report.removed or (sync and not files)):
+        self._retire(sorted({*renamed} - {*gone} if sync else {*renamed, *gone}))
+        is_done = report.documents or report.unchanged or report.removed or report.retired
+        if not (is_done or ((sync or gone) and not files)):
             formats = "Give files of these kinds: " + " ".join(SUFFIXES)
             remedy = "Mend what is named above." if report.unread else formats
             raise InputError(f"Nothing could be added. {remedy}")
@@ -92,12 +92,21 @@ class Ingestion:
             raise InputError(f"Give the file a name of 1 to {_LONGEST_NAME} bytes.")
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, name)).write_bytes(content)
-            self._add([File(path, f"upload:{name}")])
+            self._add([File(path, f"upload:{name}", is_upload=True)])
         report = self._report
         report.unread = [message.replace(str(path), name) for message in report.unread]
         if not (report.documents or report.unchanged):
             raise InputError(" ".join(report.unread))
         return report
+
+    def _retire(self, sources: list[str]) -> None:
+        counts = {source: retire_file(self._store, source) for source in sources}
+        self._report.retired += sum(counts.values())
+        if named := [source for source, count in counts.items() if count]:
+            _log.warning(
+                "Gone, so retired: %s. To undo that, put it back and add it. To erase, add --sync.",
+                some_of(named, 1),
+            )
 
     def _erase(self, sources: list[str]) -> None:
         store = self._store
@@ -114,7 +123,8 @@ class Ingestion:
         if given:
             reading.check_vectors(files[0].path)
         total = sum(size_of(file.path) for file in files)
-        with closing(ahead(self._encoded, reading.batches(files), self._concurrency)) as batches:
+        batches = ahead(self._encoded, reading.batches(files), self._concurrency)
+        with closing(batches), closing(storing):
             for batch, encoded in batches:
                 storing.store(batch)
                 report.encoded += encoded

@@ -4,6 +4,7 @@ from array import array
 
 import numpy as np
 
+from armrag.ingestion.retiring import MARK
 from armrag.records import Entry, digest
 from armrag.store import Store
 
@@ -18,11 +19,13 @@ class Earlier:
 
     def __init__(self, store: Store, source: str) -> None:
         ids, texts, self.is_shown = array("Q"), array("Q"), False
+        self.is_marked = False
         for entry in store.entries(source=source):
             if entry.kind == "passage":
                 ids.append(number(entry.id))
                 texts.append(number(digest(entry.searched)))
                 self.is_shown |= entry.status != "pending"
+                self.is_marked |= MARK in entry.metadata
         order = np.argsort(texts)
         self._texts, self._owners = np.asarray(texts)[order], np.asarray(ids)[order]
         self._ids, self._is_met = np.sort(ids), np.zeros(len(ids), bool)

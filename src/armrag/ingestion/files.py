@@ -1,7 +1,7 @@
 """Find the files that `add` is to read."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from armrag.errors import some_of
@@ -46,6 +46,15 @@ def size_of(file: Path) -> int:
     return max(1, file.stat().st_size) if os.path.isfile(file) else 1
 
 
+def version_of(file: Path) -> tuple[int, int] | None:
+    """It differs once the file has been written to."""
+    try:
+        found = file.stat()
+    except OSError:
+        return None
+    return found.st_size, found.st_mtime_ns
+
+
 def is_gone(source: str) -> bool:
     """Not merely out of reach, as a file in a folder without permission is."""
     try:
@@ -53,3 +62,23 @@ def is_gone(source: str) -> bool:
     except OSError as error:
         return isinstance(error, FileNotFoundError | NotADirectoryError)
     return False
+
+
+def gone_from(paths: Sequence[Path], sources: Iterable[str]) -> list[str]:
+    """The sources under the paths that are no longer files. An unreadable folder tells nothing."""
+    readable = [path for path in paths if not path.is_dir() or _can_list(path)]
+    return [
+        source
+        for source in sources
+        if any(map(Path(source).is_relative_to, readable))
+        if is_gone(source) or os.path.isdir(source)
+    ]
+
+
+def _can_list(folder: Path) -> bool:
+    try:
+        with os.scandir(folder) as names:
+            next(names, None)
+    except OSError:
+        return False
+    return True

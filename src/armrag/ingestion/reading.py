@@ -13,7 +13,7 @@ from armrag.encoders import Encoder
 from armrag.encoders.precomputed import Precomputed
 from armrag.errors import InputError
 from armrag.ingestion.earlier import Earlier, number
-from armrag.ingestion.files import reason, size_of
+from armrag.ingestion.files import reason, size_of, version_of
 from armrag.readers.chunking import chunk
 from armrag.readers.documents import Section, Unread, read_document
 from armrag.records import Entry, Vectors, digest
@@ -33,10 +33,15 @@ class File:
     source: str
     sections: Iterable[Section | Unread] | None = None
     """If the caller reads it in its own way."""
+    is_upload: bool = False
     content_hash: str = ""
+    known_hash: str | None = None
+    """What the collection recorded for it before."""
     is_unchanged: bool = False
     replaces: bool = False
     """Searches find passages of another version."""
+    returns: bool = False
+    """Some of its passages were retired because it had lost them."""
     is_whole: bool = True
     fault: str = ""
     """Why reading it broke off."""
@@ -92,11 +97,15 @@ class Reading:
         """All that is to be done for some files, in order."""
         known = self._store.documents()
         for file in files:
-            end = self._done + size_of(file.path)
+            end, version = self._done + size_of(file.path), version_of(file.path)
+            file.known_hash = known.get(file.source)
             self._batch.parts.append(Part(file))
-            self._identify(file, known.get(file.source))
+            self._identify(file)
             if not (file.fault or file.is_unchanged):
-                yield from self._read(file, known.get(file.source), end)
+                yield from self._read(file, end)
+                if not file.fault and version_of(file.path) != version:
+                    file.is_whole = False
+                    self._on_unread(f"{file.path} changed while it was read. Add it again.")
             self._batch.parts[-1].is_last, self._done = True, end
             self._batch.size += 1
             if self._batch.size >= self._most:
@@ -117,7 +126,7 @@ class Reading:
         self._vectors.check_count(count)
         self._vectors.check_texts(self._encoder(), texts, "passage")
 
-    def _identify(self, file: File, known_hash: str | None) -> None:
+    def _identify(self, file: File) -> None:
         try:
             file.source.encode()
             if not file.path.is_file():
@@ -131,11 +140,12 @@ class Reading:
             file.fault = reason(error)
         else:
             file.content_hash = digest(_RECIPE, content, self._encoding)
-            file.is_unchanged = file.content_hash == known_hash
+            file.is_unchanged = file.content_hash == file.known_hash
 
-    def _read(self, file: File, known_hash: str | None, end: int) -> Iterator[Batch]:
+    def _read(self, file: File, end: int) -> Iterator[Batch]:
         earlier = Earlier(self._store, file.source)
-        file.replaces = earlier.is_shown and known_hash != UNFINISHED + file.content_hash
+        file.replaces = earlier.is_shown and file.known_hash != UNFINISHED + file.content_hash
+        file.returns = earlier.is_marked
         count, window = encoders.token_counter(self._encoder())
         met: list[tuple[Entry, int]] = []
         for row, section in enumerate(self._sections(file)):

@@ -2,17 +2,24 @@
 
 Until a file's last part, its new passages are pending. That part's transaction makes them active
 and deletes the outdated ones. Only rows that are documents, and replace nothing, need not wait.
+Only a file that was read whole deletes any: what else a file seems to have lost is retired.
 """
 
+import json
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import IO
 
 import numpy as np
 
 from armrag.ingestion.earlier import number
 from armrag.ingestion.reading import Batch, File, Part
+from armrag.ingestion.retiring import bring_back, retire, retire_file
 from armrag.records import EDITS, Fingerprint
 from armrag.store import UNFINISHED, Store
+
+_RETIRED = "Its passages that were not found are retired, until it has them again: {}."
 
 
 @dataclass
@@ -26,11 +33,15 @@ class AddReport:
     encoded: int = 0
     """Those of them whose text the file did not hold before."""
     removed: int = 0
-    """Passages that were outdated, or whose file is gone."""
+    """Passages that were outdated, or that `sync` erased."""
     unchanged: int = 0
     """Files that needed no reading."""
     unread: list[str] = field(default_factory=list)
     """Each file or page that could not be read, with the reason."""
+    retired: int = 0
+    """Passages whose file is gone, or no longer shows them. They can be restored."""
+    restored: int = 0
+    """Retired passages that are active again, since their file has them again."""
 
 
 class Storing:
@@ -44,6 +55,14 @@ class Storing:
         on_unread: Callable[[str], None],
     ) -> None:
         self._store, self._encoder, self._report, self._unread = store, encoder, report, on_unread
+        self._moved: IO[str] | None = None
+        """The new metadata of the file in hand, which waits on disk for the file's last part."""
+
+    def close(self) -> None:
+        """Drop the metadata that waits."""
+        if self._moved:
+            self._moved.close()
+        self._moved = None
 
     def store(self, batch: Batch) -> None:
         """In one transaction."""
@@ -56,6 +75,8 @@ class Storing:
             with self._store.together():
                 for part in parts:
                     (self._finish if part.is_last else self._go_on)(part, batch, encoder)
+                    if part.is_last:
+                        self.close()
 
     def _go_on(self, part: Part, batch: Batch, encoder: Fingerprint) -> None:
         file = part.file
@@ -65,6 +86,9 @@ class Storing:
         if file.replaces or not part.stands_alone:
             part.new = [entry._amended(status="pending") for entry in part.new]
         self._add(part, batch, encoder)
+        if part.moved:
+            self._moved = self._moved or tempfile.TemporaryFile("w+")  # noqa: SIM115
+            print(json.dumps(part.moved), file=self._moved)
 
     def _finish(self, part: Part, batch: Batch, encoder: Fingerprint) -> None:
         file, store, report = part.file, self._store, self._report
@@ -73,28 +97,51 @@ class Storing:
             report.passages -= file.stored
             self._unread(f"Another process changed {file.path} in the memory. Add it again.")
             return
-        is_lost = not file.kept and not file.is_whole
-        if is_lost or (file.fault and (file.replaces or not file.stored)):
-            self._abandon(file)  # what it held before is all that can be read of it
+        if not file.kept or (file.fault and (file.replaces or not file.stored)):
+            self._abandon(file)
             return
         self._add(part, batch, encoder)
+        if file.returns:
+            report.restored += bring_back(store, file.source, {*outdated})
+        self._move(part)
         store.set_status(waiting, "active")
-        is_whole = bool(file.kept) and file.is_whole and not file.fault
-        store.set_document(file.source, file.content_hash if is_whole else "", outdated)
-        report.documents += file.rows or bool(file.kept)
-        report.removed += len(outdated)
+        report.documents += file.rows or 1
+        if file.is_whole and not file.fault:
+            store.set_document(file.source, file.content_hash, outdated)
+            report.removed += len(outdated)
+            return
+        store.set_document(file.source, "", self._pending(file))
         if file.fault:
             self._unread(f"{file.fault} {file.stored} earlier passages are added.")
-        elif not file.kept:
-            self._unread(f"{file.path} holds no text.")
+        if retired := retire(store, file.source, outdated):
+            report.retired += retired
+            self._unread(f"Only part of {file.path} was read. {_RETIRED.format(retired)}")
 
     def _abandon(self, file: File) -> None:
-        pages = self._store.passages(file.source)
-        waiting = [name for page in pages for name, status in page if status == "pending"]
-        self._store.set_document(file.source, "", waiting)
+        """Leave what was stored before, unless a file on disk has been emptied."""
+        store, said = self._store, file.fault
+        if waiting := self._pending(file):
+            store.set_document(file.source, None if file.known_hash is None else "", waiting)
         self._report.passages -= file.stored
-        if file.fault:
-            self._unread(file.fault)
+        if file.is_whole and not file.fault:
+            said = f"{file.path} holds no text."
+            if not file.is_upload and (retired := retire_file(store, file.source)):
+                self._report.retired += retired
+                said += f" {_RETIRED.format(retired)}"
+        if said:
+            self._unread(said)
+
+    def _pending(self, file: File) -> list[str]:
+        pages = self._store.passages(file.source)
+        return [name for page in pages for name, status in page if status == "pending"]
+
+    def _move(self, last: Part) -> None:
+        if self._moved:
+            self._moved.seek(0)
+            for line in self._moved:
+                self._store.set_metadata(json.loads(line))
+        if last.moved:
+            self._store.set_metadata(last.moved)
 
     def _stock(self, part: Part) -> tuple[list[str], list[str], bool]:
         """This version's pending passages, other versions', and whether none is missing."""
@@ -123,5 +170,3 @@ class Storing:
             vectors = np.stack([batch.vectors[entry.id] for entry in part.new])
             part.file.stored += (stored := self._store.add(part.new, vectors, encoder))
             self._report.passages += stored
-        if part.moved:
-            self._store.set_metadata(part.moved)
