@@ -117,3 +117,13 @@ def test_the_proxy_adds_hints_only_where_ollama_has_room(proxy, server, window, 
     proxy.memory.remember([solved("What is 7 plus 8, and how did you work that sum out?")])
     proxy.chat({"role": "system", "content": NEARLY}, ASKED)
     assert len(hints_in(server.bodies[0]["messages"])) == hints
+
+
+def test_hints_go_if_ollama_counts_them_as_too_many(proxy, server):
+    as_ollama(server)
+    too_long = error(400, "the input length exceeds the context length")
+    server.tells["/api/chat"] = lambda body: too_long if hints_in(body["messages"]) else {}
+    proxy.memory.remember([solved("What is 7 plus 8, and how did you work that sum out?")])
+    reply = proxy.chat({"role": "system", "content": NEARLY[:10_000]}, ASKED, max_tokens=9)
+    assert reply.armrag["dropped"] == 1
+    assert hints_in(server.bodies[0]["messages"]) == []

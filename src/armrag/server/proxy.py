@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.types import Send
 
 from armrag.endpoint import is_too_long
-from armrag.errors import InputError
+from armrag.errors import InputError, RequestRefusedError
 from armrag.review import new_id
 from armrag.server.cases import Case, Cases
 from armrag.server.dialects import Dialect, reply_cap, upstream_id
@@ -47,7 +47,6 @@ class Proxy:
         if _SWITCH[switch] and (asked.question or asked.is_chained or not asked.is_all_text):
             window = await self._room.window(sent.body or {}, sent.keys)
             case = await self._cases.open(request.state.caller, asked, body, window)
-        await self._room.check(sent.body or {}, sent.keys, asked, case.instructions if case else "")
         if not await self._attempt(sent, dialect, case, send) and case and case.hints:
             bare = replace(case, hints=Hints((), len(case.hits) + case.hints.dropped))
             await self._attempt(sent, dialect, bare, send)
@@ -59,6 +58,12 @@ class Proxy:
             hints = case.hints or Hints()
             fields = hints.fields(case.asked, case.body, dialect.field, case.instructions)
             sent = _changed(sent, **fields)
+        try:
+            await self._room.check(sent.body or {}, sent.keys, dialect)
+        except RequestRefusedError:
+            if case and case.hits:
+                return False
+            raise
 
         async def keep() -> None:
             assert case

@@ -1,4 +1,4 @@
-"""Whether a client's own prompt fits the model, and how large the model's window is."""
+"""Whether a request's prompt fits the model, and how large the model's window is."""
 
 import asyncio
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from armrag.models.base import estimate_tokens
 from armrag.models.windows import Windows
 from armrag.records import Message
-from armrag.server.dialects import Asked, Json
+from armrag.server.dialects import Dialect, Json
 
 _THREADS = 64
 _ROLES = ("user", "assistant", "tool")
@@ -28,15 +28,13 @@ class Room:
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._threads, windows.size, _model(body), keys)
 
-    async def check(
-        self, body: Json, keys: Mapping[str, str], asked: Asked, instructions: str
-    ) -> None:
-        """Raise RequestRefusedError if the upstream would cut the prompt, even with no hints."""
+    async def check(self, body: Json, keys: Mapping[str, str], dialect: Dialect) -> None:
+        """Raise RequestRefusedError if the upstream would cut the prompt."""
         if isinstance(windows := self._windows, int):
             return
 
         def check() -> None:
-            messages, tools = _as_text(body, asked, instructions), body.get("tools")
+            messages, tools = _as_text(body, dialect), body.get("tools")
             estimate = sum(estimate_tokens(message["content"]) + 5 for message in messages)
             estimate += estimate_tokens(str(tools or ""))
             windows.check(_model(body), messages, estimate, keys, _as_chat_tools(tools))
@@ -48,10 +46,10 @@ def _model(body: Json) -> str:
     return str(body.get("model") or "")
 
 
-def _as_text(body: Json, asked: Asked, instructions: str) -> list[Message]:
-    given = [text for text in (body.get("instructions"), instructions) if text]
-    messages = [Message(role="system", content=str(text)) for text in given]
-    for turn in asked.turns:
+def _as_text(body: Json, dialect: Dialect) -> list[Message]:
+    given = body.get("instructions")
+    messages = [Message(role="system", content=str(given))] if given else []
+    for turn in dialect.asked(body).turns:
         role = turn.role if turn.role in _ROLES else "system" if turn.role else "user"
         if text := turn.text + turn.tool_text:
             messages.append(Message(role=role, content=text))
