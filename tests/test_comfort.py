@@ -33,7 +33,8 @@ def test_a_flag_beats_the_environment_which_beats_the_file(monkeypatch):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_every_kind_of_option_can_stand_in_the_file(encoding):
+def test_every_kind_of_option_can_stand_in_the_file(encoding, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     text = """
         Max_Tokens = 96
         rerank = true
@@ -45,6 +46,7 @@ def test_every_kind_of_option_can_stand_in_the_file(encoding):
         rationalize = false
     """
     Path("armrag.toml").write_text(text, encoding=encoding, newline="\r\n")
+    cli("allow")
     args, star = parsed("eval p"), parsed("train star p")
     assert (args.max_tokens, args.rerank, args.compare) == (96, True, "none,dense")
     assert args.where == [("team", "a"), ("team", "b")]

@@ -1,13 +1,18 @@
 """`armrag.toml`, whose keys stand for the options that a command line leaves out."""
 
+import json
 import os
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from armrag.cli import consent, output
+from armrag.cli.harmless import is_harmless
+from armrag.cli.parser import build_parser
 from armrag.cli.tree import commands
 from armrag.errors import InputError
+from armrag.passwords import without_passwords
 
 FILE = Path("armrag.toml")
 ENVIRONMENT = {
@@ -16,6 +21,7 @@ ENVIRONMENT = {
     "base_url": ["ARMRAG_BASE_URL", "OPENAI_BASE_URL"],
 }
 _MOST_BYTES = 1 << 20
+_ONLY_FLAGS = {"help", "no_settings", "revoke"}
 
 Table = dict[str, Any]
 
@@ -24,43 +30,103 @@ def parse(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
     """A flag counts first, then the environment, then the command's table, then the file's top."""
     found = commands(parser)
     name = next((name for name in found if name == tuple(words[: len(name)])), None)
-    if name is None or {"-h", "--help"} & {*words}:
+    if name is None or name == ("allow",) or {"-h", "--help"} & {*words}:
         return parser.parse_args(words)
-    if table := {} if "--no-settings" in words else _read():
-        _check(table, found)
-    options, lists = _options(found[name]), {}
-    for key, value in _for_command(table, name):
-        if action := options.get(key):
-            action.required = False
-            if isinstance(action.default, list):  # argparse would add flags to such a default
-                lists[action.dest] = [_value(action, key, each) for each in _listed(value)]
-            else:
-                action.default = _value(action, key, value)
-    for action in options.values():
+    content = b"" if "--no-settings" in words else _read()
+    options = _options(found[name])
+    chosen = _chosen(_table(content, found), name, options)
+    unusual = _unusual(chosen, options)
+    for key, action in options.items():
+        if key in chosen:  # no flag gives None, so that will show which were left out
+            action.required, action.default = False, None
         given = filter(None, map(os.environ.get, ENVIRONMENT.get(action.dest, ())))
         action.default = next(given, action.default)
     arguments = parser.parse_args(words)
-    for dest, values in lists.items():
-        if getattr(arguments, dest) is found[name].get_default(dest):
-            setattr(arguments, dest, values)
+    used = [key for key in chosen if getattr(arguments, options[key].dest) is None]
+    for key in used:
+        setattr(arguments, options[key].dest, chosen[key])
+    risky = [key for key in used if key in unusual and not is_harmless(key, chosen[key], arguments)]
+    if risky and not consent.is_given(FILE, content):
+        raise InputError(
+            f"{FILE} sets {', '.join(_shown(key, chosen[key]) for key in risky)}. A setting that "
+            "can run code, send or erase your data, or let others in needs your consent, and again "
+            "when the file changes. If you trust it, run: armrag allow. Or give --no-settings."
+        )
     return arguments
 
 
-def _read() -> Table:
+def allow(args: Namespace) -> None:
+    """`armrag allow`."""
+    place = str(FILE.absolute())
+    if args.revoke:
+        consent.revoke(FILE)
+        output.summarise(args, {"file": place, "allowed": False}, f"{place} is not allowed now.")
+        return
     if not FILE.is_file():
+        raise InputError(f"There is no {FILE} here. Run this in the folder that holds it.")
+    risky = _risky_anywhere(content := _read())
+    consent.give(FILE, content)
+    lines = risky or ["Nothing in it needs consent."]
+    text = "\n  ".join([f"Allowed {place}, until it changes:", *lines])
+    output.summarise(args, {"file": place, "allowed": True, "settings": risky}, text)
+
+
+def _risky_anywhere(content: bytes) -> list[str]:
+    """Each setting for which some command may need consent."""
+    found, shown = commands(build_parser()), []
+    table = _table(content, found)
+    for name, parser in found.items():
+        chosen = _chosen(table, name, options := _options(parser))
+        unusual = _unusual(chosen, options)
+        shown += [_shown(k, chosen[k]) for k in unusual if not is_harmless(k, chosen[k], None)]
+    return list(dict.fromkeys(shown))
+
+
+def _shown(key: str, value: Any) -> str:
+    return f"{key} = {without_passwords(json.dumps(value))}"
+
+
+def _chosen(table: Table, name: Sequence[str], options: dict[str, Action]) -> Table:
+    """The file's value for each option of one command."""
+    chosen: Table = {}
+    for key, value in _for_command(table, name):
+        if action := options.get(key):
+            if isinstance(action.default, list):
+                chosen[key] = [_value(action, key, each) for each in _listed(value)]
+            else:
+                chosen[key] = _value(action, key, value)
+    return chosen
+
+
+def _unusual(chosen: Table, options: dict[str, Action]) -> list[str]:
+    """A setting that repeats the default changes nothing."""
+    return [key for key, value in chosen.items() if value != options[key].default]
+
+
+def _read() -> bytes:
+    """Read once, so that the settings that are used are those that were allowed."""
+    if not FILE.is_file():
+        return b""
+    if FILE.stat().st_size > _MOST_BYTES:
+        raise InputError(f"{FILE} is over 1 MB. Give long instructions in a file of their own.")
+    return FILE.read_bytes()
+
+
+def _table(content: bytes, found: dict[tuple[str, ...], ArgumentParser]) -> Table:
+    if not content:
         return {}
     import tomllib
 
     from armrag.readers.text import decode
 
-    if FILE.stat().st_size > _MOST_BYTES:
-        raise InputError(f"{FILE} is over 1 MB. Give long instructions in a file of their own.")
     try:
-        return tomllib.loads(decode(FILE.read_bytes(), str(FILE)))
+        table = tomllib.loads(decode(content, str(FILE)))
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{FILE} is not valid TOML: {error}. Write lines such as: model = 'local'"
         ) from None
+    _check(table, found)
+    return table
 
 
 def _check(
@@ -93,9 +159,7 @@ def _for_command(table: Table, name: Sequence[str]) -> Iterator[tuple[str, Any]]
 
 
 def _options(parser: ArgumentParser) -> dict[str, Action]:
-    flags = (
-        a for a in parser._actions if a.option_strings and a.dest not in {"help", "no_settings"}
-    )
+    flags = (a for a in parser._actions if a.option_strings and a.dest not in _ONLY_FLAGS)
     return {_key(action.option_strings[0]): action for action in flags}
 
 
