@@ -88,7 +88,7 @@ class Asking:
                 and numbers
                 and not set(numbers) & set(citations.cited(visible(text)))
             ):
-                text += " " + "".join(f"[{number}]" for number in numbers)
+                text = citations.with_citations(text, numbers)
         if not self.answerer.with_rationales:
             notes.append("Hints are off, since tune found that they do not help. -k shows them.")
         if prompt.dropped:

@@ -3,20 +3,17 @@
 import re
 from collections.abc import Sequence
 
+from armrag import marks
 from armrag.readers.chunking import sentences
 from armrag.records import Hit
 from armrag.store.terms import terms
 
 NOT_FOUND = "Not found in the documents."
 
-_NUMBERS = r"[\[\u3010]\^?(\d{1,3}(?:[ ,;\u2013-]+\d{1,3})*)[\]\u3011]"
-# Code is matched in order to be passed over: a span in backticks, or a subscript such as a.b[1].
-_MARK = re.compile(rf"`[^`\n]*`|(?<![\w.])[A-Za-z]\w*[._][a-z]\w*\[\d+\]|[ \t]?{_NUMBERS}")
 _NOT_FOUND = re.compile(
     r"\W*(?:(?:the )?answer\W+(?:is |was )?)?not found(?: in(?: \w+){1,3})?\W*?(?:[.\n]|\Z)",
     re.IGNORECASE,
 )
-_HIGHEST_CITATION = 50
 _ENOUGH_SHARED = 0.6
 
 
@@ -27,19 +24,24 @@ def is_not_found(text: str) -> bool:
 
 def cited(text: str) -> list[int]:
     """The numbers in `[1]`, `[1, 2]` and `[1-3]`, once each."""
-    return list(dict.fromkeys(n for mark in _MARK.finditer(text) for n in _numbers(mark)))
+    return list(dict.fromkeys(n for mark in marks.find(text) for n in mark.numbers))
 
 
 def without_citations(text: str) -> str:
-    """The reply alone."""
-    return _MARK.sub(lambda mark: "" if _numbers(mark) else mark[0], text).strip()
+    """The reply alone. Code that opens it keeps its indentation."""
+    pieces, at = [], 0
+    for mark in marks.find(text):
+        pieces.append(text[at : mark.start])
+        at = mark.end
+    rest = "".join([*pieces, text[at:]]).rstrip().lstrip("\r\n")
+    return rest if rest.startswith(("    ", "\t")) else rest.lstrip()
 
 
-def _numbers(mark: re.Match[str]) -> list[int]:
-    """None for what cannot be a citation, such as the range [0, 100]."""
-    ranges = re.findall(r"(\d+)(?: ?[\u2013-] ?(\d+))?", mark[1] or "")
-    numbers = [n for low, high in ranges for n in range(int(low), int(high or low) + 1)]
-    return numbers if all(1 <= n <= _HIGHEST_CITATION for n in numbers) else []
+def with_citations(text: str, numbers: Sequence[int]) -> str:
+    """The reply and then those citations, if taking them off gives the same reply again."""
+    longer = f"{text} {''.join(f'[{number}]' for number in numbers)}"
+    is_safe = not marks.ends_in_code(text) and without_citations(longer) == without_citations(text)
+    return longer if is_safe else text
 
 
 def supporting(text: str, question: str, passages: Sequence[Hit]) -> list[int]:
