@@ -144,4 +144,4 @@ class PretrainedEncoder:
 def _encode(tower: Tower, network: Network, kind: Kind, texts: list[str]) -> Vectors:
     inputs = tower.recipe.inputs(texts, kind)
     pooled: Vectors = tower.recipe.pool(network(inputs), inputs["attention_mask"])
-    return pooled
+    return pooled.astype("float32", copy=False)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from armrag import weights
+from armrag.encoders import pooling
 from armrag.errors import InputError
 from armrag.records import Kind
 
@@ -26,7 +27,7 @@ class Recipe:
 
     tokenizer: Tokenizer
     length: int
-    first_token: bool
+    pooling_mode: str
     prefixes: dict[str, str]
     class_name: str
     """The class of transformers that loads it."""
@@ -35,15 +36,9 @@ class Recipe:
     def read(cls, name: str, folder: Path, length: int | None = None) -> "Recipe":
         """The recipe of the encoder `name`, whose files are in `folder`."""
         config = weights.read_json(folder / "config.json")
-        pooling = weights.read_json(folder / "1_Pooling/config.json")
-        unknown = ("pooling_mode_max_tokens", "pooling_mode_lasttoken")
-        if any(map(pooling.get, unknown)) or any(folder.glob("*_Dense")):
-            raise InputError(
-                f"{name} needs more than mean or CLS pooling. Serve it and use --encoder "
-                "openai:NAME, or in Python pass Memory a SentenceTransformer object."
-            )
-        prefixes = weights.read_json(folder / "config_sentence_transformers.json").get("prompts")
-        if re.search(r"\be5\b", Path(name).name.lower()) and not any((prefixes or {}).values()):
+        settings = weights.read_json(folder / "config_sentence_transformers.json")
+        prefixes = settings.get("prompts") or {}
+        if re.search(r"\be5\b", Path(name).name.lower()) and not any(prefixes.values()):
             prefixes = _E5_PREFIXES
         class_name = "AutoModel"
         if config.get("model_type") == "dpr":
@@ -55,8 +50,8 @@ class Recipe:
         return cls(
             tokenizer=read_tokenizer(name, folder, length),
             length=length,
-            first_token=bool(pooling.get("pooling_mode_cls_token")) or "cls" in pooling.values(),
-            prefixes=prefixes or {},
+            pooling_mode=pooling.read_mode(name, folder, has_prefixes=any(prefixes.values())),
+            prefixes=prefixes,
             class_name=class_name,
         )
 
@@ -79,8 +74,8 @@ class Recipe:
         """One vector for each text, from NumPy or torch arrays."""
         if self.is_dpr:
             return tokens
-        if tokens.ndim == 3:  # a sum serves for the mean, since the result is normalised
-            tokens = tokens[:, 0] if self.first_token else (tokens * (mask[..., None] > 0)).sum(1)
+        if tokens.ndim == 3:
+            tokens = pooling.pool(self.pooling_mode, tokens, mask)
         return tokens / ((tokens * tokens).sum(-1)[:, None] + 1e-24) ** 0.5
 
     def write(self, folder: Path) -> None:
@@ -89,7 +84,7 @@ class Recipe:
         files: dict[str, object] = {
             "sentence_bert_config.json": {"max_seq_length": self.length},
             "config_sentence_transformers.json": {"prompts": self.prefixes},
-            "1_Pooling/config.json": {"pooling_mode_cls_token": self.first_token},
+            "1_Pooling/config.json": {"pooling_mode": self.pooling_mode},
         }
         for name, settings in files.items():
             (folder / name).parent.mkdir(exist_ok=True)

@@ -19,6 +19,7 @@ from armrag.records import Vectors
 
 _ONNX_FILES = ["onnx/model.onnx", "model.onnx"]
 WEIGHT_FILES = [*_ONNX_FILES, "*.safetensors"]
+_INPUTS = {"input_ids", "attention_mask", "token_type_ids", "position_ids"}
 _BATCH = 16
 _LIKE_CHARACTERS = 100
 
@@ -91,7 +92,16 @@ def on_onnx(file: Path, threads: int = 0) -> Network:
             f"Cannot load {file} ({str(error).splitlines()[0][:200]}). Export or download it again."
         ) from error
     wanted = [item.name for item in session.get_inputs()]
-    return lambda inputs: np.asarray(session.run(None, {name: inputs[name] for name in wanted})[0])
+    if unknown := sorted(set(wanted) - _INPUTS):
+        raise InputError(
+            f"{file} needs the input {unknown[0]}. Export it again for feature extraction."
+        )
+
+    def run(inputs: Inputs) -> Vectors:
+        given = inputs | {"position_ids": np.indices(inputs["input_ids"].shape, np.int64)[1]}
+        return np.asarray(session.run(None, {name: given[name] for name in wanted})[0])
+
+    return run
 
 
 def on_torch(folder: Path, class_name: str) -> Network:

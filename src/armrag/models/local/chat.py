@@ -9,7 +9,9 @@ from operator import eq
 from pathlib import Path
 from typing import Any, NoReturn
 
-from jinja2 import TemplateError
+from jinja2 import Template, TemplateError, nodes
+from jinja2.ext import Extension, loopcontrols
+from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
@@ -33,6 +35,42 @@ def _refuse(message: str) -> NoReturn:
     raise TemplateError(message)
 
 
+class _Generation(Extension):
+    """transformers' tag round the assistant's words. It marks them for training, and adds none."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> nodes.Node:
+        line = next(parser.stream).lineno
+        body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
+        return nodes.Scope(body, lineno=line)
+
+
+def _to_json(value: object, ensure_ascii: bool = False, **layout: Any) -> str:
+    """As in transformers. Jinja's own filter escapes HTML."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, **layout)
+
+
+def _read_template(file: Path) -> Template:
+    environment = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _Generation]
+    )
+    environment.globals.update(raise_exception=_refuse, strftime_now=date.today().strftime)
+    environment.filters["tojson"] = _to_json
+    try:
+        source = file.read_text(encoding="utf-8") if file.exists() else _PLAIN_TEMPLATE
+        return environment.from_string(source)
+    except (TemplateError, SyntaxError, ValueError, RecursionError) as error:
+        raise _unreadable(error) from error
+
+
+def _unreadable(error: Exception) -> InputError:
+    return InputError(
+        f"The model's chat template cannot be read ({str(error)[:200].rstrip('.')}). Choose "
+        "another --model, or serve this one and name it as openai:NAME."
+    )
+
+
 class ChatFormat:
     """A model's tokenizer and chat template. A model with no template gets plain text."""
 
@@ -45,12 +83,7 @@ class ChatFormat:
         file = folder / "chat_template.jinja"
         self.unknown_id = None
         self.stop_text = None if file.exists() else _PLAIN_STOP
-        environment = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-        )
-        environment.globals.update(raise_exception=_refuse, strftime_now=date.today().strftime)
-        source = file.read_text(encoding="utf-8") if file.exists() else _PLAIN_TEMPLATE
-        self._template = environment.from_string(source)
+        self._template = _read_template(file)
         added = self._tokenizer.get_added_tokens_decoder().values()
         special = [f"(?<={re.escape(t.content[0])})(?={re.escape(t.content[1:])})"
                    for t in added if t.special]  # fmt: skip
@@ -70,6 +103,8 @@ class ChatFormat:
             # Some templates have no system role.
             merged = f"{messages[0]['content']}\n\n{messages[1]['content']}"
             return self.encode([{"role": "user", "content": merged}, *messages[2:]])
+        except Exception as error:  # a template is a program, and may fail in any way
+            raise _unreadable(error) from error
         return self._plain_ids(text)
 
     def decode(self, ids: Sequence[int], prompts: Sequence[Sequence[Message]] = ()) -> str:
