@@ -62,8 +62,9 @@ def _is_local_server(url: str | None) -> bool:
 
 
 def _gets_no_key(url: str, args: Namespace | None) -> bool:
-    has_key = args is None or os.environ.get("OPENAI_API_KEY", "").strip()
-    return not has_key and _is_local_server(url)
+    if args is None or args.handler[-1] == "serve":  # which passes on its clients' keys
+        return False
+    return _is_local_server(url) and not os.environ.get("OPENAI_API_KEY", "").strip()
 
 
 def _is_local_encoder(name: str, args: Namespace | None) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from armrag import marks
+from armrag.citations import marks
 from armrag.readers.chunking import sentences
 from armrag.records import Hit
 from armrag.store.terms import terms
