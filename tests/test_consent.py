@@ -81,10 +81,10 @@ def test_a_key_goes_to_the_files_server_only_with_consent(cli, server, monkeypat
     assert cli("ask", "Why?").status == 0
     monkeypatch.setenv("OPENAI_API_KEY", "sk-made-up")
     assert is_refused(cli("ask", "Why?"))
-    assert "sk-made-up" not in str(server.requests)
+    assert [sent["Authorization"] for *_, sent in server.requests] == [None]
     cli("allow")
     assert cli("ask", "Why?").status == 0
-    assert "sk-made-up" in str(server.requests)
+    assert server.requests[-1][2]["Authorization"] == "Bearer sk-made-up"
 
 
 @pytest.mark.parametrize(
