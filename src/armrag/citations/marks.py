@@ -6,10 +6,12 @@ bracket counts only where the words round it read as prose.
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 _HIGHEST_CITATION = 50
 _MOST_IN_A_MARK = 5
+_MOST_MARKS = 2000
 _NEAR = 120
 """How many characters are read on each side, so that time is linear."""
 
@@ -68,7 +70,7 @@ def find(text: str) -> Iterator[Mark]:
     """The citations, in order."""
     prose = _CODE.sub(lambda code: "`" * len(code[0]), text)
     links = set(_LINK_TARGET.findall(prose))
-    for run in _RUN.finditer(prose):
+    for run in islice(_RUN.finditer(prose), _MOST_MARKS):
         start, end = run.span()
         before, after = prose[max(0, start - _NEAR) : start], prose[end : end + _NEAR]
         numbers = _numbers(run[0])
