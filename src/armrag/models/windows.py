@@ -133,7 +133,7 @@ class _Server:
         self._address = address
         headers = {**keys, "user-agent": "armrag-window", "content-type": "application/json"}
         self._client = httpx.Client(
-            headers={name: value.encode("latin-1") for name, value in headers.items()}
+            headers={name.encode(): value.encode("latin-1") for name, value in headers.items()}
         )
         self._is_down = False
         self.is_unsure = False
