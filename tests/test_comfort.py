@@ -168,8 +168,8 @@ def test_a_deleted_file_is_named_until_it_is_erased(cli):
         Path(f"notes/{name}.txt").write_text(f"This is note {name}.")
     assert "--sync" not in cli("add", "notes").err
     Path("notes/b.txt").unlink()
-    assert "b.txt. To erase, add --sync." in cli("add", "notes").err
-    assert cli("stats", "--json").last["passages"] == 2
+    assert "b.txt. To undo that" in cli("add", "notes").err
+    assert cli("stats", "--json").last["passages"] == 1
     assert "1 outdated passage removed" in cli("add", "notes", "--sync").out
     assert "--sync" not in cli("add", "notes").err
 
