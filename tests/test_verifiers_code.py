@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from armrag import Problem, ProblemFile
-from armrag.verifiers import sandbox
 from armrag.verifiers.code import CodeVerifier
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="code is confined only on Linux")
 
 DOUBLE = "def double(x):\n    return 2 * x\n"
 TESTS = ("assert double(2) == 4", "assert double(3) == 6")
@@ -15,17 +16,13 @@ TESTS = ("assert double(2) == 4", "assert double(3) == 6")
 
 @pytest.fixture
 def isolated(program, monkeypatch):
-    if sys.platform != "linux":
-        pytest.skip("bubblewrap is for Linux")
     monkeypatch.setenv("PATH", str(Path(program("bwrap")).parent), prepend=os.pathsep)
-    sandbox._isolation.cache_clear()
 
 
-@pytest.fixture(params=["bubblewrap", "bare"])
+@pytest.fixture(params=["bubblewrap", "landlock"])
 def _either_way(request, monkeypatch):
-    if request.param == "bare":
+    if request.param == "landlock":
         monkeypatch.setenv("PATH", "")
-        sandbox._isolation.cache_clear()
     else:
         request.getfixturevalue("isolated")
 

@@ -26,6 +26,7 @@ _PLAIN: dict[str, Callable[[], Verifier]] = {
     "math": MathVerifier,
     "tests": CodeVerifier,
 }
+_UNCONFINED = "tests:unconfined"
 _CHOICES = f"{', '.join(_PLAIN)}, sql:FILE, sql:postgresql://… or python:module:function"
 
 
@@ -37,6 +38,8 @@ def open_verifier(verifier: VerifierLike) -> Verifier:
         return FunctionVerifier(verifier)
     if verifier in _PLAIN:
         return _PLAIN[verifier]()
+    if verifier == _UNCONFINED:
+        return CodeVerifier(may_run_unconfined=True)
     if verifier.startswith("python:"):
         return FunctionVerifier(load_function(verifier, "verifier"), verifier)
     if verifier.startswith("sql:"):
@@ -51,6 +54,7 @@ def remembered_verifier(name: str | None) -> Verifier:
     """The verifier that a collection recorded. A memory cannot make armrag run code."""
     if not name:
         raise InputError(f"Say how to check answers with --verifier: {_CHOICES}.")
+    name = _without_waiver(name)
     if name == "tests" or name.startswith("python:"):
         raise InputError(
             f"This collection's verifier runs code, so name it each time: --verifier {name}"
@@ -63,7 +67,12 @@ def wording_verifier(name: str | None) -> Verifier | None:
     if not name or name.startswith("python:"):
         return None
     try:
-        return open_verifier(name)
+        return open_verifier(_without_waiver(name))
     except InputError as error:
         _log.warning("Going on without the collection's verifier. %s", error)
         return None
+
+
+def _without_waiver(name: str) -> str:
+    """armrag records no waiver, but a memory may have been written by anyone."""
+    return "tests" if name == _UNCONFINED else name

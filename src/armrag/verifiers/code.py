@@ -7,7 +7,7 @@ from collections.abc import Hashable
 
 from armrag.records import Problem, Verdict, alternatives
 from armrag.verifiers.base import Verifier
-from armrag.verifiers.sandbox import run_tests
+from armrag.verifiers.sandbox import confinement, run_tests
 from armrag.verifiers.spans import fenced_blocks
 
 _DEFINITION = re.compile(r"^(?:def|class|async def|import|from) |^\w+ *=", re.MULTILINE)
@@ -21,8 +21,13 @@ class CodeVerifier(Verifier):
     answer_fields = ("testlist", "tests", "test")
     guidance = "Reply with the complete Python code in one fenced block, without tests."
 
-    def __init__(self, seconds: float = 10) -> None:
-        self._seconds = seconds
+    def __init__(self, seconds: float = 10, *, may_run_unconfined: bool = False) -> None:
+        self._seconds, self._is_waived = seconds, may_run_unconfined
+
+    def audit(self, problem: Problem) -> Verdict:
+        """Also refuses a machine that cannot confine code, since audits precede any model call."""
+        confinement(is_waived=self._is_waived)
+        return super().audit(problem)
 
     def ballot(self, extracted: str) -> Hashable | None:
         """The program, without its layout and comments."""
@@ -61,7 +66,8 @@ class CodeVerifier(Verifier):
         if not (audit := self._audit(problem)).correct:
             return Verdict(None, extracted, audit.reason)
         entry_point = str(problem.metadata.get("entry_point", ""))
-        correct, reason = run_tests(extracted, _tests(problem), entry_point, self._seconds)
+        command = confinement(is_waived=self._is_waived)
+        correct, reason = run_tests(extracted, _tests(problem), entry_point, self._seconds, command)
         return Verdict(correct, extracted, reason)
 
     def _audit(self, problem: Problem) -> Verdict:

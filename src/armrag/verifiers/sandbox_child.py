@@ -1,5 +1,6 @@
 """The program that runs inside the sandbox. It reads its task from standard input."""
 
+import errno
 import inspect
 import json
 import os
@@ -82,6 +83,8 @@ def _main() -> None:
         report = "unchecked the code ran out of memory"
     except BaseException as error:
         report = f"failed {type(error).__name__}: {error!s:.200}".rstrip(": ")
+        if isinstance(error, OSError) and error.errno == errno.ENOSYS:
+            report = "unchecked the code needs a system call that the sandbox withholds"
     with suppress(Exception):
         sys.stdout.flush()
     os.write(2, f"\n{task['proof']} {report}\n".encode(errors="replace"))
