@@ -2,8 +2,8 @@
 
 import re
 
-_THINK_END = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
-_THINK_START = re.compile(r"<(?:think|thinking|reasoning)>", re.IGNORECASE)
+from armrag.verifiers.thinking import without_thinking
+
 _MARKER = re.compile(
     r"(?P<boxed>\\(?:boxed|fbox) ?\{)"
     r"|(?<!#)####(?!#)"
@@ -25,16 +25,12 @@ _MOST_MARKERS = 50
 
 def visible(reply: str) -> str:
     """A reply without its thinking, which may lack either the opening or the closing tag."""
-    return _THINK_START.split(_THINK_END.split(reply)[-1])[0].strip()
+    return without_thinking(reply, spares_mentions=False)
 
 
 def after_thinking(reply: str) -> str:
-    """A reply without the thinking that opens it. Unlike `visible`, it spares a tag in the text."""
-    before, tag, after = reply.partition("</think>")
-    is_opened = before.lstrip().startswith("<think>")
-    if is_opened or (tag and "<think>" not in before and after.startswith("\n")):
-        return after.strip()
-    return reply.strip()
+    """A reply without its thinking. Unlike `visible`, it spares a tag within a sentence."""
+    return without_thinking(reply, spares_mentions=True)
 
 
 def marked_answers(text: str) -> list[str]:
