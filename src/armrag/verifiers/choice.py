@@ -1,10 +1,12 @@
 """`choice`: the reply picks the right option of a multiple-choice question."""
 
 import re
+import unicodedata
 
 from armrag.records import Problem, Verdict, alternatives
 from armrag.verifiers.base import Verifier
 from armrag.verifiers.exact import normalise
+from armrag.verifiers.picks import corrected, is_rejected, picked
 from armrag.verifiers.spans import marked_answers
 
 _OPTION = re.compile(r"(?:^[ \t]*\(?|(?<=\s)\(?)([A-Z]|(?<=\()[a-z]|^[a-z])[).:][ \t]+", re.M)
@@ -12,12 +14,17 @@ _DECORATION = re.compile(r"\\text\w*|\\[()]|[*_`$\"{}]|'(?=[A-Z]')|(?<='[A-Z])'"
 _LEADING = re.compile(
     r"(?i:(?:option|choice|letter) )?"
     r"(?:[(\[]([A-Za-z])[)\]]|([A-Za-z])(?=[.):,](?!\w)|$)"
-    r"|([B-HJ-Z]|A(?= (?:[-(]|because|since|as|is|or)))\b)"
+    r"|([B-HJ-Z]|A(?= (?:[-(]|because|since|as|is|or|rather|instead)))\b)"
 )
-_MENTIONED = re.compile(r"\(([A-Za-z])\)|(?i:option|choice) ([A-Z])\b|(?<![\w(])([A-Z])\)")
 _ENDORSED = re.compile(r"\b([A-Z])\)? is (?:the )?(?:right|correct|best)\b")
-_REJECTED = re.compile(r"\)? is (?:wrong|incorrect|not)\b")
-_ANOTHER = re.compile(r"[.)]? ?(?:,|/|&|\bor\b|\band\b) ?(?:option )?\(?[A-HJ-Z]\b")
+_LEAD_IN = re.compile(
+    r"\A(?:I (?:think|believe) )?(?:it(?: is|'s| must be)|I(?: would|'d)? (?:choose|pick|say)) ",
+    re.I,
+)
+_REASON = re.compile(r",? (?:since|because|as|which) |\. ", re.IGNORECASE)
+_ANOTHER = re.compile(
+    r"[.)]? ?(?:,|/|&|,? ?\b(?:or|and)\b(?: maybe| perhaps| possibly)?) ?(?:option )?\(?[A-HJ-Z]\b"
+)
 
 
 class ChoiceVerifier(Verifier):
@@ -32,19 +39,20 @@ class ChoiceVerifier(Verifier):
 
     def _extract(self, text: str) -> str | None:
         marked = marked_answers(text)
-        span = _DECORATION.sub("", marked[0] if marked else text).strip()
-        mentioned = {"".join(groups).upper() for groups in _MENTIONED.findall(span)}
+        span = _DECORATION.sub("", _narrow(marked[0] if marked else text)).strip()
         last_line = span.rpartition("\n")[2].strip()
         if alone := re.fullmatch(r"\(?([A-Z])[).]?", last_line):
             return alone[1]
+        if second_thought := corrected(span):
+            return second_thought
         if not marked and len(endorsed := set(_ENDORSED.findall(span))) == 1:
             return str(endorsed.pop())
         if leading := _LEADING.match(span):
             listed = not marked and len(_options(re.split(r"\n\s*Explanation", span)[0])) > 1
-            if listed or any(after.match(span, leading.end()) for after in (_ANOTHER, _REJECTED)):
-                return span
+            if listed or _ANOTHER.match(span, leading.end()) or is_rejected(span, leading.end()):
+                return picked(span, needs_cue=True) or span
             return "".join(filter(None, leading.groups())).upper()
-        return mentioned.pop() if len(mentioned) == 1 else span
+        return picked(span, needs_cue=False) or span
 
     def _judge(self, extracted: str, problem: Problem) -> Verdict:
         if not (wanted := self._references(problem)):
@@ -75,7 +83,18 @@ class ChoiceVerifier(Verifier):
 def _letter(answer: str, question: str) -> str | None:
     if re.fullmatch("[A-Za-z]", answer):
         return answer.upper()
-    return _options(question).get(normalise(answer))
+    options = _options(question)
+    stated = _LEAD_IN.sub("", _REASON.split(answer)[0])
+    others = normalise(answer.removeprefix(_REASON.split(answer)[0])).split()
+    is_doubted = not {"but", "or", "wait", "actually", "wrong"}.isdisjoint(others)
+    return options.get(normalise(answer)) or (
+        None if is_doubted else options.get(normalise(stated))
+    )
+
+
+def _narrow(text: str) -> str:
+    """With full-width letters and brackets as plain ones."""
+    return re.sub("[\uff01-\uff5e]", lambda wide: unicodedata.normalize("NFKC", wide[0]), text)
 
 
 def _options(question: str) -> dict[str, str]:

@@ -13,7 +13,22 @@ from armrag.verifiers.spans import marked_answers
 _MEANINGFUL = re.compile(
     r"(?<!\w)[-.](?=\d)|(?<=\d)[-./:](?=\d)|(?<=\w)[#%]"
     r"|(?<=\b[^\W\d])(?:-(?![\w-])|/(?=\w\b))|(?<![\w-])-(?=\w\b)"
+    r"|(?<![\w-])-(?=\.\d|[($\\\u00a2-\u00a5\u20a0-\u20bf\u221a\u221e]|(?:pi|inf|infinity|sqrt)\b)"
+    r"|(?<=\w)-(?=[.*]*\Z)"
 )
+# Other ways to write a sign or a point, and the fractions and powers that NFKC joins to a number.
+_RESPELLINGS = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"\A\$([^$]+)\$\.?\Z|\A\\\((.+)\\\)\.?\Z", r"\1\2"),
+        (r"(?<=\d)(?=[\u00bc-\u00be\u2150-\u215e])", " "),
+        (r"(?<=\d)(?=[\u207b\u2070\u00b9\u00b2\u00b3\u2074-\u2079])", "^"),
+        (r"[\u2010-\u2013\u2212\u207b\ufe63\uff0d]|(?<!\S)\u2014(?=\d)", "-"),
+        (r"(?<=\d)[\u00b7\u066b](?=\d)", "."),
+        (r"(?<=\d) - (?=\d)", "-"),
+        (r"(?<=\d)\s(?=%)", ""),
+    )
+]
 _DROPPED = re.compile(r"['\u2019`]|(?<=\d),(?=\d{3})|(?<=\b[^\W\d])\.(?=[^\W\d]\b)")
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u9fff]+")
 _ARTICLES = frozenset({"a", "an", "the"})
@@ -21,7 +36,10 @@ _ARTICLES = frozenset({"a", "an", "the"})
 
 def normalise(text: str) -> str:
     """Lower case, without punctuation or articles."""
-    text = unicodedata.normalize("NFKC", text).casefold().strip()
+    text = text.strip()
+    for pattern, replacement in _RESPELLINGS:
+        text = pattern.sub(replacement, text)
+    text = unicodedata.normalize("NFKC", text).casefold().strip().replace("\u2044", "/")
     kept = _DROPPED.sub("", text)
     words = "".join(
         " " if unicodedata.category(c)[0] == "P" and not _MEANINGFUL.match(kept, i) else c

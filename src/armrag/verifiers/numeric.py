@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Hashable
+from dataclasses import replace
 from fractions import Fraction
+from itertools import pairwise
 
 from armrag.records import Problem, Verdict, alternatives
 from armrag.verifiers.base import Verifier
 from armrag.verifiers.quantities import Quantity, in_digits, in_words, tidy
-from armrag.verifiers.spans import marked_answers
+from armrag.verifiers.spans import marked_answers, visible
+from armrag.verifiers.units import differ
 
 _HEDGE = re.compile(r" ?(?:,? or(?: maybe| perhaps)?|to|-) ?", re.IGNORECASE)
 _SUM = re.compile(r"(?:[^=.;,]|[.,](?=\d))*[=\u2248]")
 _OPERATOR = re.compile(r" ?[-+*x/\u00d7\u00f7] ?")
+_JOINT = re.compile(r",? (?:and )?")
 _ASIDE = re.compile(r"\([^()]*\)[. ]*$")
 _SETTING = re.compile(
     r"(?:in|after|for|with|over|at|on|if|since|of|out of|among|by|during|when) .*?, ", re.IGNORECASE
@@ -37,21 +41,17 @@ class NumericVerifier(Verifier):
         """The answer, in the form that the guidance asks for."""
         return f"The answer is {super().bare_reply(problem)}."
 
+    def check(self, reply: str, problem: Problem) -> Verdict:
+        """Judge the number, and its unit if both the reply and the reference state one."""
+        verdict = super().check(reply, problem)
+        if verdict.correct and (given := _final(visible(reply))):
+            equal = [wanted for wanted in self._references(problem) if _equal(given, wanted)]
+            if equal and all(differ(given.unit, wanted.unit) for wanted in equal):
+                return Verdict(False, verdict.extracted, "the unit differs from the reference's")
+        return verdict
+
     def _extract(self, text: str) -> str | None:
-        for span in marked_answers(text):
-            span = _main_clause(tidy(span[:_LONGEST_SPAN]))
-            if found := in_digits(span) or in_words(span):
-                # "The answer is 3 * 6 = 18" means 18, and "18 eggs in 3 boxes" means 18 too.
-                while worked := _SUM.match(span, found[0].end):
-                    later = [quantity for quantity in found if quantity.start >= worked.end()]
-                    if not later or "(" in worked[0].split(")")[-1]:
-                        break
-                    found = later
-                return _whole(span, found, 0)
-        text = tidy(text[-_LONGEST_SPAN:])
-        bare = _ASIDE.sub("", text)
-        found = in_digits(bare) or in_digits(text) or in_words(text)
-        return _whole(text, found, len(found) - 1) if found else None
+        return final.text if (final := _final(text)) else None
 
     def _judge(self, extracted: str, problem: Problem) -> Verdict:
         wanted = self._references(problem)
@@ -68,8 +68,26 @@ class NumericVerifier(Verifier):
         return Verdict(False, reason=f"the answer {problem.answer!r:.60} is not a number")
 
     def _references(self, problem: Problem) -> list[Quantity]:
-        texts = (self._extract(t) if marked_answers(t) else t for t in alternatives(problem.answer))
-        return [quantity for text in texts if (quantity := _sole(text or ""))]
+        found = (_final(t) if marked_answers(t) else _sole(t) for t in alternatives(problem.answer))
+        return [quantity for quantity in found if quantity and quantity.value is not None]
+
+
+def _final(text: str) -> Quantity | None:
+    """The number that a reply gives as its answer."""
+    for span in marked_answers(text):
+        span = _main_clause(tidy(span[:_LONGEST_SPAN]))
+        if found := in_digits(span) or in_words(span):
+            # "The answer is 3 * 6 = 18" means 18, and "18 eggs in 3 boxes" means 18 too.
+            while worked := _SUM.match(span, found[0].end):
+                later = [quantity for quantity in found if quantity.start >= worked.end()]
+                if not later or "(" in worked[0].split(")")[-1]:
+                    break
+                found = later
+            return _whole(span, found, 0)
+    text = tidy(text[-_LONGEST_SPAN:])
+    bare = _ASIDE.sub("", text)
+    found = in_digits(bare) or in_digits(text) or in_words(text)
+    return _whole(text, found, len(found) - 1) if found else None
 
 
 def _main_clause(span: str) -> str:
@@ -80,16 +98,28 @@ def _main_clause(span: str) -> str:
     return stated if in_digits(stated) else span
 
 
-def _whole(text: str, found: list[Quantity], index: int) -> str:
+def _whole(text: str, found: list[Quantity], index: int) -> Quantity:
     """One number, or with its neighbour if the two make a hedge, a range or an unfinished sum."""
-    for left, right in ((index, index + 1), (index - 1, index)):
-        if left >= 0 and right < len(found):
-            between = text[found[left].end : found[right].start]
-            if _HEDGE.fullmatch(between) or _OPERATOR.fullmatch(between):
-                same = _equal(found[left], found[right]) and "or" in between
-                return found[left].text if same else text[found[left].start : found[right].end]
+    for left, right in pairwise(found[max(0, index - 1) : index + 2]):
+        between = text[left.end + (left.unit.length if left.unit else 0) : right.start]
+        is_compound = left.unit and right.unit and right.unit.continues(left.unit)
+        if left.unit and "or" in between.split() and _restates(left, right):
+            continue
+        if is_compound and _JOINT.fullmatch(between):
+            return Quantity(text[left.start : right.end], left.start, None)
+        if _HEDGE.fullmatch(between) or _OPERATOR.fullmatch(between):
+            if _equal(left, right) and "or" in between and not is_compound:
+                return left
+            return Quantity(text[left.start : right.end], left.start, None)
     quantity = found[index]
-    return quantity.text if quantity.value is not None else f"{quantity.text} (not a plain number)"
+    if quantity.value is None:
+        return replace(quantity, text=f"{quantity.text} (not a plain number)")
+    return quantity
+
+
+def _restates(left: Quantity, right: Quantity) -> bool:
+    """Whether the second gives the first in another unit, as "2 hours, or 120 minutes" does."""
+    return left.value != right.value and differ(left.unit, right.unit)
 
 
 def _sole(text: str) -> Quantity | None:

@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+
+from armrag.verifiers.units import Unit, read_unit
 
 _ONES = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
@@ -23,6 +25,7 @@ _PARTS = {
     "seventh": 7, "eighth": 8, "ninth": 9, "tenth": 10,
 }  # fmt: skip
 _MOST_DIGITS = 200
+_LONGEST_UNIT = 60
 
 _REWRITES = [
     (re.compile(pattern), replacement)
@@ -57,7 +60,7 @@ _NUMBER = re.compile(
       |(?:\^|\*\*)(?P<power>-?\d+)
       |(?P<clock>(?::\d+)+))?
     (?P<half>[ ]and[ ]a[ ]half\b)?
-    (?P<scales>(?:[ -]?(?:{"|".join(_SCALES)})s?\b)*)(?P<letter>[kmb]\b)?
+    (?P<scales>(?:[ -]?(?:{"|".join(_SCALES)})s?\b)*)(?P<letter>[kmb]\b(?!\^))?
     (?P<percent>[ ]?(?:%|per[ ]?cent\b))?
     (?P<symbol>[ ]?(?:\\pi|\u03c0|pi\b|\\sqrt|\u221a|\^))?""",
     re.VERBOSE | re.IGNORECASE,
@@ -84,6 +87,7 @@ class Quantity:
     percent: bool = False
     places: int | None = None
     """Digits after the decimal point, if it was written as a decimal."""
+    unit: Unit | None = None
 
     @property
     def end(self) -> int:
@@ -110,16 +114,36 @@ def in_digits(text: str) -> list[Quantity]:
             value, places = None, None
         if _UNDER_A_FUNCTION.search(text[max(0, match.start() - 8) : match.start()]):
             value = None
-        found.append(Quantity(match[0], match.start(), value, bool(match["percent"]), places))
+        is_unit = match["letter"] and not _is_scaled(match)
+        unit = _unit(match, match.start("letter") if is_unit else match.end(), match["money"] or "")
+        found.append(Quantity(match[0], match.start(), value, bool(match["percent"]), places, unit))
     return found
 
 
 def in_words(text: str) -> list[Quantity]:
     """Each number spelled out in English."""
     return [
-        Quantity(match[0], match.start(), _spelled_value(match), bool(match["percent"]))
+        Quantity(
+            match[0],
+            match.start(),
+            _spelled_value(match),
+            bool(match["percent"]),
+            unit=_unit(match, match.end(), ""),
+        )
         for match in _SPELLED.finditer(text)
     ]
+
+
+def _unit(match: re.Match[str], start: int, money: str) -> Unit | None:
+    if match["percent"]:
+        return read_unit("", "%")
+    unit = read_unit(match.string[start : start + _LONGEST_UNIT], money)
+    return unit and replace(unit, length=max(0, start + unit.length - match.end()))
+
+
+def _is_scaled(match: re.Match[str]) -> bool:
+    """5m is five metres and 300K is a temperature, but $5m is five million."""
+    return match["letter"] == "k" or bool(match["letter"] and match["money"])
 
 
 def _value(match: re.Match[str]) -> tuple[Fraction, int | None]:
@@ -134,8 +158,7 @@ def _value(match: re.Match[str]) -> tuple[Fraction, int | None]:
     value += Fraction(1, 2) if match["half"] else 0
     for scale in re.findall("|".join(_SCALES), match["scales"].lower()):
         value *= _SCALES[scale]
-    # 5m is five metres and 300K is a temperature, but $5m is five million.
-    if match["letter"] == "k" or (match["letter"] and match["money"]):
+    if _is_scaled(match):
         value *= _LETTER_SCALES[match["letter"].lower()]
     places = len(plain.partition(".")[2]) if value == Fraction(plain) else None
     return -value if match["sign"] or match["inner"] else value, places

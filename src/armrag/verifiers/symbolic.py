@@ -2,6 +2,7 @@
 
 import json
 import queue
+import re
 import subprocess
 import sys
 import threading
@@ -13,9 +14,20 @@ from typing import IO
 from armrag.errors import require_extra
 from armrag.records import Problem, Verdict, alternatives
 from armrag.verifiers.base import Verifier
+from armrag.verifiers.quantities import in_digits, tidy
 from armrag.verifiers.spans import marked_answers
+from armrag.verifiers.units import Unit, differ
 
 _START_SECONDS = 120
+_LONGEST_QUANTITY = 200
+_VULGAR_FRACTION = re.compile("[\u00bc-\u00be\u2150-\u215e]")
+_GAP = r"(?:[ ~\u00a0]|\\[,;: ]|\\text\{ ?(?:and)? ?\})"
+_MIXED = re.compile(
+    rf"(?<![\w.^/}}])(?<!\d,)(\d{{1,30}})"
+    rf"(?:{_GAP}{{1,4}}(?:and )?(\d{{1,30}}) ?/ ?(\d{{1,30}})(?![\d^]|\.\d)"
+    rf"|{_GAP}{{0,4}}(?:and )?\\[dt]?frac ?"
+    rf"(?:\{{(\d{{1,30}})\}} ?\{{(\d{{1,30}})\}}|(\d)(\d))(?!\^))"
+)
 
 
 class MathVerifier(Verifier):
@@ -49,14 +61,20 @@ class MathVerifier(Verifier):
 
     def _judge(self, extracted: str, problem: Problem) -> Verdict:
         references = tuple(self._extract(text) or "" for text in alternatives(problem.answer))
-        correct, _, reason = self._ask(extracted, references)
+        unit = _unit(extracted)
+        # math-verify drops units, so that 18 m would equal 18 km.
+        comparable = tuple(text for text in references if not differ(unit, _unit(text)))
+        if not comparable:
+            return Verdict(False, extracted, "the unit differs from the reference's")
+        correct, _, reason = self._ask(extracted, comparable)
         return Verdict(correct, extracted, reason)
 
     def _ask(self, given: str, references: tuple[str, ...]) -> tuple[bool | None, str | None, str]:
+        request = json.dumps([_plain(given), list(map(_plain, references))])
         with self._lock:
             try:
                 self._worker = self._worker or _Worker()
-                line = self._worker.ask(json.dumps([given, references]), self._seconds)
+                line = self._worker.ask(request, self._seconds)
                 correct, printed, reason = json.loads(line)
             except queue.Empty:
                 self.close()
@@ -65,6 +83,31 @@ class MathVerifier(Verifier):
                 self.close()
                 return None, None, "math-verify stopped while comparing"
         return correct, printed, reason
+
+
+def _unit(text: str) -> Unit | None:
+    found = in_digits(tidy(re.sub(r"(?<!\\)\$", "", text[:_LONGEST_QUANTITY])))
+    return found[0].unit if len(found) == 1 else None
+
+
+def _plain(text: str) -> str:
+    """With each mixed number as one fraction, since math-verify misreads 3 1/2."""
+    text = _VULGAR_FRACTION.sub(lambda part: tidy(part[0]), text)
+    text = text.replace("\u2212", "-").replace("\u2044", "/")
+    text = re.sub(r"(?<=\d) and a half\b", " 1/2", text)
+    if _unit(text):  # math-verify would multiply by the letters of a unit that it does not know
+        text = re.sub(r"(?<=\d) [A-Za-z]{2,20}\Z", "", text)
+    return _MIXED.sub(_improper, text)
+
+
+def _improper(mixed: re.Match[str]) -> str:
+    whole, over, under = map(int, filter(None, mixed.groups()))
+    if over >= under:
+        return mixed[0]
+    top = whole * under + over
+    # math-verify reads LaTeX among words only within delimiters.
+    is_prose = re.match(" [A-Za-z]{2}", mixed.string[mixed.end() : mixed.end() + 3])
+    return f"{top}/{under}" if is_prose else f"\\frac{{{top}}}{{{under}}}"
 
 
 class _Worker:
