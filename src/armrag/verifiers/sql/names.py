@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
@@ -102,8 +103,7 @@ class Names:
             if not (self._is_text(column) and re.fullmatch(r"\w[\w ]*", column.name)):
                 continue
             if isinstance(parent, exp.Predicate):
-                sides = [side for side in parent.iter_expressions() if side is not column]
-                has_other = any(not self._is_text(c) for s in sides for c in s.find_all(exp.Column))
+                has_other = not all(map(self._is_text, parent.find_all(exp.Column)))
                 if column.arg_key == "this" and not has_other:
                     return column.name
             elif isinstance(parent, (exp.Select, exp.Group, exp.Distinct, *_ARITHMETIC)) or (
@@ -119,7 +119,7 @@ class Names:
         return node.is_string
 
     def _scope(self, node: exp.Expression) -> Scope | None:
-        above = node.parent
+        above: Any = node
         while above is not None and id(above) not in self._scopes:
             above = above.parent
         return self._scopes.get(id(above))
@@ -145,8 +145,10 @@ class Names:
             return Origin("", None)
         while isinstance(query, exp.SetOperation):
             query = query.this.unnest()
-        for item in query.selects if isinstance(query, exp.Select) else ():
-            if item.is_star and (found := self.origins(item, name, item.text("table").lower())):
+        if not isinstance(query, exp.Select):
+            return None
+        for item in query.selects:
+            if item.is_star and (found := self.origins(query, name, item.text("table").lower())):
                 return found[0]
             if item.alias_or_name.lower() == name:
                 return self.origin(item) if isinstance(item, exp.Column) else Origin("", None)

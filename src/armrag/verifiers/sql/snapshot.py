@@ -54,7 +54,7 @@ class Snapshot:
 
     def _names(self, query: str) -> Names | None:
         tree = parse_query(query, self._database.dialect)
-        return tree and Names(tree, self.schema.columns)
+        return Names(tree, self.schema.columns) if tree else None
 
     def _current_values(self) -> Values:
         with self._lock:
