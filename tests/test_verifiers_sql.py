@@ -50,7 +50,7 @@ def check(place, reply, reference, seconds=10):
         ("SELECT code FROM parts ORDER BY 1 DESC", "SELECT code FROM parts ORDER BY 1", False),
         (
             "SELECT code FROM parts ORDER BY 1 DESC",
-            "SELECT code FROM (SELECT code FROM parts ORDER BY 1) AS p WHERE code <> 'ORDER BY'",
+            "SELECT code FROM (SELECT code FROM parts ORDER BY 1) AS p WHERE 'a' <> 'ORDER BY'",
             True,
         ),
         ("SELECT DISTINCT bin FROM parts", "SELECT bin FROM parts", False),
@@ -64,7 +64,7 @@ def check(place, reply, reference, seconds=10):
         ("SELECT max(id) FROM bins WHERE id = 9", "SELECT sum(bin) FROM parts WHERE bin = 9", None),
         ("SELECT nothing_here FROM parts", CODES, False),
         ("SELECT code FROM parts", "SELECT nothing_here FROM parts", None),
-        ("SELECT code FROM parts WHERE code LIKE '%B%'", "SELECT max('B') FROM parts", True),
+        ("SELECT code FROM parts WHERE code LIKE '%B%'", f"{CODES} WHERE code = 'B'", True),
         ("With pleasure! Select this: `select code from parts`.", CODES, True),
         ("SELECT code\nFROM parts\n\nThat's every part.", CODES, True),
         ("SELECT code FROM parts; It's simple.", CODES, True),
@@ -90,7 +90,7 @@ def test_rows_decide(place, reply, reference, correct):
 def test_the_whole_statement_is_run(place):
     query = "WITH p AS (SELECT * FROM parts WHERE code = 'A;7') SELECT count(*) FROM p;"
     for reply in (f"Select with care:\n```sql\n{query}\n```\nDone.", f"Use this. {query} Done."):
-        verdict = check(place, reply, "SELECT count(*) FROM bins WHERE id = 1")
+        verdict = check(place, reply, "SELECT count(*) FROM parts WHERE code = 'A;7'")
         assert (verdict.correct, verdict.extracted) == (True, query)
 
 

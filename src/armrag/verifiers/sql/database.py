@@ -1,6 +1,7 @@
 """What the SQL verifier needs from a database."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -8,6 +9,11 @@ MAX_ROWS = 100_000
 MAX_BYTES = 50_000_000
 
 Row = tuple[Any, ...]
+Reader = Callable[[str, int], list[Row]]
+
+
+class Single(float):
+    """A number that the database held in single precision, so only six digits of it count."""
 
 
 class BadQueryError(Exception):
@@ -27,6 +33,25 @@ class Table:
     keys: list[str]
 
 
+Contents = list[tuple[Table, list[Row]]]
+
+
+class Snapshot(Protocol):
+    """The database at one moment, so that two queries see the same rows."""
+
+    def rows(self, query: str, most: int) -> list[Row]:
+        """Up to `most` rows of one read-only query."""
+
+    def sample(self, table: Table, condition: str, most: int) -> list[Row]:
+        """Some rows, as numbers, texts and bytes that `copy` can take."""
+
+    def views(self) -> dict[str, str]:
+        """The query behind each view, by the name that its `Table` has."""
+
+    def copy(self, contents: Contents, seconds: float) -> AbstractContextManager[Reader]:
+        """Runs queries as if these tables held only these rows. The database is not written to."""
+
+
 class Database(Protocol):
     """Runs queries that cannot be trusted."""
 
@@ -39,6 +64,9 @@ class Database(Protocol):
 
     def tables(self) -> list[Table]:
         """The schema."""
+
+    def snapshot(self) -> AbstractContextManager[Snapshot]:
+        """One connection and transaction for several queries."""
 
 
 def bounded(rows: Iterable[Row], most: int) -> list[Row]:

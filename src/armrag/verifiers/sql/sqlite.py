@@ -3,24 +3,111 @@
 import re
 import sqlite3
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from urllib.parse import quote
 
 from armrag.errors import InputError
-from armrag.verifiers.sql.database import BadQueryError, NoResultError, Row, Table, bounded
+from armrag.verifiers.sql.database import (
+    MAX_ROWS,
+    BadQueryError,
+    Contents,
+    NoResultError,
+    Reader,
+    Row,
+    Snapshot,
+    Table,
+    bounded,
+)
 
 _READING = frozenset(
     {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 )
+_WRITING = frozenset({sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE})
 _OUTAGES = ("BUSY", "LOCKED", "CANTOPEN", "IOERR", "CORRUPT", "NOTADB", "FULL", "TOOBIG")
 _MAX_VALUE_BYTES = 2_000_000
+_VIEW_HEAD = re.compile(r"\A.*?\bAS\s*(?=[(\s]*(?:SELECT|WITH|VALUES|--|/\*))", re.I | re.S)
 
 
-def _authorise(action: int, table: str | None, *_details: str | None) -> int:
-    # SQLite asks to update its schema table when it sets up json_each; read-only mode holds.
-    internal = action == sqlite3.SQLITE_UPDATE and table == "sqlite_master"
-    return sqlite3.SQLITE_OK if action in _READING or internal else sqlite3.SQLITE_DENY
+def _authorise(action: int, name: str | None, *_details: str | None) -> int:
+    # json_each, FTS and R*Tree prepare writes and ask these pragmas even when they are only read.
+    # The connection is read-only, so a write that is run still fails.
+    is_harmless = action == sqlite3.SQLITE_PRAGMA and name in {"data_version", "page_size"}
+    is_allowed = action in _READING or action in _WRITING or is_harmless
+    return sqlite3.SQLITE_OK if is_allowed else sqlite3.SQLITE_DENY
+
+
+@contextmanager
+def _reported(seconds: float) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, ValueError, OverflowError) as error:
+        code = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
+        if code == "INTERRUPT":
+            raise NoResultError(f"the query ran for over {seconds:g} s") from error
+        if code == "READONLY":
+            raise BadQueryError("it would change the database") from error
+        kind = NoResultError if code.startswith(_OUTAGES) else BadQueryError
+        raise kind(str(error)) from error
+    except MemoryError as error:
+        raise NoResultError("the query ran out of memory") from error
+
+
+def _read(connection: sqlite3.Connection, seconds: float, query: str, most: int) -> list[Row]:
+    deadline = time.monotonic() + seconds
+    connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_VALUE_BYTES)
+    connection.set_authorizer(_authorise)
+    connection.set_progress_handler(lambda: time.monotonic() > deadline, 1000)
+    with _reported(seconds), closing(connection.execute(query)) as cursor:
+        return bounded(cursor, most)
+
+
+class _Snapshot:
+    def __init__(self, connection: sqlite3.Connection, seconds: float) -> None:
+        self._connection = connection
+        self._seconds = seconds
+        self._definitions: dict[str, str] = {}
+
+    def rows(self, query: str, most: int) -> list[Row]:
+        return _read(self._connection, self._seconds, query, most)
+
+    def sample(self, table: Table, condition: str, most: int) -> list[Row]:
+        columns = ", ".join(name for name, _ in table.columns)
+        return self.rows(f"SELECT {columns} FROM {table.name} WHERE {condition}", most)
+
+    def views(self) -> dict[str, str]:
+        return {_quote(name): _VIEW_HEAD.sub("", sql) for name, sql in self._view_statements}
+
+    @contextmanager
+    def copy(self, contents: Contents, seconds: float) -> Iterator[Reader]:
+        with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
+            with _reported(seconds):
+                for table, rows in contents:
+                    copy.execute(self._definition(table))
+                    marks = ", ".join("?" * len(table.columns))
+                    copy.executemany(f"INSERT INTO {table.name} VALUES ({marks})", rows)
+                for _, statement in self._view_statements:
+                    copy.execute(statement)
+                copy.execute("PRAGMA query_only = ON")
+            yield partial(_read, copy, seconds)
+
+    @cached_property
+    def _view_statements(self) -> list[Row]:
+        return self.rows("SELECT name, sql FROM sqlite_master WHERE type = 'view'", MAX_ROWS)
+
+    def _definition(self, table: Table) -> str:
+        """The table's types and collations, without the constraints that changed rows may break."""
+        if table.name not in self._definitions:
+            parts = (f"{n} {kind} COLLATE {self._collation(table, n)}" for n, kind in table.columns)
+            self._definitions[table.name] = f"CREATE TABLE {table.name} ({', '.join(parts)})"
+        return self._definitions[table.name]
+
+    def _collation(self, table: Table, column: str) -> str:
+        # No pragma tells it, but a union compares as its first part does.
+        probe = f"SELECT {column} FROM {table.name} WHERE 0 UNION SELECT 'a' UNION SELECT 'A'"
+        return "NOCASE" if len(self.rows(probe, 2)) == 1 else "BINARY"
 
 
 class SqliteDatabase:
@@ -43,31 +130,30 @@ class SqliteDatabase:
 
     def rows(self, query: str, most: int) -> list[Row]:
         """Up to `most` rows of one read-only query."""
-        deadline = time.monotonic() + self._seconds
-        try:
-            with closing(self._connect()) as connection:
-                connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_VALUE_BYTES)
-                connection.set_authorizer(_authorise)
-                connection.set_progress_handler(lambda: time.monotonic() > deadline, 1000)
-                return bounded(connection.execute(query), most)
-        except (sqlite3.Error, ValueError) as error:
-            code = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
-            if code == "INTERRUPT":
-                raise NoResultError(f"the query ran for over {self._seconds:g} s") from error
-            kind = NoResultError if code.startswith(_OUTAGES) else BadQueryError
-            raise kind(str(error)) from error
-        except MemoryError as error:
-            raise NoResultError("the query ran out of memory") from error
+        with self.snapshot() as snapshot:
+            return snapshot.rows(query, most)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Snapshot]:
+        """One connection for several queries.
+
+        It holds no transaction between them, since that would keep the application from writing.
+        """
+        with _reported(self._seconds):
+            connection = self._connect()
+        with closing(connection):
+            yield _Snapshot(connection, self._seconds)
 
     def tables(self) -> list[Table]:
-        """The schema, without views that no longer run."""
+        """The schema, without views that no longer run, or the tables in which an index is kept."""
         found = []
-        with closing(self._connect()) as connection:
+        with _reported(self._seconds), closing(self._connect()) as connection:
             names = connection.execute(
                 "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') "
                 r"AND name NOT LIKE 'sqlite\_%' ESCAPE '\'"
             ).fetchall()
-            for name in names:
+            shadows = _shadow_tables(connection)
+            for name in (name for name in names if name not in shadows):
                 try:
                     columns = connection.execute(
                         "SELECT name, type FROM pragma_table_xinfo(?) WHERE hidden != 1", name
@@ -86,11 +172,19 @@ class SqliteDatabase:
         return found
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(f"file:{quote(bytes(self._path))}?mode=ro", uri=True)
+        address = f"file:{quote(bytes(self._path))}?mode=ro"
+        connection = sqlite3.connect(address, uri=True, isolation_level=None)
         connection.text_factory = lambda data: data.decode(errors="surrogateescape")
         return connection
 
 
+def _shadow_tables(connection: sqlite3.Connection) -> set[Row]:
+    # A SQLite older than 3.37 ignores this pragma.
+    listed = connection.execute("PRAGMA table_list")
+    return {(name,) for _, name, kind, *_ in listed if kind == "shadow"}
+
+
+@lru_cache(maxsize=10_000)
 def _quote(name: str) -> str:
     """Quote a name only if SQLite needs it, since a model copies what it sees."""
     if re.fullmatch(r"[^\W\d]\w*", name):

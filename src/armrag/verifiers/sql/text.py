@@ -159,33 +159,12 @@ def _parses(sql: str) -> bool:
     return any(tree is not None and tree.selects for tree in trees)
 
 
-def is_ordered(query: str, dialect: str) -> bool:
-    """Whether the query orders its final rows."""
-    tree = parse_query(query, dialect)
-    if tree is None:
-        return bool(re.search(r"\bORDER\s+BY\b[^)]*$", query, re.IGNORECASE))
-    return bool(tree.args.get("order") or tree.unnest().args.get("order"))
-
-
-def with_ties_broken(query: str, dialect: str, columns: int, direction: str) -> str:
-    """An ordered query, further ordered by all its columns. If it cannot be parsed, as it is."""
-    tree = parse_query(query, dialect)
-    if tree is None or not tree.args.get("order"):
-        return query
-    keys = (f"{column} {direction}" for column in range(1, columns + 1))
-    return tree.order_by(*keys, dialect=dialect).sql(dialect)
-
-
-def is_constant(query: str, dialect: str) -> bool:
-    """Whether the query certainly reads no table."""
-    tree = parse_query(query, dialect)
-    return tree is not None and tree.find(exp.Table) is None
-
-
 def parse_query(query: str, dialect: str) -> exp.Query | None:
     """The first statement, if it is a query that sqlglot can read."""
     try:
         trees = sqlglot.parse(query, dialect=dialect)
     except (sqlglot.errors.SqlglotError, RecursionError):
         return None
+    if trees and isinstance(trees[0], exp.Values):
+        return exp.select("*").from_(trees[0])
     return trees[0] if trees and isinstance(trees[0], exp.Query) else None
