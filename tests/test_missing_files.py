@@ -126,7 +126,9 @@ def test_an_emptied_file_is_retired_until_it_has_text(cli, memory, docs, blank):
     assert answering(memory) == ["The fee is 14 euros.", HOURS]
 
 
-def test_a_file_that_breaks_off_late_changes_nothing(memory, jsonl):
+def test_a_file_that_breaks_off_late_changes_nothing(memory, jsonl, monkeypatch):
+    monkeypatch.setattr("armrag.readers.json_rows._STREAM_ABOVE_BYTES", 0)
+
     def rows(shelf):
         return [{"title": "T", "text": f"Part {n}.", "shelf": shelf} for n in range(300)]
 
