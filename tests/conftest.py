@@ -23,8 +23,9 @@ ROOT = Path(__file__).resolve().parents[1]
 
 
 @pytest.fixture(autouse=True)
-def _own_folder_and_environment(tmp_path, monkeypatch):
+def _own_folder_and_environment(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     for name in list(os.environ):
         if name.startswith(("ARMRAG_", "OPENAI_", "PG")) and name != "ARMRAG_CACHE":
             monkeypatch.delenv(name)

@@ -30,6 +30,8 @@ NEWEST = [f"sqlite-{len(SQLITE_STEPS)}.db.gz", f"postgres-{len(POSTGRES_STEPS)}.
 INTERNAL = {
     *("ProblemFile.rows", "ProblemFile.chosen", "ProblemFile.problems"),
     *("Entry.problem", "Entry.solved", "Entry.asked", "Entry.searched"),
+    *("Entry.amended", "Entry.gives", "Entry.labels", "Entry.first_version", "Hit.hint"),
+    *("Review.of", "Review.propose", "Solver.over"),
     "integrations.langchain.Retriever.model_post_init",
 }
 """Shared between the package's own modules, and not promised."""
@@ -116,6 +118,8 @@ def fill(place):
         earlier = [{"role": "user", "content": "Sales in May?"}]
         review.feedback(review.submit("And in June?", "3", context=earlier), correction="4")
         review.submit("Who waits?", "This reply.")
+        theirs = review.of("ana")
+        theirs.feedback(theirs.submit("My balance?", "310", instructions="Be brief."), correct=True)
         text = "# Returns\nReturns take 30 days.\n# 東京\nThe Tokyo office opens at nine."
         files._ingestion(None, None).add_upload("handbook.md", text.encode())
 

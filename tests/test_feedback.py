@@ -142,10 +142,8 @@ def test_a_reply_outlasts_a_new_version_of_its_document(proxy):
     proxy.http.post("/api/documents?name=a.txt", content=f"{ASKED} By adding.")
     reply = proxy.chat(ASKED)
     proxy.http.post("/api/documents?name=a.txt", content=f"{ASKED} By counting.")
-    assert (len(reply.armrag["entries"]), proxy.feedback(reply, correct=True)["correct"]) == (
-        1,
-        True,
-    )
+    assert len(reply.armrag["entries"]) == 1
+    assert proxy.feedback(reply, correct=True)["correct"] is True
 
 
 def test_feedback_counts_though_its_sender_does_not_wait(proxy):
@@ -240,14 +238,14 @@ def test_forgetting_reaches_waiting_replies(memory):
 
 def test_an_entry_that_keeps_hurting_is_retired_and_can_be_restored(proxy, server, cli):
     proxy.memory.remember([HINT])
-    for _ in range(5):
+    for _ in range(8):
         reply = proxy.chat(ASKED)
         assert reply.armrag["entries"]
         for _ in range(3):
             proxy.feedback(reply, correct=False)
     assert shown(proxy, server) == []
     assert [(e["id"], e["hurt"]) for e in proxy.items("entries", status="retired")] == [
-        (HINT.id, 5)
+        (HINT.id, 8)
     ]
     assert cli("restore", HINT.id, "--json").last == {"restored": 1}
     proxy.feedback(proxy.chat(ASKED), correct=False)

@@ -9,7 +9,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from scripted import hints_in, solved
 
-from armrag import Entry, InputError
+from armrag import Entry, InputError, Review
 
 TASK, SIMILAR = "How do I run this project's tests?", "How are the tests of this project run?"
 
@@ -52,11 +52,27 @@ def test_what_an_agent_remembers_waits_for_a_person(cli, memory):
         assert [entry["rationale"] for entry in found["entries"]] == ["make test"]
         await call("feedback", id=found["id"], correct=True)
         assert [entry.helped for entry in memory.entries()] == [1]
-        assert await call("forget", id=found["entries"][0]["id"]) == {"forgotten": 1}
         assert "no entry" in await call("forget", id="absent")
 
     as_agent(work)
-    assert list(memory.entries()) == []
+
+
+def test_an_agent_that_is_not_trusted_only_proposes(cli, memory):
+    memory.remember(kept := [solved(TASK, "make test"), solved("How do I run the linter?", "ruff")])
+    waiting = Review(memory).submit("Whose is this?", "A person's.")
+
+    async def work(call):
+        for _ in range(12):
+            await call("feedback", id=(await call("recall", question=TASK))["id"], correct=False)
+        assert (await call("forget", id=kept[1].id))["status"] == "proposed"
+        assert "no entry" in await call("forget", id=waiting)
+        offered = await call("remember", question=TASK, solution="tox")
+        assert await call("forget", id=offered["id"]) == {"forgotten": 1}
+
+    as_agent(work)
+    assert [entry.status for entry in memory.entries()] == ["active", "active"]
+    assert len(cli("feedback", "--doubted", "--json").lines) == 2
+    assert [each["id"] for each in cli("feedback", "--json").lines] == [waiting]
 
 
 def test_a_trusted_agent_asks_corrects_and_sees_that_used():
@@ -64,6 +80,8 @@ def test_a_trusted_agent_asks_corrects_and_sees_that_used():
         await call("feedback", id=(await call("recall", question=TASK))["id"], correction="tox")
         assert (await call("recall", question=SIMILAR))["entries"][0]["rationale"] == "tox"
         assert (await call("remember", question="Lint?", solution="ruff"))["status"] == "stored"
+        (entry,) = (await call("recall", question="Lint?"))["entries"]
+        assert await call("forget", id=entry["id"]) == {"forgotten": 1}
 
     as_agent(work, "--trust")
 

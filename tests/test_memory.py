@@ -174,7 +174,7 @@ def test_saved_replies_can_be_erased(cli, jsonl, server):
     server.script = lambda _: "Zanzibar"
     file = jsonl("p.jsonl", [{"question": "Q", "answer": "4"}])
     cli("eval", file, "--compare", "none", "--verifier", "exact")
-    assert "No entry" in cli("forget", "--source", file).err
+    assert "nothing was forgotten" in cli("forget", "--source", file).err
     for is_held in (True, False):
         assert any(b"Zanzibar" in f.read_bytes() for f in Path().glob("armrag.db*")) == is_held
         cli("forget", "--replies")

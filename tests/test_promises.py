@@ -41,6 +41,7 @@ def test_a_released_memory_opens_whole(name, request, caplog):
         rows = json.loads(json.dumps([*export_entries(memory, all_collections=True)]))
         kept = json.loads(gzip.decompress(promises.entries_of(file).read_bytes()))
         assert [{key: new[key] for key in old} for old, new in zip(kept, rows, strict=True)] == kept
+        assert [row["owner"] for row in rows] == [row.get("owner", "") for row in kept]
         assert {finding.level for finding in diagnose(memory, all_collections=True)} == {"ok"}
 
         for retriever in ("dense", "bm25", "structure"):

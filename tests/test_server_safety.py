@@ -12,8 +12,7 @@ from scripted import ScriptedModel, Slow
 from serving import user
 from test_proxy import ASKED, HINT
 
-from armrag import InputError, open_model
-from armrag.server.access import Grant, read_tokens
+from armrag import open_model
 from armrag.verifiers import open_verifier
 
 CHAT = {"messages": [user(ASKED)]}
@@ -55,8 +54,8 @@ def test_host_and_origin_are_checked(server, start):
 
 
 def test_tokens_are_confined_and_never_sent_on(server, start):
-    tokens = read_tokens('# Ours\nall\nteam collection="a b"\n\nreader ask-only\n', "tokens")
-    proxy = start(tokens=tokens, verifier=open_verifier(lambda reply: True))
+    Path("tokens").write_text('# Ours\nall\nteam collection="a b"\n\nreader ask-only\nYQ==\n')
+    proxy = start(token_file=Path("tokens"), verifier=open_verifier(lambda reply: True))
 
     def call(token, path="/v1/chat/completions", body=CHAT, **headers):
         headers = {"Authorization": f"Bearer {token}", **headers}
@@ -65,12 +64,15 @@ def test_tokens_are_confined_and_never_sent_on(server, start):
     for path in ("/v1/models", "/api/entries", "/api/session", "/metrics"):
         assert call("wrong", path, None).status_code == 401
     assert proxy.http.get("/health").is_success
+    assert call("YQ==", "/api/entries", None).is_success
     assert call("team").json()["armrag"]["collection"] == "a b"
     assert call("team", **{"Armrag-Collection": "default"}).status_code == 403
     assert call("team", "/api/session", None).json()["collections"] == ["a b"]
     approval = {"id": call("reader").json()["id"], "correct": True}
     assert proxy.memory.stats()["rationales"] == 0
-    statuses = [call(token, "/v1/feedback", approval).status_code for token in tokens]
+    statuses = [
+        call(token, "/v1/feedback", approval).status_code for token in ("all", "team", "reader")
+    ]
     assert statuses == [200, 404, 403]
     assert call("reader", **{"Armrag-Collection": "new"}).status_code == 404
     chained = {"input": "And then?", "previous_response_id": approval["id"]}
@@ -86,11 +88,12 @@ def test_tokens_are_confined_and_never_sent_on(server, start):
 @pytest.mark.parametrize(
     "text", ["", "s3cret askonly", "s3cret\ns3cret", "s3cret collection=", 's3cret "']
 )
-def test_a_doubtful_token_file_is_refused_without_showing_it(text):
-    assert read_tokens("YQ== ask-only", "file") == {"YQ==": Grant(can_teach=False)}
-    with pytest.raises(InputError, match="file") as raised:
-        read_tokens(text, "file")
-    assert "s3cret" not in str(raised.value)
+def test_a_doubtful_token_file_is_refused_without_showing_it(cli, text):
+    Path("file").write_text(text)
+    ran = cli("serve", "--port", 0, "--tokens", "file")
+    assert ran.status == 2
+    assert "file" in ran.err
+    assert "s3cret" not in ran.err
 
 
 def test_limits_of_size_nesting_and_concurrency(server, start):

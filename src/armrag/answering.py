@@ -45,6 +45,8 @@ class Answerer:
     with_rationales: bool = True
     saves_calls: bool = False
     """Whether a call that only serves retrieval may be kept in the memory, for a rerun."""
+    asked_under: str | None = None
+    """The asker's instructions. What feedback taught under others is not shown."""
     screen: Verifier | None = None
     """What tells which entries no longer work, where there is no `verifier` to word prompts."""
 
@@ -62,6 +64,7 @@ class Answerer:
                 question,
                 retriever=self.retriever,
                 kind=kind,
+                instructions=self.asked_under,
                 where=self.where,
                 floor=self.floor,
                 rerank=self.rerank,
@@ -157,7 +160,7 @@ class Answerer:
         if not self.verifier:
             return ""
         entries = (hit.entry for hit in hints if hit.entry.kind == "rationale")
-        shared = [shown_reply(e, self.verifier) for e in entries if not getattr(e, "owner", "")]
+        shared = [shown_reply(e, self.verifier) for e in entries if not e.owner]
         return self.verifier.remarks(problem.question, shared)
 
     def _without_faults(self, hits: list[Hit]) -> list[Hit]:

@@ -102,3 +102,5 @@ class AsyncReview(_Wrapper[Review]):
     feedback = _threaded(Review.feedback)
     restore = _threaded(Review.restore)
     edit = _threaded(Review.edit)
+    share = _threaded(Review.share)
+    doubted = _threaded(Review.doubted)

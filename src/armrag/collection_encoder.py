@@ -81,7 +81,7 @@ class CollectionEncoder:
         opened, fingerprint = self._open(encoder)
         vectors: dict[str, Vectors] = {}
         while True:  # another process may add entries meanwhile
-            entries = (entry for entry in self._store.entries() if entry.id not in vectors)
+            entries = (e for e in self._store.entries(by_id=True) if e.id not in vectors)
             while left := [*islice(entries, _AT_ONCE)]:
                 vectors.update(zip((e.id for e in left), entry_vectors(opened, left), strict=True))
             if self._store.replace_vectors(vectors, fingerprint):

@@ -42,6 +42,11 @@ def leans_back(question: str) -> bool:
     return len(question) <= _TOO_SHORT_TO_STAND_ALONE or bool(_REFERS_BACK.search(question))
 
 
+def same_words(a: str, b: str) -> bool:
+    """Whether two questions differ only in case, spacing and their final punctuation."""
+    return a.casefold().rstrip("?.! ").split() == b.casefold().rstrip("?.! ").split()
+
+
 def needed(question: str, context: Sequence[Message]) -> tuple[Message, ...]:
     """The turns that a question leans on, back to a request that stands alone."""
     start = len(context)

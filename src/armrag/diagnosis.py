@@ -67,7 +67,7 @@ def _of_queries(memory: Memory) -> Iterator[Finding]:
         remedy = "If the database has moved, run: armrag verify --verifier sql:NEW"
         yield Finding("queries", "warning", f"They cannot be tried. {error}", remedy)
         return
-    active = (e for e in memory.store.entries() if (e.kind, e.status) == ("rationale", "active"))
+    active = (e for e in memory.entries() if (e.kind, e.status) == ("rationale", "active"))
     faults = judge.faults([shown_reply(entry, judge) for entry in active])
     where, reasons = name.removeprefix("sql:"), Counter(filter(None, faults))
     if not reasons:

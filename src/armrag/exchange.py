@@ -4,14 +4,15 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from armrag.encoders.precomputed import Precomputed
-from armrag.errors import InputError
+from armrag.errors import InputError, refuse_rows
 from armrag.memory import Memory
-from armrag.prompts import example
+from armrag.prompts import example, shown_reply
 from armrag.readers.exports import Exported, is_exported, read_exported
 from armrag.readers.problems import ProblemFile
 from armrag.records import Entry, Message, Problem, Progress, Vectors, alternatives
@@ -24,13 +25,17 @@ _NEEDS = ("question", "answer")
 
 
 def export_entries(memory: Memory, *, all_collections: bool = False) -> Iterator[dict[str, Any]]:
-    """Each entry as JSON values. A collection's first entry also carries its settings."""
+    """Each entry as JSON values. A collection's first entry also carries its settings.
+
+    A memory with an owner gives only that owner's.
+    """
     for name in memory.store.collections() if all_collections else [memory.collection]:
         with Memory(memory.path, name) as part:
             first = {"settings": part.store.settings()}
             for entry in part.entries():
-                yield {**entry.to_json(), "collection": name, **first}
-                first = {}
+                if memory.owner in {"", entry.owner}:
+                    yield {**entry.to_json(), "collection": name, **first}
+                    first = {}
 
 
 def export_chats(memory: Memory) -> Iterator[dict[str, list[Message]]]:
@@ -39,7 +44,7 @@ def export_chats(memory: Memory) -> Iterator[dict[str, list[Message]]]:
     verifier, system = wording_verifier(settings.get("verifier")), settings.get("instructions", "")
     system = verifier.system_prompt(system) if verifier else system
     first = [Message(role="system", content=system)] if system else []
-    for entry in memory.entries():
+    for entry in memory.store.entries():  # a model that is trained on them serves everyone
         if (entry.kind, entry.status) == ("rationale", "active"):
             turns = example(replace(entry, context=()), verifier)
             yield {"messages": [*first, *entry.context, *turns]}
@@ -56,7 +61,8 @@ def import_entries(
 ) -> int:
     """Store a file of trusted examples, or an export, and return how many entries were new.
 
-    Nothing is verified: the collection only remembers `verifier` and `instructions` for later.
+    No answer is judged, but a row that could never be right, such as SQL that does not run, is
+    refused. The collection remembers `verifier` and `instructions` for later.
     With `all_collections`, an export's entries return to the collections that they came from.
     `vectors`, an array or a .npy file, has a row for each example's question.
     """
@@ -73,7 +79,9 @@ def import_entries(
         stored = sum(_restore(memory, name, items) for name, items in groups.items())
     else:
         problems = file.problems(rows, _NEEDS, judge.answer_fields if judge else ())
-        entries = list(map(_example, problems))
+        entries = memory._named(list(map(_example, problems)))
+        if wording := judge or wording_verifier(memory.store.settings().get("verifier")):
+            _refuse_unsound(problems, entries, wording)
         new = memory._new(entries, None if vectors is None else _vetted(memory, entries, vectors))
         with memory.store.together():  # an old answer never stands beside its correction
             stored = memory.store.add(*new) if new else 0
@@ -129,6 +137,14 @@ def _example(problem: Problem) -> Entry:
         source=problem.source,
         metadata=problem.metadata,
     )
+
+
+def _refuse_unsound(problems: Sequence[Problem], entries: Sequence[Entry], judge: Verifier) -> None:
+    admit, faults = cache(judge.admit), []
+    for problem, entry in zip(problems, entries, strict=True):
+        verdicts = map(admit, (shown_reply(entry, judge), *alternatives(entry.answer)))
+        faults += [f"{problem.place}: {v.reason}" for v in verdicts if v.correct is False][:1]
+    refuse_rows(faults)
 
 
 def _retire_corrected(memory: Memory, entries: Sequence[Entry]) -> None:

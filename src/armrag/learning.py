@@ -4,17 +4,18 @@ import logging
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from armrag import rationalizing
+from armrag import grounding, rationalizing
 from armrag.answering import Answerer, derive_seed
 from armrag.errors import InputError, RequestRefusedError
 from armrag.parallel import as_finished
 from armrag.problems import checkable, distinct
 from armrag.prompts import Prompt
 from armrag.records import (
+    QUOTED_FILES,
     QUOTES,
     Call,
     Entry,
@@ -24,6 +25,7 @@ from armrag.records import (
     Progress,
     Reference,
     Reply,
+    canonical,
     chain_of,
     digest,
     problem_key,
@@ -134,6 +136,7 @@ class Learner:
                 self._stage("References", self._keep_reference, left, calls_model=False)
         finally:
             self._stopping.set()
+        self._cover(given)
         outcomes = self._outcomes()
         counted = ("stored", "calls", "cut_off", "unchecked", "refused")
         return LearnReport(
@@ -155,6 +158,8 @@ class Learner:
         for problem in problems:
             held = self._held[_name(problem)] = []
             for entry in self._store.entries(problem=problem_key(problem.question)):
+                if entry.instructions or _is_for_another_row(entry, problem):
+                    continue
                 if self._is_right_again(entry, problem):
                     self._store.set_status([entry.id], "active")
                 elif entry.status != "active":
@@ -168,6 +173,16 @@ class Learner:
                     elif correct is False:
                         self._store.set_status([entry.id], "retired")
                         _log.warning("%s has a new answer; retired %s.", problem.place, entry.id)
+
+    def _cover(self, rows: Sequence[Problem]) -> None:
+        """Rows that repeat a solved problem with other metadata get its solution too."""
+        for row in (row for row in rows if row.metadata and self._held.get(_name(row))):
+            same = self._store.entries(problem=problem_key(row.question))
+            solved = [e for e in same if (e.status, e.answer) == ("active", row.answer)]
+            if solved and not any(_has_labels(entry, row.metadata) for entry in solved):
+                links = {k: v for k, v in solved[0].metadata.items() if k in (QUOTES, QUOTED_FILES)}
+                copy = replace(solved[0], metadata={**row.metadata, **links}, source=row.source)
+                self._count(stored=self._memory.remember([replace(copy, helped=0, hurt=0)]))
 
     def _group_unsolved(self, problems: Sequence[Problem]) -> None:
         """By the reference's shape where it shows one, and else by what `structure` foresees."""
@@ -192,7 +207,7 @@ class Learner:
     def _is_right_again(self, entry: Entry, problem: Problem) -> bool:
         """As when a correction to the file is undone."""
         is_own = entry.origin != "imported" and entry.answer == problem.answer
-        if entry.status != "retired" or entry.hurt or not is_own:
+        if entry.status != "retired" or entry.hurt or entry.doubt or not is_own:
             return False
         return bool(self._verifier.check(entry.rationale, problem).correct)
 
@@ -303,7 +318,11 @@ class Learner:
             if verdict.correct:
                 shown = prompt().hints if prompt and self._answerer.hops > 1 else ()
                 hits = [hit for hit in shown if hit.entry.id in call.hints]
-                self._remember(*self._with_chain(problem, text, hits), origin)
+                stored = sorted(self._store.get(call.hints), key=lambda e: call.hints.index(e.id))
+                if len(stored) == len(call.hints):  # or else one was forgotten meanwhile
+                    links = grounding.links(problem.question, text, stored)
+                    linked = replace(problem, metadata={**problem.metadata, **links})
+                    self._remember(*self._with_chain(linked, text, hits), origin)
         blank = replace(call.reply, text="")
         self._store.save_call(replace(call, reply=blank, hints=(), settled=True))
 
@@ -319,8 +338,8 @@ class Learner:
         )
         if not self._verifier.check(whole, problem).correct:
             return problem, text
-        quoted = [*dict.fromkeys(fact.id for fact in chain)]
-        return replace(problem, metadata={**problem.metadata, QUOTES: quoted}), whole
+        links = grounding.links_to(hit.entry for hit in hits if hit.facts)
+        return replace(problem, metadata={**problem.metadata, **links}), whole
 
     def _remember(self, problem: Problem, text: str, origin: Origin) -> None:
         entry = Entry(
@@ -334,14 +353,16 @@ class Learner:
             verifier=self._verifier.name,
         )
         held = self._held[_name(problem)]
+        (entry,) = self._memory._named([entry])
         new, quoted = self._memory._new([entry], None), entry.metadata.get(QUOTES, ())
         with self._store.together():
-            if self._answerer.hops > 1 and len(self._store.known(quoted)) < len(quoted):
+            if QUOTED_FILES in entry.metadata and len(self._store.known(quoted)) < len(quoted):
                 return  # a passage was forgotten while the model wrote
             is_new = new and self._store.add(*new)
         if is_new:
             self._count(stored=1)
         elif any(same.status != "active" for same in self._store.get([entry.id])):
+            self._store.set_metadata({entry.id: entry.metadata})
             self._store.set_status([entry.id], "active")  # it has just earned its place again
         elif held:
             return
@@ -368,6 +389,16 @@ class Learner:
         self._count(**{kind: 1})
         if self._tally[kind] <= _MOST_WARNINGS:
             _log.warning("%s", message)
+
+
+def _has_labels(entry: Entry, metadata: Mapping[str, object]) -> bool:
+    return canonical(entry.labels) == canonical(metadata)
+
+
+def _is_for_another_row(entry: Entry, problem: Problem) -> bool:
+    """Another file's answer to the same question under other metadata, such as another shop."""
+    differs = any(entry.labels.get(k, v) != v for k, v in problem.metadata.items())
+    return differs and entry.source != problem.source and entry.answer != problem.answer
 
 
 def _name(problem: Problem) -> tuple[str, Reference]:

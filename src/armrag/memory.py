@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache, partial
 from os import PathLike
@@ -16,10 +17,23 @@ import numpy as np
 from armrag.collection_encoder import CollectionEncoder, entry_vectors
 from armrag.encoders import Encoder
 from armrag.encoders.precomputed import Precomputed
-from armrag.errors import InputError
+from armrag.errors import InputError, some_of
+from armrag.focusing import Focusing
 from armrag.ingestion import AddReport, Ingestion, source_path
+from armrag.instructions import instructions_key
 from armrag.models import Model
-from armrag.records import Entry, Fingerprint, Hit, Kind, Progress, Vectors, storable
+from armrag.records import (
+    Entry,
+    Fingerprint,
+    Hit,
+    Kind,
+    Progress,
+    Vectors,
+    canonical,
+    digest,
+    owner_name,
+    storable,
+)
 from armrag.retrieval import Query, find_retriever, relevant, reranked
 from armrag.retrieval.condensers import open_condenser
 from armrag.retrieval.hops import Hopping, check_hops
@@ -35,6 +49,8 @@ _log = logging.getLogger(__name__)
 DEFAULT_COLLECTION = "default"
 DEFAULT_K = 3
 _RERANK_DEPTH = 20
+_MOST_DOUBTS = 10_000
+_SEARCHED_CHARACTERS = 8000
 
 _Encoded = tuple[list[Entry], Vectors, Fingerprint]
 
@@ -45,6 +61,9 @@ class Memory:
     The encoder is the one that the collection was built with, and is loaded when first needed.
     One that differs only in its query encoder, as `train rag` leaves it, is used to find passages.
     `base_url` is the server of an `openai:` encoder.
+
+    With an `owner`, what is stored is that owner's, and is found beside the shared entries. With
+    none, what is stored is shared, and only shared entries are found.
     """
 
     def __init__(
@@ -54,14 +73,19 @@ class Memory:
         *,
         encoder: str | Encoder | None = None,
         base_url: str | None = None,
+        owner: str | None = None,
     ) -> None:
         self.path = path
         self.collection = collection
-        self.store = open_store(path, collection)
-        self._encoder = CollectionEncoder(self.store, encoder, base_url)
+        if owner is not None and not owner_name(owner):
+            raise InputError("The owner's name is empty. Give one, or leave it out to share.")
+        self.owner = owner_name(owner or "")
+        self.store = open_store(path, collection, self.owner)
+        self._encoder = CollectionEncoder(self.store.of(""), encoder, base_url)
+        self._focusing = Focusing(self.store, self._encoder)
         self._lock = threading.Lock()
         self._hidden: frozenset[str] = frozenset()
-        self._index: StructureIndex | None = None
+        self._indexes: dict[str, StructureIndex] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -76,7 +100,14 @@ class Memory:
     def sibling(self, collection: str) -> "Memory":
         """Another collection of the same memory."""
         chosen, base_url = self._encoder.chosen, self._encoder.base_url
-        return Memory(self.path, collection, encoder=chosen, base_url=base_url)
+        return Memory(self.path, collection, encoder=chosen, base_url=base_url).of(self.owner)
+
+    def of(self, owner: str) -> "Memory":
+        """This collection as an owner sees it. It shares the connection, and costs nothing."""
+        view = copy(self)
+        view.owner = owner_name(owner)
+        view.store = self.store.of(view.owner)
+        return view
 
     def add(
         self,
@@ -127,6 +158,7 @@ class Memory:
         rewritten: str | None = None,
         hops: int = 1,
         condenser: str | Model | None = None,
+        instructions: str | None = None,
     ) -> list[Hit]:
         """The best k active entries, at most one for each problem.
 
@@ -134,6 +166,7 @@ class Memory:
         with the text is lower, whatever the retriever; "auto" is the collection's own floor.
         `rerank` has a cross-encoder, the default or a named one, choose among the best 20.
         `rewritten` is what the obfuscated retrievers look for, as `obfuscate` gives it.
+        With `instructions`, even empty ones, what feedback taught under others is left out.
 
         With several `hops`, each finds k passages, and its hits' `facts` lead to the next. Those
         are chosen by `condenser`: a cross-encoder's name, or a model from `open_model`.
@@ -162,23 +195,31 @@ class Memory:
                 condenser=open_condenser(condenser),
             ).run(text, k, hops)
 
-        encoder = self._encoder
-
-        def disguised() -> Vectors:
-            return encoder.query(rewritten or obfuscated(text), "rationale")
-
-        vector = cache(partial(encoder.query, text, kind))
+        key = None if instructions is None else instructions_key(instructions)
+        scope, encoder = Scope(kind, where or {}, self._hidden, key), self._encoder
         depth = max(k, _RERANK_DEPTH) if rerank else k
-        scope = Scope(kind, where or {}, self._hidden)
-        query = Query(
-            text, vector, scope, disguised, lambda: self._structure, lambda: encoder.load()[0]
-        )
-        hits = retrieve(self.store, query, depth)
+
+        def find() -> tuple[Query, list[Hit]]:
+            focus = (self._focusing.focus(text) or text)[:_SEARCHED_CHARACTERS]
+            query = Query(
+                focus,
+                cache(partial(encoder.query, focus, kind)),
+                scope,
+                lambda: encoder.query(rewritten or obfuscated(focus), "rationale"),
+                lambda: self._structure,
+                lambda: encoder.load()[0],
+            )
+            return query, retrieve(self.store, query, depth)
+
+        query, hits = find()
+        if self._focusing.caught_up(text, hits):
+            query, hits = find()
+        hits = self._focusing.shown(text, hits, are_cosines=name == "dense")
         if floor is not None and hits:
             tuned = {} if kind == "passage" else settings
             least = tuned.get("floor", fingerprint.floor) if floor == "auto" else floor
             hits = relevant(self.store, query, name, hits, least)
-        return reranked(text, hits, rerank)[:k] if rerank and hits else hits
+        return reranked(query.text, hits, rerank)[:k] if rerank and hits else hits
 
     def nearest(
         self,
@@ -200,38 +241,40 @@ class Memory:
         return self.store.nearest(query, k, Scope(kind, where or {}, self._hidden))
 
     def entries(self) -> Iterator[Entry]:
-        """Every active or retired entry, oldest first."""
-        return (entry for entry in self.store.entries() if entry.status != "pending")
+        """Every active or retired entry, oldest first: everyone's, or the owner's and shared."""
+        return (entry for entry in self.store.entries(by_id=True) if entry.status != "pending")
 
     def forget(
-        self, *ids: str, source: str | PathLike[str] | None = None, replies: bool = False
+        self,
+        *ids: str,
+        source: str | PathLike[str] | None = None,
+        replies: bool = False,
+        owner: str | None = None,
+        everything: bool = False,
     ) -> int:
-        """Erase entries by id, or all that came from a file or folder. Returns their number.
+        """Erase entries with all their versions, and what drew on them. Returns their number.
 
-        `replies` also erases every reply that `learn` and `evaluate` saved in order to resume,
-        and every reply that awaits feedback. An id may also be that of such a reply.
+        An id may also be that of a reply that awaits feedback. `source` is a file or a folder.
+        `replies` erases every reply that awaits feedback or that `learn` and `evaluate` saved in
+        order to resume. `owner` erases all that is an owner's, and `everything` the collection.
         """
+        if owner is not None and not owner_name(owner):
+            raise InputError("The owner's name is empty. Give the one whose entries are to go.")
+        if self.owner and (everything or owner_name(owner or self.owner) != self.owner):
+            raise InputError("An owner can forget only its own entries. Leave out the owner.")
+        if self.collection not in self.store.collections():
+            return 0
+        if everything:
+            return self.store.forget_collection()
+        forgotten = self.store.of(owner_name(owner)).forget_owner() if owner else 0
         if replies:
             self.store.forget_calls()
-        found = {entry.id for entry in self.store.get(ids)}
-        others = [*{*ids} - found]
-        unknown = sorted({*others} - {*self.store.ledger.erase(others)})
-        if unknown:
-            _log.warning("Collection %r has no entry %s.", self.collection, ", ".join(unknown))
-        added = set()
         if source is not None:
             path = source_path(source)
             added = {name for name in self.store.documents() if Path(name).is_relative_to(path)}
-            for name in {str(source), str(path), *(added or [str(path.resolve())])}:
-                found.update(entry.id for entry in self.store.entries(source=name))
-            if not found:
-                _log.warning("No entry of collection %r came from %s.", self.collection, path)
-        # Even with nothing found: a run that was interrupted may have left its bytes to scrub.
-        is_due = (found or unknown or source) and self.collection in self.store.collections()
-        forgotten = self.store.forget(sorted(found)) if is_due else 0
-        for name in added:
-            self.store.set_document(name, None)
-        return forgotten + len(others) - len(unknown)
+            names = {str(source), str(path), *(added or [str(path.resolve())])}
+            forgotten += self.store.forget_sources(sorted(names))
+        return forgotten + (self.store.forget(self._with_earlier_versions(ids)) if ids else 0)
 
     def stats(self) -> dict[str, Any]:
         """Counts of active entries, and what the collection remembers about its task."""
@@ -246,6 +289,7 @@ class Memory:
             "rationales": totals["rationale"],
             "passages": totals["passage"],
             "retired": totals["retired"],
+            "doubted": len(self.store.doubted(0, _MOST_DOUBTS)),
             "origins": dict(+origins),
             "groups": [
                 {"group": group or "unknown", "size": size, "solved": solved, "tried": tried}
@@ -274,14 +318,29 @@ class Memory:
         from armrag.structure.index import StructureIndex  # sqlglot is slow to import
 
         with self._lock:
-            self._index = self._index or StructureIndex(self.store, self._hidden)
-            return self._index
+            if not self._indexes:  # each owner's view shares it
+                self._indexes["structure"] = StructureIndex(self.store, self._hidden)
+            return self._indexes["structure"]
+
+    def _with_earlier_versions(self, ids: Iterable[str]) -> list[str]:
+        """Those ids, their edits, and the retired entries that any of those took the place of."""
+        found = self.store.versions(self.store.get([*ids]))
+        replaced = [
+            old
+            for entry in found
+            if entry.status == "active"
+            for old in self.store.of(entry.owner).entries(problem=entry.problem)
+            if (old.status, old.instructions) == ("retired", entry.instructions)
+        ]
+        if unknown := [i for i in {*ids} - {e.id for e in found} if not self.store.ledger.get(i)]:
+            _log.warning("Collection %r has no entry %s.", self.collection, some_of(unknown, 20))
+        return [*{*ids, *(entry.id for entry in (*found, *self.store.versions(replaced)))}]
 
     def _beside(self, collection: str) -> "Memory":
         """A sibling that keeps its own encoder, if it has one that can be opened by name."""
         other = Memory(self.path, collection, base_url=self._encoder.base_url)
         if (stored := other.store.fingerprint()) and not stored.name.startswith("python:"):
-            return other
+            return other.of(self.owner)
         other.close()
         return self.sibling(collection)
 
@@ -289,7 +348,7 @@ class Memory:
         """This collection, searched and learnt from as if it had never held some problems."""
         view = copy(self)
         view._hidden = frozenset(problems)
-        view._index = None
+        view._indexes = {}
         return view
 
     def _with_queries_of(self, checkpoint: Path) -> "Memory":
@@ -303,6 +362,7 @@ class Memory:
         given = None if vectors is None else Precomputed(vectors, self._encoder.load()[1])
         if given:
             given.check_count(len(entries))
+        entries = self._named(entries)
         places = {entry.id: at for at, entry in enumerate(entries)}
         for name in self.store.known([*places]):
             del places[name]
@@ -310,11 +370,27 @@ class Memory:
             return None
         return self._encoded(new, given.rows([*places.values()]) if given else None)
 
+    def _named(self, entries: list[Entry]) -> list[Entry]:
+        """As the owner's, and with an id of its own for a row that differs only in metadata."""
+        entries = [
+            replace(e, owner=self.owner) if self.owner and not e.owner else e for e in entries
+        ]
+        stored = self.store.get([entry.id for entry in entries if entry.kind == "rationale"])
+        first = {entry.id: canonical(entry.labels) for entry in stored}
+        return [
+            entry
+            if entry.kind == "passage"
+            or first.setdefault(entry.id, own := canonical(entry.labels)) == own
+            else entry.amended(id=digest(entry.id, own))
+            for entry in entries
+        ]
+
     def _encoded(self, entries: Iterable[Entry], vectors: "Vectors | None" = None) -> _Encoded:
         """All that the store needs to add some entries."""
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        new = [entry._amended(created=entry.created or now) for entry in entries]
+        new = [entry.amended(created=entry.created or now) for entry in entries]
         encoder, fingerprint = self._encoder.load()
+        new = self._focusing.focused(new) if vectors is None else new
         return (
             self._grouped(new),
             entry_vectors(encoder, new) if vectors is None else vectors,
@@ -328,7 +404,7 @@ class Memory:
         from armrag.shapes import shape_of
 
         return [
-            entry._amended(group=shape_of(entry.solved).group)
+            entry.amended(group=shape_of(entry.solved).group)
             if entry.kind == "rationale" and not entry.group
             else entry
             for entry in entries

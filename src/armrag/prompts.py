@@ -65,7 +65,7 @@ class Prompt:
         """The instructions come first, to be cached; the best hint is next to the question."""
         turns = [("system", self.system)] if self.system else []
         for hit in reversed(self.hints[len(self.passages) :]):
-            turns += [(turn["role"], turn["content"]) for turn in example(hit.entry, self.verifier)]
+            turns += [(turn["role"], turn["content"]) for turn in example(hit.hint, self.verifier)]
         turns.append(("user", self._request()))
         return tuple(Message(role=role, content=content) for role, content in turns)
 

@@ -5,9 +5,9 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
-from armrag.conversation import SEARCHED_OF_A_TURN, in_context
+from armrag.conversation import SEARCHED_OF_A_TURN, in_context, needed
 from armrag.conversation import Message as Message
 
 if TYPE_CHECKING:
@@ -29,10 +29,15 @@ Flaw = Literal[
 Reference = str | tuple[str, ...]
 """A problem's right answer: one text, or several (alternatives, or a program's tests)."""
 
-QUOTES = "quotes"
-"""In a rationale's metadata, the ids of the passages that it quotes. It is deleted with them."""
+QUOTES, QUOTED_FILES = "quotes", "quoted_files"
+"""In a rationale's metadata, the ids of the passages that it drew on, and their files.
+
+It is retired when one of those passages changes, and erased when one is forgotten."""
 EDITS = "edits"
-"""In an edited passage's metadata, the id of the file's own. It lasts as long as that does."""
+"""In an edit's metadata, the id of the entry's first version."""
+LINKS = (QUOTES, QUOTED_FILES, EDITS)
+PASSAGE_CHANGED = "A passage that it drew on has changed, or is retired."
+_LONGEST_OWNER = 200
 
 
 def digest(*parts: object) -> str:
@@ -40,9 +45,25 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def canonical(metadata: Mapping[str, object]) -> str:
+    """Equal for metadata that is the same once it is stored."""
+    return json.dumps(json.loads(json.dumps(dict(metadata), default=str)), sort_keys=True)
+
+
 def storable(text: str) -> str:
     """Without half of any surrogate pair, which JSON can carry and UTF-8 cannot."""
     return text.encode(errors="replace").decode()
+
+
+def owner_name(given: str) -> str:
+    """An owner as the store knows it. An application's id for a user may be of any length."""
+    name = storable(given).strip()
+    return name if len(name) <= _LONGEST_OWNER else digest(name)
+
+
+def file_key(source: str, owner: str) -> str:
+    """Names a document in `QUOTED_FILES`. Two owners' uploads may have one name."""
+    return digest(source, owner)
 
 
 def problem_key(question: str, context: Sequence[Message] = ()) -> str:
@@ -103,6 +124,14 @@ class Entry:
     """A rationale's place in the taxonomy of solution shapes."""
     helped: int = 0
     hurt: int = 0
+    owner: str = ""
+    """Who alone is shown it. An entry with no owner is shared."""
+    instructions: str = ""
+    """A digest of the instructions that it was asked under. With none, it serves under any."""
+    doubt: str = ""
+    """Why a person should look at it."""
+    focus: str = ""
+    """Where its question is set in a template, the part that varies."""
 
     def __post_init__(self) -> None:
         # The id comes from the content, which is why adding twice stores once.
@@ -111,12 +140,30 @@ class Entry:
             name = digest(self.problem, self.rationale.strip(), self.answer)
         else:
             name = digest(self.source, self.title, self.page, self.heading, self.text)
+        if self.owner or self.instructions:
+            name = digest(name, self.owner, self.instructions)
         object.__setattr__(self, "id", name)
 
-    def _amended(self, **changes: str) -> "Entry":
-        """With another status, time or group. They are no part of its id, so this is quick."""
+    def amended(self, **changes: Any) -> "Entry":
+        """With changes that are no part of its content, so that its id stays."""
         vars(entry := object.__new__(Entry)).update(vars(self), **changes)
         return entry
+
+    def gives(self, reply: str) -> bool:
+        """Whether a reply is this rationale, or this imported one with its answer after it."""
+        own, answer = self.rationale.strip(), next(iter(alternatives(self.answer)), "").strip()
+        rest = reply.removeprefix(own).strip().removeprefix("Answer: ")
+        return bool(own) and reply.startswith(own) and rest in {"", answer}
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        """Its metadata, without the links to other entries."""
+        return {key: value for key, value in self.metadata.items() if key not in LINKS}
+
+    @property
+    def first_version(self) -> str:
+        """The id that all its edits share."""
+        return str(self.metadata.get(EDITS, self.id))
 
     @property
     def problem(self) -> str:
@@ -144,15 +191,15 @@ class Entry:
     def searched(self) -> str:
         """The text that a query is compared with."""
         if self.kind == "rationale":
-            return in_context(self.question, self.context, SEARCHED_OF_A_TURN)
+            return in_context(self.focus or self.question, self.context, SEARCHED_OF_A_TURN)
         return "\n".join(filter(None, (self.title, self.heading, self.text)))
 
     def to_json(self) -> dict[str, Any]:
         """The fields that apply to this kind of entry."""
         unused = {
             "rationale": ("title", "page", "heading"),
-            "passage": ("question", "rationale", "answer", "context", "group"),
-        }[self.kind]
+            "passage": ("question", "rationale", "answer", "context", "group", "instructions"),
+        }[self.kind] + ("focus",)
         return {name: value for name, value in asdict(self).items() if name not in unused}
 
 
@@ -170,6 +217,13 @@ class Hit:
     """In a search of several hops, the one that found it, from 1."""
     facts: tuple[str, ...] = ()
     """And those of its sentences that the condenser kept."""
+    question: str = ""
+    """Its entry's question without the template that the query has too, if there is one."""
+
+    @property
+    def hint(self) -> Entry:
+        """The entry as a prompt shows it."""
+        return self.entry.amended(question=self.question) if self.question else self.entry
 
     def to_json(self) -> dict[str, Any]:
         """The entry, with its score."""
@@ -273,12 +327,32 @@ class Completion:
     """The id of what that stored."""
     counted: tuple[str, ...] = ()
     """The hints that it counted as having helped or hurt."""
+    owner: str = ""
+    instructions: str = ""
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    """The filter that it was asked under, and the files that its hints came from."""
+
+    @property
+    def problem(self) -> str:
+        """That of any entry which it teaches."""
+        return problem_key(self.question, needed(self.question, self.context))
 
     def to_json(self) -> dict[str, Any]:
         """What a reviewer needs."""
-        shown = ("id", "arm", "created", "question", "context", "reply", "model", "hints", "flaw")
+        shown = ("id", "arm", "owner", "question", "context", "reply", "model", "hints", "flaw")
         created = datetime.fromtimestamp(self.created, UTC).isoformat(timespec="seconds")
         return {name: getattr(self, name) for name in shown} | {"created": created}
+
+
+class Judgement(NamedTuple):
+    """What outlives a judged reply. `lead` is the hint that it most likely followed."""
+
+    correct: bool
+    repeats: bool
+    """The reply was that hint's own, to that hint's question."""
+    lead: str
+    problem: str
+    owner: str
 
 
 @dataclass(frozen=True, eq=False)

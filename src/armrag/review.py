@@ -4,15 +4,18 @@ import logging
 import re
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 
-from armrag import credit
-from armrag.conversation import leans_back, needed, recent
+from armrag import editing, grounding
+from armrag.citations import without_citations
+from armrag.conversation import recent
 from armrag.errors import InputError, NotFoundError
+from armrag.instructions import instructions_key
 from armrag.memory import Memory
 from armrag.records import (
-    EDITS,
+    QUOTES,
     Arm,
     Completion,
     Entry,
@@ -24,7 +27,14 @@ from armrag.records import (
     digest,
     storable,
 )
-from armrag.verifiers import Verifier, VerifierLike, open_verifier, remembered_verifier
+from armrag.teaching import Lesson, is_outdated, teach
+from armrag.verifiers import (
+    Verifier,
+    VerifierLike,
+    open_verifier,
+    remembered_verifier,
+    wording_verifier,
+)
 from armrag.verifiers.spans import after_thinking
 
 _log = logging.getLogger(__name__)
@@ -42,6 +52,8 @@ _FLAWS = {
     "not text": "The request held more than text, such as an image, so it cannot be a hint.",
     "too long": f"The request is over {MOST_CHARACTERS:,} characters, so it cannot be a hint.",
 }
+_NEVER_A_HINT = frozenset({"tool result", "no context", "not text", "too long"})
+_OUTDATED = "A passage that the reply drew on has changed since, so it is not stored. Ask again."
 _EXPIRE_EVERY_SECONDS = 60
 
 
@@ -57,7 +69,11 @@ class Feedback:
 
 
 class Review:
-    """Replies wait here for `keep_days`, in the memory's file. Threads may share it."""
+    """Replies wait here for `keep_days`, in the memory's file. Threads may share it.
+
+    What a reply teaches is its owner's, unless `share` makes it everyone's. The review of a memory
+    with an owner reaches only that owner's replies and entries.
+    """
 
     def __init__(
         self,
@@ -65,13 +81,22 @@ class Review:
         verifier: VerifierLike | None = None,
         *,
         keep_days: float = DEFAULT_KEEP_DAYS,
+        share: bool = False,
     ) -> None:
         if not keep_days > 0:
             raise InputError(f"keep_days is {keep_days}. Give a time above 0.")
         self.memory, self._store = memory, memory.store
         self._verifier = None if verifier is None else open_verifier(verifier)
         self._keep_seconds = 86_400 * keep_days
-        self._next_expiry = 0.0
+        self._shares, self._next_expiry = share, [0.0]
+        self._wordings: dict[str, Verifier | None] = {}
+
+    def of(self, owner: str) -> "Review":
+        """The same review, for one owner."""
+        view = copy(self)
+        view.memory = self.memory.of(owner)
+        view._store = view.memory.store
+        return view
 
     def submit(
         self,
@@ -81,19 +106,31 @@ class Review:
         sources: Sequence[Hit] = (),
         context: Sequence[Message] = (),
         model: str = "",
+        instructions: str = "",
     ) -> str:
         """Keep a reply until its feedback, and return its id.
 
-        `sources` are the hits that it was shown, and `context` the chat's earlier turns. A
-        verifier that needs no reference judges it at once.
+        `sources` are the hits that it was shown, and `context` the chat's earlier turns. What it
+        teaches serves only under the same `instructions`, if any are given here or as a system
+        turn. A verifier that needs no reference judges it at once.
         """
-        name = self._hold(new_id(), "direct", question, reply, sources, context, model)
+        said = [turn["content"] for turn in context if turn["role"] in {"system", "developer"}]
+        turns = [turn for turn in context if turn["role"] in {"user", "assistant"}]
+        flaw: Flaw = "tool result" if len(said) + len(turns) < len(context) else ""
+        if any(hit.entry.kind == "passage" for hit in sources):
+            reply = without_citations(reply)  # their numbers mean nothing in another prompt
+        under = "\n\n".join([instructions, *said])
+        name = self._hold(new_id(), "direct", question, reply, sources, turns, model, flaw, under)
         self._check_unaided(name)
         return name
 
     def waiting(self, limit: int = 50, offset: int = 0) -> list[Completion]:
         """The replies that have had no feedback, newest first."""
         return self._store.ledger.waiting(offset, limit)
+
+    def doubted(self, limit: int = 50, offset: int = 0) -> list[Entry]:
+        """The entries that are still in use, but that a person should look at."""
+        return self._store.doubted(offset, limit)
 
     def feedback(
         self,
@@ -102,56 +139,56 @@ class Review:
         correct: bool | None = None,
         correction: str | None = None,
         expected: Reference | None = None,
+        share: bool = False,
     ) -> Feedback:
         """Approve or reject a reply, give the right one, or give the answer for the verifier.
 
-        The same feedback again changes nothing, and other feedback replaces it.
+        The same feedback again changes nothing, and other feedback replaces it. With `share`, a
+        reviewer gives everyone what an owner's reply teaches.
         """
         if correction is not None and correct is False:
             correct = None  # the two agree
         if [correct, correction, expected].count(None) != 2:
             raise InputError("Give exactly one of correct, correction and expected.")
+        if share and self._store.owner:
+            raise InputError("Only a reviewer can share what a reply teaches. Leave out the owner.")
         held = self._completion(id)
         if expected is not None and not expected:
             raise InputError("The expected answer is empty. Give its text.")
         if expected is not None:
-            return self._check(held, self._judge(), expected)
+            return self._check(held, self._judge(), expected, share)
         if correction is None:
-            return self._settle(held, bool(correct))
+            return self._settle(held, Lesson(correct=bool(correct), is_shared=share))
         if not 0 < len(text := storable(correction).strip()) <= MOST_CHARACTERS:
             raise InputError(f"Give a correction of 1 to {MOST_CHARACTERS:,} characters.")
-        return self._settle(held, text == held.reply and not held.flaw, text)
+        if held.flaw not in _NEVER_A_HINT:
+            editing.vet(self._wording(), text, "The correction")
+        is_same = text == held.reply and not held.flaw
+        return self._settle(held, Lesson(correct=is_same, correction=text, is_shared=share))
+
+    def propose(self, id: str, *, correct: bool) -> Feedback:
+        """Record a verdict that nobody vouches for. At most, it puts an entry in doubt."""
+        return self._settle(self._completion(id), Lesson(correct=correct, is_proposal=True))
 
     def restore(self, *ids: str) -> int:
-        """Bring back retired entries, with their hurts forgiven. Returns how many were retired."""
-        self._entries(ids)  # so that a wrong id makes no file
-        with self._store.together():
-            retired = [entry for entry in self._entries(ids) if entry.status == "retired"]
-            for entry in retired:
-                self._store.set_record(entry.id, entry.helped, 0)
-                self._store.set_status([entry.id], "active")
-        return len(retired)
+        """Bring back retired entries in place of their edits, or keep those that are in doubt.
 
-    def edit(self, id: str, text: str, question: str | None = None) -> Entry:
-        """Store an entry anew with another rationale or text. Earlier versions are retired."""
-        (old,), text = self._entries([id]), storable(text).strip()
-        asked = old.question if question is None else storable(question).strip()
-        if not (text and (asked or old.kind == "passage")):
-            raise InputError("An entry cannot be empty. To remove it, forget it.")
-        if old.kind == "passage":
-            new = replace(old, text=text, metadata={EDITS: old.id, **old.metadata})
-        else:  # the old reference may be the very thing that was wrong
-            new = replace(old, question=asked, rationale=text, answer="", model="", verifier="")
-        if (asked, text) == (old.question, (old.rationale or old.text).strip()):
-            return old
-        new = replace(new, origin="feedback", status="active", group="", created="")
-        encoded = self.memory._encoded([replace(new, helped=0, hurt=0)])
-        with self._store.together():
-            same = [entry.id for entry in self._store.entries(problem=new.problem)]
-            self._store.set_status([old.id, *same, *self._store.quoting([old.id])], "retired")
-            if not self._store.add(*encoded):
-                self._store.set_status([new.id], "active")
-            return self._entries([new.id])[0]
+        The verdicts against them are forgiven. Returns how many were retired or in doubt.
+        """
+        return editing.restore(self._store, ids)
+
+    def edit(
+        self, id: str, text: str, question: str | None = None, answer: Reference | None = None
+    ) -> Entry:
+        """Store an entry anew with another rationale or text. Earlier versions are retired.
+
+        It keeps its question and its reference answer, unless others are given.
+        """
+        return editing.edit(self.memory, self._wording(), id, text, question, answer)
+
+    def share(self, *ids: str) -> list[Entry]:
+        """Make owners' entries everyone's, and return them with their new ids."""
+        return editing.share(self.memory, ids)
 
     def _hold(
         self,
@@ -163,6 +200,8 @@ class Review:
         context: Sequence[Message] = (),
         model: str = "",
         flaw: Flaw = "",
+        instructions: str = "",
+        where: Mapping[str, object] | None = None,
     ) -> str:
         now, question, reply = time.time(), question.strip(), after_thinking(reply)
         if not (question or flaw):
@@ -172,6 +211,7 @@ class Review:
         elif not flaw and not 0 < len(reply) <= MOST_CHARACTERS:
             flaw = "cut off" if reply else "empty"
         turns = (Message(role=t["role"], content=storable(t["content"])) for t in recent(context))
+        links = grounding.links(question, reply, [hit.entry for hit in sources])
         completion = Completion(
             id=name,
             collection=self._store.collection,
@@ -184,10 +224,13 @@ class Review:
             model=storable(model[:200]),
             hints=tuple(hit.entry.id for hit in sources),
             flaw=flaw,
+            owner=self._store.owner,
+            instructions=instructions_key(instructions),
+            metadata={key: _one(value) for key, value in (where or {}).items()} | links,
         )
         self._store.ledger.add(completion)
-        if now > self._next_expiry:
-            self._next_expiry = now + _EXPIRE_EVERY_SECONDS
+        if now > self._next_expiry[0]:  # every owner's view shares the list
+            self._next_expiry[0] = now + _EXPIRE_EVERY_SECONDS
             self._store.ledger.expire()
         return name
 
@@ -202,7 +245,9 @@ class Review:
             _log.warning("Reply %s waits for feedback. %s", name, outcome.note)
         return outcome
 
-    def _check(self, held: Completion, judge: Verifier, expected: Reference) -> Feedback:
+    def _check(
+        self, held: Completion, judge: Verifier, expected: Reference, share: bool = False
+    ) -> Feedback:
         problem = Problem(held.question, expected)
         if expected and not judge.takes_reference:
             raise InputError(f"{judge.name} takes no expected answer. Send correct or correction.")
@@ -211,89 +256,45 @@ class Review:
         if (audit := judge.audit(problem)).correct is False:
             raise InputError(f"The verifier cannot use that expected answer: {audit.reason}.")
         if held.flaw in {"cut off", "tool call", "empty"}:
-            return self._settle(held, False)
+            return self._settle(held, Lesson(correct=False))
         verdict = judge.check(held.reply, problem)
         if verdict.correct is None:
             note = f"The verifier could not check it: {verdict.reason}."
             return Feedback(id=held.id, correct=None, entry=held.entry or None, note=note)
-        return self._settle(held, verdict.correct, None, expected, judge.name)
+        lesson = Lesson(correct=verdict.correct, answer=expected, verifier=judge.name)
+        return self._settle(held, replace(lesson, is_shared=share))
 
-    def _settle(
-        self,
-        held: Completion,
-        correct: bool,
-        correction: str | None = None,
-        answer: Reference = "",
-        verifier: str = "",
-    ) -> Feedback:
-        text = correction or (held.reply if correct and not held.flaw else "")
-        is_barred = held.flaw in {"tool result", "no context", "not text", "too long"}
-        entry = Entry(
-            question=held.question,
-            context=needed(held.question, held.context),
-            rationale=text,
-            answer=answer,
-            origin="attempt" if verifier else "feedback",
-            model=held.model if correct else "",
-            verifier=verifier,
-        )
-        encoded = self.memory._encoded([entry]) if text and not is_barred else None
-        said, store = digest(correct, correction, answer), self._store
-        with store.together():
-            held = self._completion(held.id)
-            is_unprompted = bool(verifier and not answer)  # it must not overrule a person
-            if said != held.feedback and not (is_unprompted and held.feedback):
-                keeps_correction = not (correct or correction) and held.correct is False
-                taught = entry.id if encoded else held.entry if keeps_correction else ""
-                same = [*store.entries(problem=entry.problem), *self._restated(held)]
-                if is_unprompted and any(
-                    e.origin == "feedback" or e.status == "retired" for e in same
-                ):
-                    taught = ""  # people have spoken on this question
-                else:
-                    if encoded and not store.add(*encoded):
-                        self.restore(entry.id)
-                    self._retire(same, held, correct, taught, is_correction=bool(correction))
-                if not correct and held.arm not in {"agent", "recall"}:
-                    alike = [*store.get([taught]), *store.get(held.hints)]
-                    store.set_unsolved({entry.problem: next((e.group for e in alike), "")})
-                counted = credit.count(store, held, correct, taught, text)
-                held = replace(held, correct=correct, feedback=said, entry=taught, counted=counted)
-                store.ledger.settle(held)
-        note = _FLAWS[held.flaw] if held.flaw and (correct or correction) and not encoded else ""
+    def _settle(self, held: Completion, lesson: Lesson) -> Feedback:
+        is_taught = (lesson.correct or lesson.correction) and not lesson.is_proposal
+        note = self._objection(held, lesson) if is_taught else ""
+        text = (lesson.correction or held.reply) if is_taught and not note else ""
+        is_private = any(entry.owner for entry in self._store.get(held.metadata.get(QUOTES, ())))
+        is_shared = (lesson.is_shared or self._shares) and not is_private
+        if (
+            now := teach(self.memory, held, replace(lesson, text=text, is_shared=is_shared))
+        ) is None:
+            raise unknown_reply(held.id)
         note = "" if held.arm == "recall" else note
-        return Feedback(id=held.id, correct=held.correct, entry=held.entry or None, note=note)
+        return Feedback(id=now.id, correct=now.correct, entry=now.entry or None, note=note)
 
-    def _restated(self, held: Completion) -> list[Entry]:
-        """The reply's hints that put its very question, but for punctuation or earlier turns."""
-        words = held.question.casefold().rstrip("?.! ").split()
-        return [
-            entry
-            for hint in self._store.get(held.hints)
-            for entry in self._store.entries(problem=hint.problem)
-            if entry.question.casefold().rstrip("?.! ").split() == words
-            if entry.rationale.strip() == held.reply or not leans_back(held.question)
-        ]
+    def _objection(self, held: Completion, lesson: Lesson) -> str:
+        """Why a right reply, or a correction, cannot be stored."""
+        if held.flaw in _NEVER_A_HINT or (held.flaw and not lesson.correction):
+            return _FLAWS[held.flaw]
+        if lesson.correction:
+            return ""
+        if is_outdated(self._store, held):
+            return _OUTDATED
+        if (judge := self._wording()) and not (verdict := judge.admit(held.reply)).correct:
+            return f"The reply is not stored, since {verdict.reason}. Send a correction."
+        return ""
 
-    def _retire(
-        self,
-        same: list[Entry],
-        held: Completion,
-        correct: bool,
-        taught: str,
-        *,
-        is_correction: bool,
-    ) -> None:
-        """What this reply taught before, copies of a wrong reply, and all that is corrected."""
-        wrong = [
-            entry.id
-            for entry in same
-            if entry.status == "active" and entry.id != taught
-            if entry.id == held.entry
-            or (not correct and (is_correction or entry.rationale.strip() == held.reply))
-        ]
-        if wrong:
-            self._store.set_status(wrong, "retired")
+    def _wording(self) -> Verifier | None:
+        """The verifier that was given, or else the collection's if that runs no code."""
+        name = self._store.settings().get("verifier", "")
+        if not (self._verifier or self._wordings.get(name)):
+            self._wordings[name] = wording_verifier(name)
+        return self._verifier or self._wordings[name]
 
     def _judge(self) -> Verifier:
         name = self._store.settings().get("verifier")
@@ -306,14 +307,12 @@ class Review:
             raise unknown_reply(name)
         return held
 
-    def _entries(self, ids: Sequence[str]) -> list[Entry]:
-        found = self._store.get(ids)
-        if unknown := set(ids) - {entry.id for entry in found}:
-            raise NotFoundError(
-                f"Collection {self._store.collection!r} has no entry {min(unknown)}. Check the id "
-                "and the collection."
-            )
-        return found
+
+def _one(value: object) -> object:
+    """A filter's value as metadata: alone if it has no alternatives."""
+    if not isinstance(value, list | tuple | set):
+        return value
+    return next(iter(value)) if len(value) == 1 else [*value]
 
 
 def new_id(*content: str) -> str:

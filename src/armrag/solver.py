@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from copy import copy
 from typing import TypeVar
 
 from armrag.answering import DEFAULT_SAMPLES, Answerer
@@ -129,6 +130,12 @@ class Solver:
         asking = self._asking(self._answerer(self._reader()), decode, samples, beams, seed)
         return asking.answer(question, on_text)
 
+    def over(self, memory: Memory) -> "Solver":
+        """The same solver with another view of its memory, such as one owner's."""
+        view = copy(self)
+        view.memory, view._trained_view = memory, None
+        return view
+
     def _asking(
         self, answerer: Answerer, decode: str | None, samples: int, beams: int, seed: int
     ) -> Asking:
@@ -170,6 +177,7 @@ class Solver:
             prior_temperature=self._prior_temperature,
             with_rationales=is_wanted or self._setting("hints", True),
             saves_calls=on_trial,
+            asked_under=instructions or None,
             screen=None if verifier else self._screen(),
         )
 

@@ -4,17 +4,15 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from os import PathLike
-from typing import Any
 
 from armrag.memory import Memory
 from armrag.prompts import shown_reply
 from armrag.readers.problems import ProblemFile
-from armrag.records import Entry, Problem, Progress, Status, Verdict
+from armrag.records import EDITS, PASSAGE_CHANGED, Entry, Problem, Progress, Status, Verdict
 from armrag.verifiers import Verifier, VerifierLike, open_verifier, remembered_verifier
 
 _BY_TEXT = frozenset({"numeric", "exact", "choice", "math"})
-_DID_NOT_RUN = "did_not_run"
-"""In the metadata of an entry that was retired for that alone, so a rename may bring it back."""
+_DID_NOT_RUN, _MENDED = "It does not run.", "It was mended for a new name."
 
 
 @dataclass(frozen=True)
@@ -68,21 +66,23 @@ def verify(
 
     entries = [
         entry
-        for entry in memory.store.entries()
+        for entry in memory.entries()
         if entry.kind == "rationale"
-        and entry.status != "pending"
-        and (restore or entry.status == "active" or (renaming and _DID_NOT_RUN in entry.metadata))
+        and memory.owner in {"", entry.owner}
+        and entry.doubt != PASSAGE_CHANGED
+        and (restore or entry.status == "active" or (renaming and entry.doubt == _DID_NOT_RUN))
     ]
     changes = _Changes(VerifyReport(len(entries), {}, [], {}))
     for done, entry in enumerate(entries, 1):
         own = judges(entry.verifier)
         mended = _mended(entry, renaming) if renaming and own is judge else entry
-        if mended.id != entry.id:
+        if mended is not entry:
             changes.mend(entry, mended, own)
         elif restore or entry.status == "active":
             changes.check(entry, own)
         if on_progress:
             on_progress(Progress("Verifying", done, len(entries)))
+    changes.name(memory)
     if not dry_run:
         changes.save(memory)
         if judge.name.startswith("sql:") and (remembered or "sql:").startswith("sql:"):
@@ -95,50 +95,46 @@ class _Changes:
     """What is to change, gathered first so that a dry run can report it."""
 
     report: VerifyReport
-    new: list[Entry] = field(default_factory=list)
-    metadata: dict[str, Mapping[str, Any]] = field(default_factory=dict)
+    new: dict[str, Entry] = field(default_factory=dict)
+    """By the id of the entry that each replaces."""
+    broken: set[str] = field(default_factory=set)
+    """Those that are retired because they do not run."""
 
     def check(self, entry: Entry, judge: Verifier) -> None:
         """Decide on an entry as it stands."""
         verdict, fault = _judged(entry, judge)
-        runs_again = _DID_NOT_RUN in entry.metadata and not fault and not entry.answer
+        runs_again = entry.doubt == _DID_NOT_RUN and not fault and not entry.answer
         if entry.status == "retired" and (verdict.correct or runs_again):
             self.report.restored.append(entry.id)
-            self._mark(entry, "")
         elif verdict.correct is None:
             self.report.unchecked[entry.id] = verdict.reason
-        elif entry.status == "active":
-            self._mark(entry, fault)
-            if not verdict.correct:
-                self.report.retired[entry.id] = _reason(verdict)
+        elif entry.status == "active" and not verdict.correct:
+            self.report.retired[entry.id] = _reason(verdict)
+            self.broken |= {entry.id} if fault else set()
 
     def mend(self, entry: Entry, mended: Entry, judge: Verifier) -> None:
         """One that still does not run is kept, retired, for another rename to finish."""
         verdict, fault = _judged(mended, judge)
-        if verdict.correct is not False:
-            self.report.mended[entry.id] = mended.id
-        elif entry.status == "active":
+        if verdict.correct is False and entry.status == "active":
             self.report.retired[entry.id] = _reason(verdict)
         if verdict.correct is not False or fault:
             status: Status = "retired" if fault else "active"
-            self.new.append(replace(mended, status=status, metadata=_marked(entry, fault)))
-        self._mark(entry, "")
+            self.new[entry.id] = replace(mended, status=status, doubt=_DID_NOT_RUN if fault else "")
+
+    def name(self, memory: Memory) -> None:
+        """Find the mended entries' ids, which depend on what the memory holds."""
+        self.new = dict(zip(self.new, memory._named([*self.new.values()]), strict=True))
+        self.report.mended.update({old: e.id for old, e in self.new.items() if not e.doubt})
 
     def save(self, memory: Memory) -> None:
         """The mended entries come first, so that an interruption loses nothing."""
         report, store = self.report, memory.store
-        memory.remember(self.new)
+        memory.remember(self.new.values())
         with store.together():
-            if self.metadata:
-                store.set_metadata(self.metadata)
-            if retired := [*report.retired, *report.mended]:
-                store.set_status(retired, "retired")
-            if active := [*report.restored, *report.mended.values()]:
-                store.set_status(active, "active")
-
-    def _mark(self, entry: Entry, fault: str) -> None:
-        if (metadata := _marked(entry, fault)) != entry.metadata:
-            self.metadata[entry.id] = metadata
+            store.set_status([*self.broken], "retired", _DID_NOT_RUN)
+            store.set_status([*report.retired], "retired")
+            store.set_status([*self.new], "retired", _MENDED)
+            store.set_status([*report.restored, *report.mended.values()], "active")
 
 
 def _judged(entry: Entry, judge: Verifier) -> tuple[Verdict, str]:
@@ -152,12 +148,10 @@ def _reason(verdict: Verdict) -> str:
     return verdict.reason or f"it gives {verdict.extracted!r:.60}"
 
 
-def _marked(entry: Entry, fault: str) -> dict[str, Any]:
-    others = {name: value for name, value in entry.metadata.items() if name != _DID_NOT_RUN}
-    return others | ({_DID_NOT_RUN: True} if fault else {})
-
-
 def _mended(entry: Entry, renaming: Callable[[str], str]) -> Entry:
     old = entry.answer
     answer = renaming(old) if isinstance(old, str) else tuple(map(renaming, old))
-    return replace(entry, rationale=renaming(entry.rationale), answer=answer)
+    if (rationale := renaming(entry.rationale)) == entry.rationale and answer == old:
+        return entry
+    metadata = {**entry.metadata, EDITS: entry.first_version}
+    return replace(entry, rationale=rationale, answer=answer, metadata=metadata)

@@ -29,6 +29,7 @@ EXAMPLES = {
     "generate addition": "--count 300 --digits 2 3 > sums.jsonl",
     "reproduce arm-rag": "--data gsm8k/ --model local --learn 500 --test 200",
     "reproduce rag": "--data data/ --sets nq-oracle --model local:google/flan-t5-base",
+    "share": "be97965fc92fc882",
     "allow": "",
     "completion": "bash >> ~/.bashrc",
 }

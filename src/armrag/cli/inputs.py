@@ -21,7 +21,13 @@ def memory(args: Namespace, *, check_encoder: bool = True) -> Memory:
     """The memory. Its file is made at the first write."""
     collection = DEFAULT_COLLECTION if args.collection is None else args.collection
     encoder = args.encoder if check_encoder else None
-    return Memory(args.memory, collection, encoder=encoder, base_url=args.base_url)
+    return Memory(
+        args.memory,
+        collection,
+        encoder=encoder,
+        base_url=args.base_url,
+        owner=getattr(args, "owner", None),
+    )
 
 
 def memory_to_read(args: Namespace, *, check_encoder: bool = True) -> Memory:

@@ -9,37 +9,30 @@ from pathlib import Path
 from textwrap import indent
 
 from armrag.cli import inputs
-from armrag.cli.output import note, say, say_json
+from armrag.cli.output import note, say, say_json, summarise
 from armrag.endpoint import Address
 from armrag.errors import ArmragError, InputError, require_extra
 from armrag.exchange import remember_task
 from armrag.heap import use_one_heap
 from armrag.models import Model
-from armrag.readers.text import decode, read_bytes
 from armrag.records import Request
 from armrag.retrieval import find_retriever
 from armrag.review import Review, reply_id
 from armrag.solver import Solver
 from armrag.verifiers import open_verifier
 
-_SHORT_TOKEN = 16
 _VERDICTS = {True: "right", False: "wrong", None: "unchecked"}
 
 
 def serve(args: Namespace) -> None:
     """`armrag serve`."""
     require_extra("server", "serve", "aiohttp", "fastapi", "prometheus_client", "uvicorn")
-    from armrag.server import access, app, listening
+    from armrag.server import app, listening, tokens
 
-    tokens = {}
-    if args.tokens:
-        tokens = access.read_tokens(decode(read_bytes(Path(args.tokens)), args.tokens), args.tokens)
-    if token := os.environ.get("ARMRAG_TOKEN", "").strip():
-        tokens.setdefault(token, access.Grant())
-    if any(len(token) < _SHORT_TOKEN for token in tokens):
-        note(f"Warning: A token of under {_SHORT_TOKEN} characters can be guessed.")
+    token = os.environ.get("ARMRAG_TOKEN", "").strip()
+    has_tokens = bool(token or args.tokens)
     find_retriever(args.retriever or "dense")
-    with listening.bind(args.host, args.port, has_tokens=bool(tokens)) as listener:
+    with listening.bind(args.host, args.port, has_tokens=has_tokens) as listener:
         is_hosted = not args.model or (args.model.startswith("openai:") and args.model != "openai:")
         model = (
             args.model and args.model.removeprefix("openai:") if is_hosted else inputs.model(args)
@@ -60,7 +53,9 @@ def serve(args: Namespace) -> None:
             holdout=args.holdout,
             seed=args.seed,
             keep_days=args.keep_days,
-            tokens=tokens,
+            tokens={token: tokens.Grant()} if token else {},
+            token_file=Path(args.tokens) if args.tokens else None,
+            share=args.share,
             hosts=[args.host, *args.allow_host],
             origins=args.allow_origin,
             most_bytes=int(args.max_body * 2**20),
@@ -107,11 +102,11 @@ def feedback(args: Namespace) -> None:
         if args.id is None and any(value is not None for value in given.values()):
             raise InputError("Give the reply's id. With no options, feedback lists them.")
         if args.id is None:
-            _list(Review(memory), args)
+            (_list_doubted if args.doubted else _list)(Review(memory), args)
             return
         held = memory.store.ledger.get(name := reply_id(args.id))
         with closing(memory._beside(held.collection) if held else memory) as own:
-            outcome = Review(own, args.verifier).feedback(name, **given)
+            outcome = Review(own, args.verifier).feedback(name, share=args.share, **given)
     if args.json:
         say_json(asdict(outcome))
     else:
@@ -126,6 +121,23 @@ def restore(args: Namespace) -> None:
     say_json({"restored": restored}) if args.json else say(f"Restored {restored} entries.")
 
 
+def share(args: Namespace) -> None:
+    """`armrag share`."""
+    with inputs.memory_to_read(args) as memory:
+        ids = [entry.id for entry in Review(memory).share(*args.ids)]
+    summarise(args, {"shared": ids}, f"Shared, as {', '.join(ids)}.")
+
+
+def _list_doubted(review: Review, args: Namespace) -> None:
+    for entry in (doubted := review.doubted(args.limit)):
+        if args.json:
+            say_json(entry.to_json())
+        else:
+            say(f"{entry.question or entry.place}\n{indent(entry.rationale or entry.text, '    ')}")
+            say(f"    ({entry.doubt} id {entry.id})")
+    note("Keep one with restore, or erase it with forget." if doubted else "No entry is in doubt.")
+
+
 def _list(review: Review, args: Namespace) -> None:
     waiting = review.waiting(args.limit)
     for each in waiting:
@@ -133,6 +145,9 @@ def _list(review: Review, args: Namespace) -> None:
             say_json(each.to_json())
         else:
             when = time.strftime("%Y-%m-%d %H:%M", time.localtime(each.created))
-            say(f"{each.question}\n{indent(each.reply, '    ')}\n    ({when}, id {each.id})")
+            whose = f", owner {each.owner}" if each.owner else ""
+            say(f"{each.question}\n{indent(each.reply, '    ')}\n    ({when}{whose}, id {each.id})")
+    if review.doubted(1):
+        note("Some entries are in doubt. To list them, add --doubted.")
     if not waiting:
         note(f"No reply is waiting in collection {review.memory.collection!r}.")

@@ -53,6 +53,13 @@ def memory(parser: ArgumentParser) -> None:
     )
 
 
+def owner(parser: ArgumentParser) -> None:
+    """Whose entries."""
+    parser.add_argument(
+        "--owner", metavar="NAME", help="work with this owner's entries, beside the shared ones"
+    )
+
+
 def retrieval(parser: ArgumentParser) -> None:
     """How entries are found."""
     add = parser.add_argument_group("retrieval").add_argument
@@ -136,7 +143,7 @@ def model(parser: ArgumentParser) -> None:
     )
     count = number(int, 1)
     add("--max-tokens", type=count, metavar="N", help="longest reply (local: 512, openai: 1024)")
-    add("--window", type=count, metavar="N", help="context size, if a server's is not 4096")
+    add("--window", type=count, metavar="N", help="context size, if the server does not state it")
     add(
         "--concurrency",
         type=number(int, 1, 1024),
@@ -151,8 +158,9 @@ def verifier(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--verifier",
         metavar="NAME",
-        help="numeric, exact, choice, math, tests, sql:FILE, sql:postgresql://... or "
-        "python:module:function; learn, import and serve save it in the collection",
+        help="numeric, exact, choice, math, tests, tests:unconfined, sql:FILE, "
+        "sql:postgresql://... or python:module:function; "
+        "learn, import and serve save it in the collection",
     )
 
 
@@ -281,7 +289,7 @@ def listening(parser: ArgumentParser) -> None:
     add(
         "--tokens",
         metavar="FILE",
-        help="lines of TOKEN [collection=NAME] [ask-only]; or set one in ARMRAG_TOKEN",
+        help="lines of TOKEN [collection=NAME] [owner=NAME] [ask-only]; or set one in ARMRAG_TOKEN",
     )
     for option, name, what in (
         ("--allow-host", "NAME", "another name by which clients reach this server"),

@@ -27,14 +27,26 @@ def build_parser() -> ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
 
     command = partial(_command, commands)
-    solving = (options.task, options.model, options.retrieval, options.hopping, options.rows)
+    solving = (
+        options.owner,
+        options.task,
+        options.model,
+        options.retrieval,
+        options.hopping,
+        options.rows,
+    )
 
     purpose = "attempt problems, verify the replies, and store the right ones"
     add = command("learn", "solving.learn", purpose, *solving, options.learning, options.ray)
     add("file", metavar="FILE", help=f"questions and answers, as {_FILE}")
 
     add = command(
-        "add", "upkeep.add", "store files and folders as passages", options.vectors, options.ray
+        "add",
+        "upkeep.add",
+        "store files and folders as passages",
+        options.owner,
+        options.vectors,
+        options.ray,
     )
     add("paths", nargs="+", metavar="PATH", help=f"text, Markdown, HTML, PDF, DOCX, {_FILE}")
     add("--sync", action="store_true", help="also erase files that are no longer in these folders")
@@ -92,6 +104,7 @@ def build_parser() -> ArgumentParser:
         "search",
         "upkeep.search",
         purpose,
+        options.owner,
         options.retrieval,
         options.hopping,
         options.model,
@@ -102,11 +115,22 @@ def build_parser() -> ArgumentParser:
     add("--kind", choices=["rationale", "passage"], help="only entries of this kind")
 
     purpose = "store trusted worked examples, or an export"
-    add = command("import", "upkeep.import_", purpose, options.task, options.rows, options.vectors)
+    add = command(
+        "import",
+        "upkeep.import_",
+        purpose,
+        options.owner,
+        options.task,
+        options.rows,
+        options.vectors,
+    )
     add("file", metavar="FILE", help=f"questions, answers and perhaps rationales, as {_FILE}")
 
     add = command(
-        "export", "upkeep.export", "write every entry, or one collection's, as JSON Lines"
+        "export",
+        "upkeep.export",
+        "write every entry, or one collection's, as JSON Lines",
+        options.owner,
     )
     add(
         "--format",
@@ -119,8 +143,15 @@ def build_parser() -> ArgumentParser:
     add("ids", nargs="*", metavar="ID", help="as search and ask show them")
     add("--source", metavar="PATH", help="every entry that came from this file or folder")
     add("--replies", action="store_true", help="every reply that awaits feedback or a rerun")
+    add("--owner", metavar="NAME", help="alone: all that is this owner's; else: only theirs")
+    add("--all", action="store_true", help="the whole of the collection that --collection names")
 
-    command("stats", "upkeep.stats", "count a collection's entries, and its groups' solve rates")
+    command(
+        "stats",
+        "upkeep.stats",
+        "count a collection's entries, and its groups' solve rates",
+        options.owner,
+    )
 
     purpose = "check each row's output against its answer"
     add = command("grade", "upkeep.grade", purpose, options.verifier, options.rows)
@@ -182,21 +213,41 @@ def _live(command: Callable[..., Callable[..., object]]) -> None:
         help="answer this share of requests without the memory, to measure the gain",
     )
     add("--seed", type=number(int, 0), metavar="N", help="for the holdout's draws")
+    add("--share", action="store_true", help="give everyone what any owner's feedback teaches")
 
     purpose = "serve the memory to an agent by MCP, on standard input and output"
-    add = command("mcp", "live.mcp", purpose, options.verifier, options.retrieval, options.keeping)
-    add("--trust", action="store_true", help="store what the agent remembers without approval")
+    add = command(
+        "mcp",
+        "live.mcp",
+        purpose,
+        options.owner,
+        options.verifier,
+        options.retrieval,
+        options.keeping,
+    )
+    add(
+        "--trust",
+        action="store_true",
+        help="let the agent store, judge and erase, and not only propose",
+    )
 
     purpose = "list the replies that await feedback, or judge one"
-    add = command("feedback", "live.feedback", purpose, options.verifier)
+    add = command("feedback", "live.feedback", purpose, options.owner, options.verifier)
     add("id", nargs="?", metavar="ID", help="the reply's")
     add("--correct", action="store_true", help="approve it")
     add("--wrong", action="store_true", help="reject it")
     add("--correction", metavar="TEXT", help="the right reply")
     add("--expected", metavar="ANSWER", help="the right answer, for the verifier to judge")
+    add("--share", action="store_true", help="give everyone what an owner's reply teaches")
+    add("--doubted", action="store_true", help="list the entries that are in doubt instead")
     add("--limit", type=number(int, 1), default=50, metavar="N", help="most to list (default: 50)")
 
-    add = command("restore", "live.restore", "bring back retired entries")
+    add = command(
+        "restore", "live.restore", "bring back retired entries, or keep doubted ones", options.owner
+    )
+    add("ids", nargs="+", metavar="ID", help="as export and the web page show them")
+
+    add = command("share", "live.share", "make owners' entries everyone's")
     add("ids", nargs="+", metavar="ID", help="as export and the web page show them")
 
 

@@ -19,6 +19,7 @@ from armrag.cli.output import (
 )
 from armrag.cli.progress import progress
 from armrag.errors import InputError
+from armrag.memory import Memory
 from armrag.obfuscating import obfuscate
 from armrag.records import chain_of
 from armrag.verifiers import remembered_verifier
@@ -119,11 +120,32 @@ def export(args: Namespace) -> None:
 
 def forget(args: Namespace) -> None:
     """`armrag forget`."""
-    if not args.ids and args.source is None and not args.replies:
-        raise InputError("Say what to forget: ids, --source PATH, or --replies.")
+    is_particular = bool(args.ids or args.source is not None or args.replies)
+    if not (is_particular or args.owner is not None or args.all):
+        raise InputError("Say what to forget: ids, --source PATH, --replies, --owner or --all.")
+    if args.all and (is_particular or args.owner is not None or args.collection is None):
+        raise InputError("To erase a collection, give only --all and --collection NAME.")
     with inputs.memory_to_read(args) as memory:
-        forgotten = memory.forget(*args.ids, source=args.source, replies=args.replies)
+        was_cut_short, names = memory.store.is_unscrubbed(), memory.store.collections()
+        if is_particular or args.all:
+            forgotten = memory.forget(
+                *args.ids, source=args.source, replies=args.replies, everything=args.all
+            )
+        else:  # a customer leaves every collection, unless one is named
+            chosen = names if args.collection is None else [memory.collection]
+            forgotten = sum(_forget_owner(memory, name) for name in chosen)
+        is_known = (args.replies or args.all) and memory.collection in names
+        if not (forgotten or is_known or was_cut_short):
+            raise InputError(
+                f"Nothing in {memory.store.name} matched, so nothing was forgotten. Check the id, "
+                "path or owner, and --collection. An owner's file needs --owner too."
+            )
     summarise(args, {"forgotten": forgotten}, f"Forgot {counted(forgotten, 'entry')}.")
+
+
+def _forget_owner(memory: Memory, collection: str) -> int:
+    with Memory(memory.path, collection) as part:
+        return part.forget(owner=memory.owner)
 
 
 def stats(args: Namespace) -> None:
@@ -136,6 +158,7 @@ def stats(args: Namespace) -> None:
         "collections": ", ".join(found["collections"]),
         "hints": "" if found["hints"] else "off, since tune found that they do not help",
         "groups": "",
+        "doubted": f"{found['doubted']}; see armrag feedback --doubted" if found["doubted"] else "",
     }
     lines = (f"{name:13}{value}" for name, value in shown.items() if value not in (None, ""))
     summarise(args, found, "\n".join(lines))

@@ -1,5 +1,6 @@
 """The ways of answering that an evaluation compares."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -15,6 +16,8 @@ from armrag.records import Call, Hit, Problem, Reply, Verdict, digest, problem_k
 from armrag.retrieval import RETRIEVERS, find_retriever
 from armrag.store import Scope
 from armrag.verifiers import Verifier
+
+_log = logging.getLogger(__name__)
 
 CONTROLS = ("none", "self-consistency", "copy", "random")
 _MOST_SAMPLES = 64
@@ -63,6 +66,7 @@ class Arms:
             while arm == "self-consistency" and self._wants_more(calls, budget):
                 calls.append(self._call(prompt, problem, len(calls)))
         except RequestRefusedError as error:
+            _log.warning("%s: %s", problem.place, error)
             return Outcome(correct=None, reason=str(error))
         replies = [call.reply for call in calls]
         reply = self._answerer.vote(replies, prompt)[0] if len(replies) > 1 else replies[0]

@@ -126,7 +126,7 @@ def _held_out(
     solver: Solver, given: Problems | None, judge: Verifier, count: int, seed: int
 ) -> list[Problem]:
     """Not the entries themselves, which are only the problems that were solved."""
-    entries = [entry for entry in solver.memory.entries() if entry.kind == "rationale"]
+    entries = [entry for entry in solver.memory.store.entries() if entry.kind == "rationale"]
     sources = sorted({entry.source for entry in entries if Path(entry.source).is_file()})
     learnt = {entry.problem for entry in entries} | set(solver.memory.store.unsolved())
     if given is None and not sources:

@@ -191,6 +191,7 @@ class Reading:
             heading=section.heading,
             metadata=section.metadata,
             created=self._now,
+            owner=self._store.owner,
         )
 
     def _sort(self, met: list[tuple[Entry, int]], earlier: Earlier) -> None:

@@ -84,7 +84,7 @@ class Storing:
             file.source, "" if file.replaces else UNFINISHED + file.content_hash
         )
         if file.replaces or not part.stands_alone:
-            part.new = [entry._amended(status="pending") for entry in part.new]
+            part.new = [entry.amended(status="pending") for entry in part.new]
         self._add(part, batch, encoder)
         if part.moved:
             self._moved = self._moved or tempfile.TemporaryFile("w+")  # noqa: SIM115

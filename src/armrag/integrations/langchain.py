@@ -44,7 +44,7 @@ class ExampleSelector(BaseExampleSelector):
         (question,) = _values(input_variables, self._keys[:1])
         examples = []
         for hit in reversed(self._memory.search(question, **self._search)):
-            texts = [hit.entry.asked, shown_reply(hit.entry, None)]
+            texts = [hit.hint.asked, shown_reply(hit.entry, None)]
             if self._escape:
                 texts = [text.replace("{", "{{").replace("}", "}}") for text in texts]
             examples.append(dict(zip(self._keys, texts, strict=True)))

@@ -29,6 +29,7 @@ _ADVICE = (
 _NOTES = {
     "waiting": "It is not used until a person approves it, on the page or with armrag feedback.",
     "rejected": "This solution was judged wrong, or was withdrawn.",
+    "proposed": "It stays until a person decides. armrag feedback --doubted lists it.",
     "stored": "",
 }
 
@@ -50,20 +51,30 @@ class _Tools:
         answerer = self._solver._answerer(None)
         hits = replace(answerer, k=k or answerer.k).hints(question)
         hits = [hit for hit in hits if kind in {None, hit.entry.kind}]
-        name = self._review._hold(new_id(), "recall", question, "", hits, flaw="empty")
+        name = self._review._hold(
+            new_id(), "recall", question, "", hits, flaw="empty", where=answerer.where
+        )
         return {"id": name, "entries": list(map(_shown, hits))}
 
     def remember(self, question: Text, solution: Text) -> Json:
         """Offer a task, and a solution to it that worked, for later reuse."""
         review, store = self._review, self._review.memory.store
         store.ledger.expire()
-        name = new_id(store.collection, question, solution)  # so that offering twice counts once
+        name = new_id(
+            store.collection, store.owner, question, solution
+        )  # so that offering twice counts once
         review._check_unaided(review._hold(name, "agent", question, solution))
+        note = ""
         if self._is_trusted and not review._completion(name).feedback:
-            review.feedback(name, correct=True)
+            note = review.feedback(name, correct=True).note
         held = review._completion(name)
         status = "stored" if held.entry else "rejected" if held.feedback else "waiting"
-        return {"id": name, "status": status, "entry": held.entry or None, "note": _NOTES[status]}
+        return {
+            "id": name,
+            "status": status,
+            "entry": held.entry or None,
+            "note": note or _NOTES[status],
+        }
 
     def feedback(
         self, id: Text, correct: bool | None = None, correction: Text | None = None
@@ -81,23 +92,37 @@ class _Tools:
         is_withdrawal = held.arm == "agent" and not (correct or held.feedback)
         if not (self._is_trusted or is_withdrawal or (held.arm == "recall" and not held.entry)):
             raise InputError("Only a person or a verifier can judge that reply, without --trust.")
-        if not correction:
-            return asdict(review.feedback(id, correct=correct))
-        offered = self.remember(held.question, correction)
-        is_vouched = self._is_trusted and offered["status"] == "stored"
-        outcome = review.feedback(id, correct=False, correction=correction if is_vouched else None)
-        return asdict(outcome) | {"correction": offered}
+        if not self._is_trusted:
+            outcome = review.propose(id, correct=bool(correct))
+            return asdict(outcome) | self._offered(held.question, correction)
+        offered = self._offered(held.question, correction)
+        is_vouched = bool(offered) and offered["correction"]["status"] == "stored"
+        vouched = correction if is_vouched else None
+        return asdict(review.feedback(id, correct=bool(correct), correction=vouched)) | offered
 
     def forget(self, id: Text) -> Json:
-        """Erase an entry for good, or something that you remembered and that is still waiting."""
-        held = self._review.memory.store.ledger.get(id)
-        if not self._review.memory.forget(held.entry if held and held.entry else id):
+        """Erase something that you remembered and that is still waiting, or ask that an entry go.
+
+        Unless you are trusted, an entry stays until a person has looked at your request.
+        """
+        memory, held = self._review.memory, self._review.memory.store.ledger.get(id)
+        held = held if held and held.owner == memory.owner else None
+        name = held.entry if held and held.entry else id
+        entries = [entry for entry in memory.store.get([name]) if entry.owner in {"", memory.owner}]
+        is_own_offer = held and held.arm == "agent" and not held.feedback
+        if not (entries or is_own_offer or (held and self._is_trusted)):
             raise InputError(f"There is no entry {id[:100]!r}. Give an id from recall or remember.")
-        return {"forgotten": 1}
+        if entries and not (self._is_trusted and memory.owner in {"", entries[0].owner}):
+            memory.store.set_doubt([name], "An agent asks that it be forgotten.")
+            return {"forgotten": 0, "status": "proposed", "note": _NOTES["proposed"]}
+        return {"forgotten": memory.forget(name)}
+
+    def _offered(self, question: str, correction: str | None) -> Json:
+        return {"correction": self.remember(question, correction)} if correction else {}
 
 
 def build_server(solver: Solver, review: Review, *, is_trusted: bool) -> MCPServer:
-    """`solver` only chooses entries. An agent that is not trusted cannot approve anything."""
+    """`solver` only chooses entries. An agent that is not trusted can only propose."""
     server = MCPServer(
         "armrag", instructions=_ADVICE, version=armrag.__version__, log_level="WARNING"
     )
@@ -132,7 +157,7 @@ def _explained(method: Callable[P, Json]) -> Callable[P, Json]:
 
 
 def _shown(hit: Hit) -> Json:
-    entry = hit.entry
+    entry = hit.hint
     own = {"question": entry.asked, "rationale": shown_reply(entry, None)}
     if entry.kind == "passage":
         own = {"title": entry.title, "text": entry.text}

@@ -91,7 +91,7 @@ def _likelihood(store: Store, query: Query, k: int) -> list[Hit]:
 
 
 def _structure(store: Store, query: Query, k: int) -> list[Hit]:
-    ids, scores = query.structure().scores(query.text, query.vector(), query.scope, k)
+    ids, scores = query.structure().scores(store, query.text, query.vector(), query.scope, k)
     order = np.argsort(-scores, kind="stable")
     hits: dict[str, Hit] = {}
     for start in range(0, len(ids), 2 * k):
@@ -157,6 +157,8 @@ def relevant(store: Store, query: Query, name: str, hits: Sequence[Hit], floor: 
         return {key for key, row in stored.items() if normalised(row) @ unit >= floor}
 
     kept, scope = near(hits), replace(query.scope, kind="rationale")
+    if name == "dense":  # these have been scored by what varies, and their vectors hold more
+        kept -= {hit.entry.id for hit in hits if hit.question and hit.score < floor}
     if name in OFF_TOPIC and near(store.nearest(query.vector(), 1, scope)):
         kept |= {hit.entry.id for hit in hits if hit.entry.kind == "rationale"}
     return [hit for hit in hits if hit.entry.id in kept]
@@ -166,7 +168,7 @@ def reranked(text: str, hits: Sequence[Hit], reranker: bool | str) -> list[Hit]:
     """Hits with a cross-encoder's scores, best first."""
     model = open_reranker(reranker if isinstance(reranker, str) else DEFAULT_RERANKER)
     scores = model.score(text, [hit.entry.searched for hit in hits])
-    scored = [Hit(hit.entry, float(score)) for hit, score in zip(hits, scores, strict=True)]
+    scored = [replace(hit, score=float(score)) for hit, score in zip(hits, scores, strict=True)]
     return sorted(scored, key=lambda hit: -hit.score)
 
 

@@ -1,25 +1,17 @@
 """Who may use the server: tokens, and the Host and Origin that a browser sends."""
 
-import hashlib
 import ipaddress
-import shlex
 import socket
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from armrag.errors import InputError
+from armrag.records import Entry, owner_name
 from armrag.server.faults import RefusalError
+from armrag.server.tokens import ANY_OWNER, Grant, Tokens
 
 _KEY_HEADERS = ("authorization", "api-key", "x-api-key")
-
-
-@dataclass(frozen=True)
-class Grant:
-    """What one token allows."""
-
-    collection: str | None = None
-    can_teach: bool = True
 
 
 @dataclass(frozen=True)
@@ -30,29 +22,13 @@ class Caller:
     collection: str
     keys: Mapping[str, str]
     """The client's own headers for the upstream. None of them is a token of ours."""
+    owner: str = ""
+    """From its token or its header."""
+    ignores_instructions: bool = False
 
-
-def read_tokens(text: str, place: str) -> dict[str, Grant]:
-    """A line for each: `TOKEN [collection=NAME] [ask-only]`."""
-    tokens: dict[str, Grant] = {}
-    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
-        if not line or line.startswith("#"):
-            continue
-        token, *rest = line.split(None, 1)
-        try:
-            rights = dict(word.partition("=")[::2] for word in shlex.split("".join(rest)))
-        except ValueError:
-            rights = {"": ""}
-        grant = Grant(rights.pop("collection", None), rights.pop("ask-only", None) is None)
-        if rights or grant.collection == "" or "=" in token.rstrip("=") or token in tokens:
-            raise InputError(
-                f"{place}, line {number}: write each token once, as TOKEN [collection=NAME] "
-                "[ask-only]."
-            )
-        tokens[token] = grant
-    if not tokens:
-        raise InputError(f"{place} holds no token. Write one on each line.")
-    return tokens
+    def may_read(self, entry: Entry) -> bool:
+        """Of the entries found for it, a token that only asks reads passages and its owner's."""
+        return self.grant.can_teach or entry.kind == "passage" or bool(entry.owner)
 
 
 def is_address(name: str) -> bool:
@@ -69,17 +45,12 @@ class Access:
 
     def __init__(
         self,
-        tokens: Mapping[str, Grant],
+        tokens: Tokens,
         collection: str,
         hosts: Iterable[str] = (),
         origins: Iterable[str] = (),
     ) -> None:
-        if not all(
-            token.isascii() and token.isprintable() and " " not in token for token in tokens
-        ):
-            raise InputError("A token is printable ASCII, with no spaces. Make another.")
-        self._grants = {_hashed(token): grant for token, grant in tokens.items()}
-        self._collection = collection
+        self._tokens, self._collection = tokens, collection
         self._hosts = {
             name.lower().partition(":")[0] for name in ("localhost", socket.gethostname(), *hosts)
         }
@@ -107,25 +78,36 @@ class Access:
         """The token goes where a key would, or in Armrag-Token beside the client's own key."""
         keys = {name: headers[name] for name in _KEY_HEADERS if name in headers}
         grant = Grant()
-        if self._grants:
+        if self._tokens.are_needed:
             offered = {"armrag-token": headers.get("armrag-token", ""), **keys}
             known = {
-                name: self._grants[hashed]
+                name: found
                 for name, value in offered.items()
-                if (hashed := _hashed(value.strip().rpartition(" ")[2])) in self._grants
+                if (found := self._tokens.grant(value.strip().rpartition(" ")[2]))
             }
             if not known:
                 message = "This server needs a token. Send it as the API key, or in Armrag-Token."
                 raise RefusalError(401, message, {"WWW-Authenticate": "Bearer"})
             grant = next(iter(known.values()))
             keys = {name: value for name, value in keys.items() if name not in known}
-        named = unquote_to_bytes(headers.get("armrag-collection", "").encode("latin-1"))
-        collection = named.decode(errors="replace") or grant.collection or self._collection
+        collection = _header(headers, "armrag-collection") or grant.collection or self._collection
         if grant.collection not in {None, collection}:
             raise RefusalError(403, f"This token is only for the collection {grant.collection!r}.")
-        return Caller(grant, collection, keys)
+        if (switch := headers.get("armrag-instructions", "").lower()) not in {"", "ignore"}:
+            raise InputError("Set the Armrag-Instructions header to ignore, or leave it out.")
+        owner = _owner(grant, owner_name(_header(headers, "armrag-owner")))
+        return Caller(grant, collection, keys, owner, bool(switch))
 
 
-def _hashed(token: str) -> bytes:
-    """So that the time a lookup takes says nothing of a token."""
-    return hashlib.sha256(token.encode()).digest()
+def _header(headers: Mapping[str, str], name: str) -> str:
+    return unquote_to_bytes(headers.get(name, "").encode("latin-1")).decode(errors="replace")
+
+
+def _owner(grant: Grant, named: str) -> str:
+    if grant.names_owners:
+        return named
+    if named not in {"", grant.owner}:
+        raise RefusalError(
+            403, f"This token cannot act for that owner. One with owner={ANY_OWNER} can."
+        )
+    return grant.owner

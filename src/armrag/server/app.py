@@ -25,11 +25,12 @@ from armrag.models import Model, open_model
 from armrag.models.openai import OpenAIModel
 from armrag.models.windows import Windows
 from armrag.review import DEFAULT_KEEP_DAYS
-from armrag.server.access import Access, Grant
+from armrag.server.access import Access
 from armrag.server.cases import Cases
 from armrag.server.desks import Desks
 from armrag.server.faults import RefusalError, error_response
 from armrag.server.guard import Guard
+from armrag.server.health import Health
 from armrag.server.hosted import Hosted
 from armrag.server.local import Local
 from armrag.server.metrics import Metrics
@@ -37,6 +38,7 @@ from armrag.server.openai_routes import openai_routes
 from armrag.server.own_routes import asking_routes, teaching_routes
 from armrag.server.proxy import Proxy
 from armrag.server.room import Room
+from armrag.server.tokens import Grant, Tokens
 from armrag.verifiers import Verifier
 
 _log = logging.getLogger(__name__)
@@ -60,6 +62,8 @@ class Settings:
     seed: int | None = None
     keep_days: float = DEFAULT_KEEP_DAYS
     tokens: Mapping[str, Grant] = field(default_factory=dict, repr=False)
+    token_file: Path | None = None
+    share: bool = False
     hosts: Sequence[str] = ()
     origins: Sequence[str] = ()
     most_bytes: int = 32 << 20
@@ -68,7 +72,8 @@ class Settings:
 
 def build_app(memory: Memory, settings: Settings) -> FastAPI:
     """An ASGI application. It closes the memory when it shuts down."""
-    access = Access(settings.tokens, memory.collection, settings.hosts, settings.origins)
+    tokens = Tokens(settings.tokens, settings.token_file)
+    access = Access(tokens, memory.collection, settings.hosts, settings.origins)
     model, metrics = settings.model, Metrics()
     shown = model.name if isinstance(model, Model) else model
     if isinstance(model, Model):
@@ -80,7 +85,9 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
         room = Room(Windows(address, settings.limits.get("window")))
         has_key = address.login or not address.is_openai
         own = _hosted(model, settings) if model and has_key else open_model(lambda _messages: "")
-    desks = Desks(memory, own, settings.verifier, settings.keep_days, settings.choices)
+    desks = Desks(
+        memory, own, settings.verifier, settings.keep_days, settings.choices, share=settings.share
+    )
     cases = Cases(desks, metrics, settings.holdout, settings.seed)
 
     @contextmanager
@@ -115,7 +122,7 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
     app.include_router(openai_routes(Proxy(upstream, cases, room, name)))
     app.include_router(teaching_routes(desks, metrics))
     app.include_router(asking_routes(desks, shown, using))
-    _add_fixed_routes(app, metrics)
+    _add_fixed_routes(app, metrics, desks.health)
     # By keyword, since Starlette before 0.41.3 cannot pass these by position.
     app.add_middleware(
         Guard,
@@ -134,9 +141,15 @@ def _hosted(name: str, settings: Settings) -> Model:
     return open_model(f"openai:{name}", base_url=settings.base_url, **settings.limits)
 
 
-def _add_fixed_routes(app: FastAPI, metrics: Metrics) -> None:
+def _add_fixed_routes(app: FastAPI, metrics: Metrics, state: Health) -> None:
     @app.get("/health")
     async def health() -> dict[str, str]:
+        try:
+            await asyncio.to_thread(state.check)
+        except ArmragError as error:  # anyone may ask, so the memory's address is left out
+            _log.warning("%s", error)
+            message = "The memory cannot be written. Its disk may be full, or its server down."
+            raise RefusalError(503, f"{message} The log has the cause.") from None
         return {"status": "ok"}
 
     @app.get("/metrics")

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, replace
 
 from armrag.models.base import estimate_tokens
-from armrag.records import Arm, Flaw, Hit, digest, storable
+from armrag.records import Arm, Flaw, Hit, digest, owner_name, storable
 from armrag.review import reply_id, unknown_reply
 from armrag.server import hinting
 from armrag.server.access import Caller
@@ -32,6 +32,9 @@ class Case:
     instructions: str = ""
     hints: Hints | None = None
     """None if retrieval failed."""
+    owner: str = ""
+    under: str = ""
+    """The client's own instructions, which are part of what it asks."""
 
     @property
     def hits(self) -> list[Hit]:
@@ -45,7 +48,7 @@ class Case:
             "id": name,
             "collection": self.caller.collection,
             "memory": state,
-            "entries": list(map(_named, self.hits)),
+            "entries": [_named(hit, self.caller) for hit in self.hits],
             "dropped": self.hints.dropped if self.hints else 0,
         }
 
@@ -73,6 +76,11 @@ class Cases:
         if asked.is_chained:
             name = reply_id(storable(str(body.get("previous_response_id"))))
             earlier = await self._retrieval.run(lambda: ledger.get(name))
+        owner = caller.owner or _end_user(body)
+        if earlier and earlier.owner:
+            if owner not in {"", earlier.owner}:
+                raise unknown_reply(name)
+            owner = earlier.owner
         if earlier and earlier.collection == caller.collection:
             asked.follow(earlier)
         elif earlier and caller.grant.collection:
@@ -81,16 +89,18 @@ class Cases:
         if asked.is_all_text and not asked.question:
             return None
         arm = earlier.arm if earlier and asked.goes_on else self._arm(asked)
-        case = Case(caller, asked, body, arm, self._desks.instructions or "")
+        under = "" if caller.ignores_instructions else _instructions(asked, body)
+        case = Case(caller, asked, body, arm, self._desks.instructions or "", None, owner, under)
 
         def prepare() -> Case:
-            desk, instructions = self._desks[caller.collection], case.instructions
+            desk = self._desks.of(caller, owner if caller.grant.names_owners else None)
+            instructions = case.instructions
             if not (instructions or asked.has_instructions or body.get("instructions")):
                 instructions = desk.memory.store.settings().get("instructions", "")
-            hints = Hints()
+            hints, scope = Hints(), None if caller.ignores_instructions else under
             if case.arm == "memory" and asked.question:
                 with self._metrics.retrieval.time():
-                    hints = hinting.choose(desk, asked, body, instructions, window)
+                    hints = hinting.choose(desk, asked, body, instructions, window, scope)
             return replace(case, instructions=instructions, hints=hints)
 
         return await self._retrieval.run(prepare) or case
@@ -103,10 +113,13 @@ class Cases:
         flaw: Flaw = "tool result" if has_result else asked.flaw or tap.flaw
 
         def hold() -> str:
-            review = self._desks[collection].review
-            return review._hold(
-                tap.name, case.arm, asked.question, text, case.hits, asked.context, tap.model, flaw
-            )
+            review, where = self._desks.of(case.caller, case.owner).review, self._desks.where
+            said = (asked.question, text, case.hits, asked.context, tap.model)
+            return review._hold(tap.name, case.arm, *said, flaw, case.under, where)
+
+        def hold_or_remember() -> bool:
+            self._desks.health.keep(tap.name, hold)
+            return True
 
         def judge() -> None:
             self._desks[collection].review._check_unaided(tap.name)
@@ -114,7 +127,7 @@ class Cases:
         async def keep() -> None:
             verifier = self._desks.verifier
             is_judged = verifier and not verifier.needs_reference and case.caller.grant.can_teach
-            if await self._keeping.run(hold, is_wanted_late=True) and is_judged:
+            if await self._keeping.run(hold_or_remember, is_wanted_late=True) and is_judged:
                 await self._judging.run(judge, is_wanted_late=True)
 
         await asyncio.shield(keep())
@@ -166,8 +179,20 @@ class Cases:
         desks[case.caller.collection].memory.store.ledger.spend(case.arm, read, written)
 
 
-def _named(hit: Hit) -> Json:
-    entry = hit.entry
+def _end_user(body: Json) -> str:
+    given = (body.get(name) for name in ("safety_identifier", "user"))
+    return next(filter(None, (owner_name(str(name)) for name in given if name is not None)), "")
+
+
+def _instructions(asked: Asked, body: Json) -> str:
+    said = [turn.text for turn in asked.turns if turn.role in {"system", "developer"}]
+    return "\n\n".join([str(body.get("instructions") or ""), *said])
+
+
+def _named(hit: Hit, caller: Caller) -> Json:
+    entry = hit.hint
+    named = {"id": entry.id, "kind": entry.kind, "score": hit.score}
+    if not caller.may_read(entry):
+        return named
     label = {"question": entry.question} if entry.kind == "rationale" else {"title": entry.title}
-    where = {"source": entry.source, "place": entry.place}
-    return {"id": entry.id, "kind": entry.kind, "score": hit.score, **where, **label}
+    return named | {"source": entry.source, "place": entry.place} | label

@@ -11,6 +11,7 @@ from armrag.memory import Memory
 from armrag.models import Model
 from armrag.review import Review
 from armrag.server.access import Caller
+from armrag.server.health import Health
 from armrag.solver import Solver
 from armrag.verifiers import Verifier
 
@@ -36,10 +37,13 @@ class Desks:
         verifier: Verifier | None,
         keep_days: float,
         choices: Mapping[str, Any],
+        *,
+        share: bool,
     ) -> None:
         self.model, self.verifier, self.keep_days = model, verifier, keep_days
         self.instructions: str | None = choices.get("instructions")
-        self._choices = choices
+        self.where: Mapping[str, object] = choices.get("where") or {}
+        self.health, self._choices, self._share = Health(memory.store), choices, share
         self.home = self._desk(memory)
         self._others: OrderedDict[str, Desk] = OrderedDict()
         self._lock = threading.Lock()
@@ -59,6 +63,14 @@ class Desks:
                 self._others.popitem(last=False)  # its file closes when its last request ends
             return self._others[collection]
 
+    def of(self, caller: Caller, owner: str | None = None) -> Desk:
+        """A caller's collection, as its owner sees it, or as another does."""
+        desk = self[caller.collection]
+        if not (owner := caller.owner if owner is None else owner):
+            return desk
+        review = desk.review.of(owner)
+        return Desk(review.memory, desk.solver.over(review.memory), review)
+
     def check_known(self, caller: Caller) -> None:
         """A token that only asks makes no collection, unless that is its own."""
         home, grant = self.home.memory, caller.grant
@@ -76,5 +88,5 @@ class Desks:
             desk.memory.store.close(finish=False)
 
     def _desk(self, memory: Memory) -> Desk:
-        review = Review(memory, self.verifier, keep_days=self.keep_days)
+        review = Review(memory, self.verifier, keep_days=self.keep_days, share=self._share)
         return Desk(memory, self.solver(memory, self.model), review)

@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -13,13 +13,14 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from armrag.asynchronous import stoppable
 from armrag.citations import without_citations
+from armrag.errors import ArmragError, NotFoundError
 from armrag.evaluation.traffic import traffic
 from armrag.models import Model
 from armrag.records import Answer, Decoding, Flaw, Kind
 from armrag.retrieval.hops import MOST_HOPS
 from armrag.review import MOST_CHARACTERS, new_id, reply_id, unknown_reply
 from armrag.server.access import Caller
-from armrag.server.desks import Desk, Desks
+from armrag.server.desks import Desks
 from armrag.server.dialects import Json
 from armrag.server.faults import RefusalError
 from armrag.server.metrics import Metrics
@@ -45,6 +46,7 @@ class FeedbackBody(_Body):
     correct: StrictBool | None = None
     correction: Text | None = None
     expected: Text | Annotated[list[Text], Field(max_length=1000)] | None = None
+    share: StrictBool = False
 
 
 class AskBody(_Body):
@@ -58,10 +60,11 @@ class AskBody(_Body):
 
 
 class EditBody(_Body):
-    """A rationale's reply or a passage's text, and perhaps a rationale's question."""
+    """A rationale's reply or a passage's text, and perhaps a rationale's question and answer."""
 
     text: Text
     question: Text | None = None
+    answer: Text | None = None
 
 
 async def _caller(request: Request) -> Caller:
@@ -100,15 +103,15 @@ def asking_routes(
     async def ask(caller: Asker, body: AskBody) -> Json:
         def work(check: Callable[[], None]) -> Json:
             desks.check_known(caller)
-            desk = desks[caller.collection]
+            desk = desks.of(caller)
             with using(body.model) as chosen:
                 solver = desks.solver(desk.memory, chosen, body.hops)
                 answer = solver.ask(
                     body.question, claim=body.claim, decode=body.decode, on_text=lambda _: check()
                 )
                 temperature = solver._answerer(None).temperature()
-            kept = _NOT_KEPT if body.claim else _kept(desk, answer, chosen.name, caller)
-            return kept | _shown(answer, temperature)
+            kept = _NOT_KEPT if body.claim else _kept(desks, answer, chosen.name, caller)
+            return kept | _shown(answer, temperature, caller)
 
         return await stoppable(work)
 
@@ -121,21 +124,31 @@ def teaching_routes(desks: Desks, metrics: Metrics) -> APIRouter:
 
     @router.post("/v1/feedback")
     def feedback(caller: Teacher, body: FeedbackBody) -> Json:
-        held = desks.home.memory.store.ledger.get(reply_id(body.id))
+        try:
+            return judged(caller, body)
+        except ArmragError:
+            desks.health.doubt()
+            raise
+
+    def judged(caller: Caller, body: FeedbackBody) -> Json:
+        desks.health.catch_up(name := reply_id(body.id))
+        held = desks.home.memory.store.of(caller.owner).ledger.get(name)
         if held is None or caller.grant.collection not in {None, held.collection}:
+            desks.health.check()  # with no room to keep replies, that is why
             raise unknown_reply(body.id)
-        outcome = desks[held.collection].review.feedback(
+        outcome = desks.of(replace(caller, collection=held.collection)).review.feedback(
             held.id,
             correct=body.correct,
             correction=body.correction,
             expected=tuple(body.expected) if isinstance(body.expected, list) else body.expected,
+            share=body.share,
         )
         metrics.feedback.labels(str(outcome.correct).lower()).inc()
         return asdict(outcome) | {"id": body.id, "collection": held.collection}
 
     @router.get("/api/waiting")
     def waiting(caller: Teacher, offset: Offset = 0) -> Json:
-        found = desks[caller.collection].review.waiting(_PAGE + 1, offset)
+        found = desks.of(caller).review.waiting(_PAGE + 1, offset)
         return {"items": [each.to_json() for each in found[:_PAGE]], "more": len(found) > _PAGE}
 
     @router.get("/api/entries")
@@ -143,12 +156,14 @@ def teaching_routes(desks: Desks, metrics: Metrics) -> APIRouter:
         caller: Teacher,
         q: Annotated[str, Query(max_length=10_000)] = "",
         kind: Kind | None = None,
-        status: Literal["active", "retired"] = "active",
+        status: Literal["active", "retired", "doubted"] = "active",
         offset: Offset = 0,
     ) -> Json:
         """With `q`, the best active entries. Without, the newest."""
-        memory = desks[caller.collection].memory
-        if q.strip() and status == "active":
+        memory = desks.of(caller).memory
+        if status == "doubted":
+            found = memory.store.doubted(offset, _PAGE + 1)
+        elif q.strip() and status == "active":
             hits = memory.search(q, _PAGE, retriever="hybrid", kind=kind)
             found = [*memory.store.get([q.strip()]), *(hit.entry for hit in hits)][:_PAGE]
         else:
@@ -157,16 +172,26 @@ def teaching_routes(desks: Desks, metrics: Metrics) -> APIRouter:
 
     @router.put("/api/entries/{id}")
     def edit(caller: Teacher, id: Id, body: EditBody) -> Json:
-        return desks[caller.collection].review.edit(id, body.text, body.question).to_json()
+        return desks.of(caller).review.edit(id, body.text, body.question, body.answer).to_json()
 
     @router.post("/api/entries/{id}/restore")
     def restore(caller: Teacher, id: Id) -> Json:
-        return {"restored": desks[caller.collection].review.restore(id)}
+        return {"restored": desks.of(caller).review.restore(id)}
+
+    @router.post("/api/entries/{id}/share")
+    def share(caller: Teacher, id: Id) -> Json:
+        return desks.of(caller).review.share(id)[0].to_json()
 
     @router.delete("/api/entries/{id}")
     def forget(caller: Teacher, id: Id) -> Json:
         """An entry, or a reply that is waiting."""
-        return {"forgotten": desks[caller.collection].memory.forget(reply_id(id))}
+        store = (memory := desks.of(caller).memory).store
+        was_cut_short = store.is_unscrubbed()
+        if not (store.get([id]) or store.ledger.get(reply_id(id)) or was_cut_short):
+            raise NotFoundError(f"There is no entry or reply {id[:100]!r}. It may be gone already.")
+        if not ((forgotten := memory.forget(reply_id(id))) or was_cut_short):
+            raise RefusalError(403, "That is not this owner's, or is in another collection.")
+        return {"forgotten": forgotten}
 
     @router.post("/api/documents", openapi_extra=_BYTES)
     async def add(
@@ -176,33 +201,35 @@ def teaching_routes(desks: Desks, metrics: Metrics) -> APIRouter:
 
         def work() -> Json:
             with adding:
-                ingestion = desks[caller.collection].memory._ingestion(None, None)
+                ingestion = desks.of(caller).memory._ingestion(None, None)
                 return asdict(ingestion.add_upload(name, request.state.body))
 
         return await asyncio.to_thread(work)
 
     @router.get("/api/report")
     def report(caller: Teacher) -> Json:
-        memory = desks[caller.collection].memory
+        memory = desks.of(caller).memory
         shown = ("rationales", "passages", "retired", "groups")
         return {k: v for k, v in memory.stats().items() if k in shown} | traffic(memory.store)
 
     return router
 
 
-def _kept(desk: Desk, answer: Answer, model: str, caller: Caller) -> Json:
+def _kept(desks: Desks, answer: Answer, model: str, caller: Caller) -> Json:
     if not answer.prompt:  # nothing was found, so no model was asked
         return _NOT_KEPT
-    name, review = new_id(), desk.review
+    name, review = new_id(), desks.of(caller).review
     flaw: Flaw = "cut off" if answer.cut_off else ""
     text = without_citations(answer.text) if answer.citations else answer.text
-    review._hold(name, "direct", answer.question, text, answer.sources, (), model, flaw)
-    desk.memory.store.ledger.spend("direct", answer.prompt_tokens, answer.output_tokens)
+    review._hold(
+        name, "direct", answer.question, text, answer.sources, (), model, flaw, "", desks.where
+    )
+    review.memory.store.ledger.spend("direct", answer.prompt_tokens, answer.output_tokens)
     outcome = review._check_unaided(name) if caller.grant.can_teach else None
     return {"id": name, "correct": outcome and outcome.correct}
 
 
-def _shown(answer: Answer, temperature: float) -> Json:
+def _shown(answer: Answer, temperature: float, caller: Caller) -> Json:
     """Where the decoding gives no weights, they are the retriever's prior."""
     shown = answer.to_json(with_prompt=True)
     if answer.sources:
@@ -212,4 +239,9 @@ def _shown(answer: Answer, temperature: float) -> Json:
             if not answer.sources[0].hop:  # two hops' scores share no scale
                 source.setdefault("prior", float(share))
             source["context"] = [t for t in source.get("context", ()) if t["role"] == "user"]
+    for source, hit in zip(shown["sources"], answer.sources, strict=True):
+        if not caller.may_read(hit.entry):
+            shown["prompt"] = []
+            for name in source.keys() - {"id", "kind", "score", "prior", "posterior"}:
+                del source[name]
     return shown

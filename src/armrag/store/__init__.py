@@ -5,9 +5,12 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from armrag.errors import InputError, require_extra
-from armrag.store.base import UNFINISHED, Scope, Store, saved_call
+from armrag.store.checks import Checks
 from armrag.store.database import Database
-from armrag.store.entries import SqlStore
+from armrag.store.documents import UNFINISHED, Documents
+from armrag.store.notes import Notes, saved_call
+from armrag.store.scope import Scope
+from armrag.store.search import Search
 from armrag.store.sqlite.database import SqliteDatabase
 
 __all__ = [
@@ -21,10 +24,14 @@ __all__ = [
 ]
 
 
-def open_store(place: str | PathLike[str], collection: str) -> Store:
-    """One collection of the memory at `place`."""
+class Store(Search, Documents, Notes, Checks):
+    """One collection of a database. Every method is safe from any thread or process."""
+
+
+def open_store(place: str | PathLike[str], collection: str, owner: str = "") -> Store:
+    """One collection of the memory at `place`, as an owner sees it."""
     check_collection(collection)
-    return SqlStore(open_database(place), collection)
+    return Store(open_database(place), collection).of(owner)
 
 
 def open_database(place: str | PathLike[str]) -> Database:

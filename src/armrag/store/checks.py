@@ -1,20 +1,35 @@
 """Find what is wrong with a collection's stored form, and mend what is only derived from it."""
 
+from secrets import token_hex
+
 from armrag.errors import some_of
 from armrag.records import Finding
-from armrag.store.base import UNFINISHED
-from armrag.store.collection import SqlCollection
+from armrag.store.documents import UNFINISHED
+from armrag.store.erasing import Erasing
 
 _MOST_NAMED = 3
+_PROBE = 64 << 10
 
 
-class SqlChecks(SqlCollection):
-    """That part of a `SqlStore`."""
+class Checks(Erasing):
+    """That part of a `Store`."""
 
     def examine_database(self) -> list[Finding]:
-        return self._database.examine()
+        """The state of the whole file or server."""
+        found = self._database.examine()
+        if not any(finding.level == "fault" for finding in found) and self.is_unscrubbed():
+            state = "A forget was cut short, so the text that it erased may still be in the files."
+            found.append(Finding("file", "fault", state, "Run: armrag doctor --mend"))
+        return found
+
+    def check_writable(self) -> None:
+        """Raise unless a write of some size succeeds now. It leaves nothing behind."""
+        with self._database.writing("") as db:  # no collection has that name
+            db.run("INSERT INTO collections (name, settings) VALUES ('', ?)", token_hex(_PROBE))
+            db.run("DELETE FROM collections WHERE name = ''")
 
     def examine(self) -> list[Finding]:
+        """The state of the collection's indexes and documents."""
         found = []
         query = (
             "SELECT source FROM documents WHERE collection = ? "
@@ -27,5 +42,8 @@ class SqlChecks(SqlCollection):
         return found + [finding for index in self._indexes.values() if (finding := index.examine())]
 
     def mend(self) -> None:
+        """Build or update each index that needs it, and finish any erasure, now."""
+        if self.is_unscrubbed():
+            self.scrub()
         for index in self._indexes.values():
             index.mend()

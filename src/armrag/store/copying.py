@@ -10,16 +10,14 @@ from pathlib import Path
 
 from armrag.errors import InputError
 from armrag.records import Progress
-from armrag.store import open_database
-from armrag.store.database import Database
-from armrag.store.entries import SqlStore
+from armrag.store import Store, open_database
+from armrag.store.database import BESIDE_ENTRIES, Database
 from armrag.store.rows import ENTRY, from_blobs, from_row, marks
 from armrag.store.sqlite.database import SqliteDatabase
 
 _log = logging.getLogger(__name__)
 
 _PAGE = 5000
-_BESIDE_ENTRIES = ("documents", "fitted", "calls", "unsolved", "completions", "verdicts", "usage")
 
 Place = str | PathLike[str]
 
@@ -34,7 +32,7 @@ def transfer(
             copied = _copy_all(old, new, collection, on_progress)
             try:
                 for name in copied:
-                    SqlStore(new, name).mend()
+                    Store(new, name).mend()
             except BaseException:
                 _log.warning("The copy is complete. For its index, run armrag doctor --mend on it.")
                 raise
@@ -85,7 +83,7 @@ def _collections(database: Database, wanted: str | None) -> list[str]:
 
 
 def _refuse_if_held(database: Database, name: str) -> None:
-    for table in ("entries", *_BESIDE_ENTRIES):
+    for table in ("entries", *BESIDE_ENTRIES):
         if database.rows(f"SELECT 1 FROM {table} WHERE collection = ? LIMIT 1", name):
             raise InputError(
                 f"{database.name} already has a collection {name!r}, so nothing was copied. Choose "
@@ -106,7 +104,7 @@ def _copy_all(
 
 def _copy(old: Database, new: Database, name: str, on_progress: Callable[[Progress], None]) -> int:
     """Within a transaction on each. No index is built, since none can see the entries yet."""
-    store, encoder = SqlStore(new, name), SqlStore(old, name).fingerprint()
+    store, encoder = Store(new, name), Store(old, name).fingerprint()
     ((total,),) = old.rows("SELECT count(*) FROM entries WHERE collection = ?", name)
     query = (
         f"SELECT position, vector, {ENTRY} FROM entries WHERE +collection = ? AND position > ? "
@@ -115,7 +113,7 @@ def _copy(old: Database, new: Database, name: str, on_progress: Callable[[Progre
     with new.writing(name) as db, store.unindexed():
         _refuse_if_held(new, name)
         db.run("DELETE FROM collections WHERE name = ?", name)
-        for table in ("collections", *_BESIDE_ENTRIES):
+        for table in ("collections", *BESIDE_ENTRIES):
             column = "name" if table == "collections" else "collection"
             if rows := old.rows(f"SELECT * FROM {table} WHERE {column} = ?", name):
                 db.run_many(f"INSERT INTO {table} VALUES {marks(len(rows[0]))}", rows)

@@ -4,6 +4,7 @@ Statements are written in the SQL that the two share. `?` takes a value, and `IN
 A plus sign before a column keeps SQLite from using that column's index.
 """
 
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
@@ -22,6 +23,11 @@ Scored: TypeAlias = "tuple[Positions, Vectors]"
 
 INDEXED_FROM = 20_000
 """With this many entries of a kind, an approximate index takes over. `benchmarks/scale.py`."""
+
+BESIDE_ENTRIES = (
+    "documents", "fitted", "calls", "unsolved", "completions", "verdicts", "usage", "templates",
+)  # fmt: skip
+"""The other tables whose rows belong to a collection."""
 
 
 class Session(Protocol):
@@ -140,5 +146,6 @@ def count_change(db: Session, collection: str, *, rewrite: bool) -> None:
 
 
 def create_collection(db: Session, name: str) -> None:
-    """Unless it exists."""
-    db.run("INSERT INTO collections (name) VALUES (?) ON CONFLICT DO NOTHING", name)
+    """Unless it exists. Its counters start apart from those of any erased one of that name."""
+    statement = "INSERT INTO collections (name, changes, rewrites) VALUES (?, ?, ?)"
+    db.run(f"{statement} ON CONFLICT DO NOTHING", name, *[time.time_ns() // 1000] * 2)

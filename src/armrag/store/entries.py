@@ -1,28 +1,36 @@
-"""A collection's entries and documents."""
+"""A collection's entries."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from armrag.errors import InputError
-from armrag.records import QUOTES, Entry, Fingerprint, Kind, Status, Vectors
-from armrag.store.checks import SqlChecks
-from armrag.store.collection import GIVEN
+from armrag.records import (
+    EDITS,
+    PASSAGE_CHANGED,
+    QUOTES,
+    Entry,
+    Fingerprint,
+    Kind,
+    Status,
+    Vectors,
+)
+from armrag.store.collection import GIVEN, Collection
 from armrag.store.database import Row, Session, count_change, create_collection
-from armrag.store.notes import SqlNotes
 from armrag.store.rows import ENTRY, from_blob, from_row, marks, to_json, to_row
-from armrag.store.search import SqlSearch
 from armrag.store.tags import TAGGED, tags_of, wanted_tags
 from armrag.store.terms import terms
 
-_PAGE = 500
+PAGE = 500
 
 
-class SqlStore(SqlSearch, SqlNotes, SqlChecks):
-    """The `Store`, in either database."""
+class Entries(Collection):
+    """That part of a `Store`."""
 
     def add(self, entries: Sequence[Entry], vectors: Vectors, encoder: Fingerprint) -> int:
+        """Store those entries that are new, all or none, and return their number."""
         name = self.collection
+        if self.owner and any(entry.owner != self.owner for entry in entries):
+            raise InputError(f"These entries are not {self.owner!r}'s. Leave out --owner.")
         with self.together() as db:
             create_collection(db, name)
             if (stored := self.fingerprint()) is None:
@@ -42,6 +50,10 @@ class SqlStore(SqlSearch, SqlNotes, SqlChecks):
         return len(new)
 
     def replace_vectors(self, vectors: Mapping[str, Vectors], encoder: Fingerprint) -> bool:
+        """Swap in another encoder's vectors, by id, and drop what was fitted to the old ones.
+
+        Changes nothing unless all are given.
+        """
         with self.together() as db:
             create_collection(db, self.collection)
             ids = db.rows("SELECT id FROM entries WHERE collection = ?", self.collection)
@@ -60,107 +72,151 @@ class SqlStore(SqlSearch, SqlNotes, SqlChecks):
         return True
 
     def known(self, ids: Sequence[str]) -> set[str]:
+        """The ids of those of the entries that exist."""
         return {name for (name,) in self._given("id", ids)}
 
     def get(self, ids: Sequence[str]) -> list[Entry]:
+        """Those of the entries that exist."""
         return list(map(from_row, self._given(ENTRY, ids)))
 
     def vectors(self, ids: Sequence[str]) -> dict[str, Vectors]:
+        """The vectors of those of the entries that exist."""
         return {name: from_blob(blob) for name, blob in self._given("id, vector", ids)}
 
-    def entries(self, *, problem: str | None = None, source: str | None = None) -> Iterator[Entry]:
+    def entries(
+        self, *, problem: str | None = None, source: str | None = None, by_id: bool = False
+    ) -> Iterator[Entry]:
+        """The owner's own, of any status, oldest first; or all that it can reach `by_id`."""
         narrowed = {k: v for k, v in (("problem", problem), ("source", source)) if v is not None}
         wanted = "".join(f"{column} = ? AND " for column in narrowed) or "+"
+        whose, owners = self._within() if by_id else ("+owner = ?", [self.owner])
         query = (
-            f"SELECT position, {ENTRY} FROM entries WHERE {wanted}collection = ? AND position > ? "
-            f"ORDER BY position LIMIT {_PAGE}"
+            f"SELECT position, {ENTRY} FROM entries WHERE {wanted}collection = ? AND {whose} "
+            f"AND position > ? ORDER BY position LIMIT {PAGE}"
         )
         after = 0
-        while rows := self._read(query, *narrowed.values(), self.collection, after):
+        while rows := self._read(query, *narrowed.values(), self.collection, *owners, after):
             yield from map(from_row, rows)
             after = rows[-1][0]
 
     def quoting(self, ids: Sequence[str]) -> list[str]:
+        """The ids of the rationales, whoever's they are, that drew on any of those passages."""
+        return self._linked(QUOTES, ids)
+
+    def versions(self, entries: Sequence[Entry]) -> list[Entry]:
+        """Those entries, their first versions, and every edit of those by the same owner."""
+        firsts = {(entry.first_version, entry.owner) for entry in entries}
+        names = [name for name, _ in firsts]
+        found = self.get([*names, *self._linked(EDITS, names)])
+        return [entry for entry in found if (entry.first_version, entry.owner) in firsts]
+
+    def newest(self, kind: Kind | None, status: Status, offset: int, limit: int) -> list[Entry]:
+        """One page of the entries that the owner can reach by id."""
+        whose, owners = self._within()
+        query = (
+            f"SELECT {ENTRY} FROM entries WHERE {'kind = ? AND ' if kind else '+'}collection = ? "
+            f"AND {whose} AND status = ? ORDER BY position DESC LIMIT ? OFFSET ?"
+        )
+        values = (*filter(None, [kind]), self.collection, *owners, status, limit, offset)
+        return list(map(from_row, self._read(query, *values)))
+
+    def doubted(self, offset: int, limit: int) -> list[Entry]:
+        """One page of the active entries that a person should look at, newest first."""
+        whose, owners = self._within(to_change=True)
+        query = (
+            f"SELECT {ENTRY} FROM entries WHERE collection = ? AND doubt != '' AND {whose} "
+            "AND status = 'active' ORDER BY position DESC LIMIT ? OFFSET ?"
+        )
+        return list(map(from_row, self._read(query, self.collection, *owners, limit, offset)))
+
+    def has(self, kind: Kind) -> bool:
+        """Whether a search could find any entry of that kind."""
+        query = "SELECT 1 FROM entries WHERE collection = ? AND owner IN ? AND kind = ?"
+        values = (self.collection, self._shown, kind)
+        return bool(self._read(f"{query} AND status = 'active' LIMIT 1", *values))
+
+    def counts(self) -> list[tuple[Kind, Status, str, int]]:
+        """How many entries of each kind, status and origin the owner can reach by id."""
+        whose, owners = self._within()
+        query = (
+            f"SELECT kind, status, origin, count(*) FROM entries WHERE collection = ? AND {whose} "
+            "GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"
+        )
+        return self._read(query, self.collection, *owners)
+
+    def set_status(self, ids: Sequence[str], status: Status, reason: str = "") -> None:
+        """Retire or restore entries. What drew on a passage goes and returns with it.
+
+        Any `reason` becomes their doubt, even if they have that status already.
+        """
+        whose, owners = self._within(to_change=True)
+        chosen = f"{GIVEN} AND {whose} AND status != ?"
+        values = (self.collection, [*ids], *owners, "" if reason else status)
+        with self.together() as db:
+            query = "SELECT id FROM entries WHERE +kind = 'passage' AND status != 'pending'"
+            passages = [name for (name,) in db.rows(f"{query} AND {chosen}", *values)]
+            statement = f"UPDATE entries SET status = ?, doubt = ? WHERE {chosen}"
+            if db.run(statement, status, reason, *values):
+                count_change(db, self.collection, rewrite=True)
+            self._follow(passages)
+
+    def set_doubt(self, ids: Sequence[str], doubt: str) -> None:
+        """Say why a person should look at some active entries, or with no text, that none need."""
+        whose, owners = self._within()
+        with self.together() as db:
+            statement = f"UPDATE entries SET doubt = ? WHERE {GIVEN} AND {whose} AND status = ?"
+            db.run(statement, doubt, self.collection, [*ids], *owners, "active")
+
+    def set_record(self, name: str, helped: int, hurt: int) -> None:
+        """Set how often an entry has helped and hurt."""
+        whose, owners = self._within()
+        with self.together() as db:
+            statement = f"UPDATE entries SET helped = ?, hurt = ? WHERE {GIVEN} AND {whose}"
+            db.run(statement, helped, hurt, self.collection, [name], *owners)
+
+    def set_metadata(self, metadata: Mapping[str, Mapping[str, Any]]) -> None:
+        """Replace entries' metadata, by id."""
+        with self.together() as db:
+            ids = [name for (name,) in self._given("id", [*metadata], to_change=True)]
+            self._untag(db, ids)
+            db.run_many(
+                "UPDATE entries SET metadata = ? WHERE collection = ? AND id = ?",
+                ((to_json(dict(metadata[name])), self.collection, name) for name in ids),
+            )
+            self._tag(db, self._given(f"position, {TAGGED}", ids))
+            count_change(db, self.collection, rewrite=False)
+
+    def refocus(self, focuses: Mapping[str, tuple[str, Vectors]]) -> None:
+        """Give entries, by id, another focus and its vector. No index can change one in place."""
+        with self.together() as db:
+            rows = sorted(self._given(f"position, {ENTRY}", [*focuses]))
+            self._remove(db, [*focuses], erase=False)
+            changes = ((entry, *focuses[entry.id]) for entry in map(from_row, rows))
+            if new := [(entry.amended(focus=focus), vector) for entry, focus, vector in changes]:
+                self._insert(db, new)
+
+    def _follow(self, passages: Sequence[str]) -> None:
+        """Keep active only those of their dependants whose passages all are."""
+        anyone = self.of("")
+        for entry in anyone.get(self.quoting(passages)) if passages else ():
+            drawn = {*entry.metadata[QUOTES]}
+            is_grounded = sum(e.status == "active" for e in anyone.get([*drawn])) == len(drawn)
+            if entry.status == "active" and not is_grounded:
+                anyone.set_status([entry.id], "retired", PASSAGE_CHANGED)
+            elif is_grounded and entry.doubt == PASSAGE_CHANGED:
+                anyone.set_status([entry.id], "active")
+
+    def _linked(self, key: str, names: Sequence[str]) -> list[str]:
         query = (
             "SELECT id FROM entries WHERE position IN (SELECT position FROM tags WHERE tag IN ?)"
         )
-        (tags,) = wanted_tags(self.collection, {QUOTES: [*ids]})
+        (tags,) = wanted_tags(self.collection, {key: [*names]})
         return [name for (name,) in self._read(query, tags)]
 
-    def newest(self, kind: Kind | None, status: Status, offset: int, limit: int) -> list[Entry]:
-        query = (
-            f"SELECT {ENTRY} FROM entries WHERE {'kind = ? AND ' if kind else '+'}collection = ? "
-            "AND status = ? ORDER BY position DESC LIMIT ? OFFSET ?"
-        )
-        rows = self._read(query, *filter(None, [kind]), self.collection, status, limit, offset)
-        return list(map(from_row, rows))
-
-    def has(self, kind: Kind) -> bool:
-        query = "SELECT 1 FROM entries WHERE collection = ? AND kind = ? AND status = 'active'"
-        return bool(self._read(f"{query} LIMIT 1", self.collection, kind))
-
-    def counts(self) -> list[tuple[Kind, Status, str, int]]:
-        query = "SELECT kind, status, origin, count(*) FROM entries WHERE collection = ?"
-        return self._read(f"{query} GROUP BY 1, 2, 3 ORDER BY 1, 2, 3", self.collection)
-
-    def set_status(self, ids: Sequence[str], status: Status) -> None:
-        with self.together() as db:
-            statement = f"UPDATE entries SET status = ? WHERE {GIVEN} AND status != ?"
-            if db.run(statement, status, self.collection, [*ids], status):
-                count_change(db, self.collection, rewrite=True)
-
-    def set_record(self, name: str, helped: int, hurt: int) -> None:
-        with self.together() as db:
-            statement = "UPDATE entries SET helped = ?, hurt = ? WHERE collection = ? AND id = ?"
-            db.run(statement, helped, hurt, self.collection, name)
-
-    def set_metadata(self, metadata: Mapping[str, Mapping[str, Any]]) -> None:
-        with self.together() as db:
-            self._untag(db, [*metadata])
-            db.run_many(
-                "UPDATE entries SET metadata = ? WHERE collection = ? AND id = ?",
-                ((to_json(dict(new)), self.collection, name) for name, new in metadata.items()),
-            )
-            self._tag(db, self._given(f"position, {TAGGED}", [*metadata]))
-            count_change(db, self.collection, rewrite=False)
-
-    def documents(self) -> dict[str, str]:
-        query = "SELECT source, content_hash FROM documents WHERE collection = ? ORDER BY source"
-        return dict(self._read(query, self.collection))
-
-    def passages(self, source: str) -> Iterator[list[tuple[str, Status]]]:
-        query = (
-            "SELECT position, id, status FROM entries WHERE collection = ? AND source = ? "
-            f"AND +kind = 'passage' AND position > ? ORDER BY position LIMIT {10 * _PAGE}"
-        )
-        after = 0
-        while rows := self._read(query, self.collection, source, after):
-            yield [row[1:] for row in rows]
-            after = rows[-1][0]
-
-    def set_document(self, source: str, content_hash: str | None, drop: Sequence[str] = ()) -> None:
-        with self.together() as db:
-            create_collection(db, self.collection)
-            if drop:
-                self._delete(db, [*drop, *self.quoting(drop)], erase=False)
-            key = (self.collection, source)
-            db.run("DELETE FROM documents WHERE collection = ? AND source = ?", *key)
-            if content_hash is not None:
-                db.run("INSERT INTO documents VALUES (?, ?, ?)", *key, content_hash)
-
-    def forget(self, ids: Sequence[str]) -> int:
-        with self.together() as db:
-            gone = [*ids, *self.quoting(ids)]
-            self._delete_quoting(db, "completions", "id", gone)
-            forgotten = self._delete(db, gone, erase=True)
-        for index in self._indexes.values():
-            index.erase()
-        self._database.scrub()
-        return forgotten
-
-    def _given(self, columns: str, ids: Sequence[str]) -> list[Row]:
-        query = f"SELECT {columns} FROM entries WHERE {GIVEN} ORDER BY id"
-        return self._read(query, self.collection, [*ids])
+    def _given(self, columns: str, ids: Sequence[str], *, to_change: bool = False) -> list[Row]:
+        whose, owners = self._within(to_change=to_change)
+        query = f"SELECT {columns} FROM entries WHERE {GIVEN} AND {whose} ORDER BY id"
+        return self._read(query, self.collection, [*ids], *owners)
 
     def _insert(self, db: Session, new: list[tuple[Entry, Vectors]]) -> None:
         name, entries = self.collection, [entry for entry, _ in new]
@@ -186,31 +242,9 @@ class SqlStore(SqlSearch, SqlNotes, SqlChecks):
         tags = self._tags(self._given(f"position, {TAGGED}", ids))
         db.run_many("DELETE FROM tags WHERE tag = ? AND position = ?", tags)
 
-    def _delete(self, db: Session, ids: list[str], *, erase: bool) -> int:
-        name, rows = self.collection, self._given("position, source, problem", ids)
-        self._delete_quoting(db, "calls", "key", ids)
-        problems = [problem for _, _, problem in rows]
-        db.run("DELETE FROM unsolved WHERE collection = ? AND problem IN ?", name, problems)
-        self._database.keywords.delete(db, [row[0] for row in rows], erase=erase)
+    def _remove(self, db: Session, ids: list[str], *, erase: bool) -> None:
+        positions = [position for (position,) in self._given("position", ids)]
+        self._database.keywords.delete(db, positions, erase=erase)
         self._untag(db, ids)
-        db.run(f"DELETE FROM entries WHERE {GIVEN}", name, ids)
-        where = "WHERE collection = ? AND source = ?"
-        for source in {row[1] for row in rows}:  # no longer held whole, so `add` must read it again
-            db.run(f"UPDATE documents SET content_hash = '' {where}", name, source)
-            if not db.rows(f"SELECT 1 FROM entries {where} LIMIT 1", name, source):
-                db.run(f"DELETE FROM documents {where}", name, source)
-        count_change(db, name, rewrite=True)
-        return len(rows)
-
-    def _delete_quoting(self, db: Session, replies: str, key: str, ids: list[str]) -> None:
-        """Those replies that drew on some entries, or answer the same problems."""
-        gone, problems = set(ids), {problem for (problem,) in self._given("problem", ids)}
-        chosen = f"FROM {replies} WHERE collection = ?"
-        quoting = [
-            name
-            for name, problem, hints in db.rows(
-                f"SELECT {key}, problem, hints {chosen}", self.collection
-            )
-            if problem in problems or not gone.isdisjoint(json.loads(hints))
-        ]
-        db.run(f"DELETE {chosen} AND {key} IN ?", self.collection, quoting)
+        db.run("DELETE FROM entries WHERE position IN ?", positions)
+        count_change(db, self.collection, rewrite=True)

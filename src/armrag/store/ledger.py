@@ -1,4 +1,4 @@
-"""A collection's live traffic."""
+"""A collection's live traffic: the replies that await feedback, their verdicts and cost."""
 
 import json
 import time
@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from datetime import UTC, datetime
 
-from armrag.conversation import needed
-from armrag.records import Arm, Completion, problem_key
+from armrag.records import Arm, Completion, Judgement
 from armrag.store.database import Database, Row, create_collection
 from armrag.store.rows import marks, to_json
 
@@ -16,15 +15,17 @@ _NAMES = [field.name for field in fields(Completion)]
 _COLUMNS = ", ".join(_NAMES)
 
 
-class SqlLedger:
-    """The `Ledger` of a `SqlStore`."""
+class Ledger:
+    """An owner reaches only its own replies. With no owner, it reaches everyone's."""
 
-    def __init__(self, database: Database, collection: str) -> None:
+    def __init__(self, database: Database, collection: str, owner: str) -> None:
         self._database, self._read, self._collection = database, database.rows, collection
+        self._whose, self._owner = ("owner = ?", [owner]) if owner else ("1 = 1", [])
 
     def add(self, completion: Completion) -> None:
-        question, hints, name = completion.question, [*{*completion.hints}], self._collection
-        row = (problem_key(question, needed(question, completion.context)), *_row(completion))
+        """Keep one, unless an entry that it drew on has been forgotten meanwhile."""
+        hints, name = [*{*completion.hints}], self._collection
+        row = (completion.problem, *_row(completion))
         with self._database.writing(name, synced=False) as db:
             create_collection(db, name)
             query = "SELECT 1 FROM entries WHERE collection = ? AND id IN ?"
@@ -33,18 +34,22 @@ class SqlLedger:
                 db.run(f"{statement} {marks(len(row))} ON CONFLICT DO NOTHING", *row)
 
     def get(self, name: str) -> Completion | None:
-        query = f"SELECT {_COLUMNS} FROM completions WHERE id = ? AND expires > ?"
-        return next(map(_completion, self._read(query, name, time.time())), None)
+        """One that has not expired, from any collection."""
+        query = f"SELECT {_COLUMNS} FROM completions WHERE id = ? AND expires > ? AND {self._whose}"
+        return next(map(_completion, self._read(query, name, time.time(), *self._owner)), None)
 
     def waiting(self, offset: int, limit: int) -> list[Completion]:
+        """Those without feedback, newest first."""
         query = (
             f"SELECT {_COLUMNS} FROM completions WHERE collection = ? AND feedback = '' "
-            "AND expires > ? AND arm != 'recall' ORDER BY created DESC LIMIT ? OFFSET ?"
+            f"AND expires > ? AND arm != 'recall' AND {self._whose} "
+            "ORDER BY created DESC LIMIT ? OFFSET ?"
         )
-        rows = self._read(query, self._collection, time.time(), limit, offset)
+        rows = self._read(query, self._collection, time.time(), *self._owner, limit, offset)
         return list(map(_completion, rows))
 
-    def settle(self, completion: Completion) -> None:
+    def settle(self, completion: Completion, lead: str, *, repeats: bool) -> None:
+        """Record its feedback, as evidence on the hint `lead`, if on any."""
         held, correct = completion, int(bool(completion.correct))
         with self._database.writing(self._collection) as db:
             db.run(
@@ -53,26 +58,42 @@ class SqlLedger:
                 *(correct, held.feedback, held.entry, to_json(held.counted), held.id),
             )
             db.run(
-                "INSERT INTO verdicts VALUES (?, ?, ?, ?, ?) "
-                "ON CONFLICT (id) DO UPDATE SET correct = excluded.correct",
+                "INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) "
+                "ON CONFLICT (id) DO UPDATE SET correct = excluded.correct, lead = excluded.lead, "
+                "repeats = excluded.repeats",
                 *(held.id, held.collection, held.arm, held.created, correct),
+                *(held.owner, held.problem, lead, int(repeats)),
             )
 
-    def erase(self, ids: Sequence[str]) -> list[str]:
-        chosen, name = "FROM completions WHERE collection = ? AND id IN ?", self._collection
-        if found := [reply for (reply,) in self._read(f"SELECT id {chosen}", name, [*ids])]:
-            with self._database.writing(name) as db:
-                db.run(f"DELETE {chosen}", name, found)
-            self._database.scrub()
-        return found
+    def delete(self, ids: Sequence[str]) -> int:
+        """Delete those that exist, and return their number. Their verdicts stay."""
+        statement = f"DELETE FROM completions WHERE collection = ? AND id IN ? AND {self._whose}"
+        with self._database.writing(self._collection) as db:
+            return db.run(statement, self._collection, [*ids], *self._owner)
+
+    def led_by(self, entry: str, latest: int) -> list[Judgement]:
+        """The latest verdicts on replies that followed an entry, oldest first."""
+        return self._judgements("lead = ?", entry, latest)[::-1]
+
+    def judgements(self, arm: Arm, latest: int) -> list[Judgement]:
+        """The latest verdicts in an arm."""
+        return self._judgements("arm = ?", arm, latest)
+
+    def forgive(self, entry: str) -> None:
+        """Let no verdict so far count for or against an entry."""
+        with self._database.writing(self._collection) as db:
+            statement = "UPDATE verdicts SET lead = '' WHERE collection = ? AND lead = ?"
+            db.run(statement, self._collection, entry)
 
     def expire(self) -> None:
+        """Delete every collection's expired ones."""
         chosen, now = "FROM completions WHERE expires <= ?", time.time()
         for (name,) in self._read(f"SELECT DISTINCT collection {chosen}", now):
             with self._database.writing(name) as db:
                 db.run(f"DELETE {chosen} AND +collection = ?", now, name)
 
     def spend(self, arm: Arm, prompt_tokens: int, output_tokens: int) -> None:
+        """Count one request under today."""
         name, day = self._collection, datetime.now(UTC).date().isoformat()
         with self._database.writing(name, synced=False) as db:
             create_collection(db, name)
@@ -85,6 +106,7 @@ class SqlLedger:
             )
 
     def usage(self) -> list[tuple[str, Arm, int, int, int]]:
+        """For each day and arm: the requests, and their tokens read and written."""
         query = (
             "SELECT day, arm, requests, prompt_tokens, output_tokens FROM usage "
             "WHERE collection = ? ORDER BY day, arm"
@@ -92,6 +114,7 @@ class SqlLedger:
         return self._read(query, self._collection)
 
     def verdicts(self, arm: Arm, latest: int) -> list[tuple[float, bool]]:
+        """When each of the latest judged replies was written, and if it was right. Newest first."""
         query = (
             "SELECT created, correct FROM verdicts WHERE collection = ? AND arm = ? "
             "ORDER BY created DESC LIMIT ?"
@@ -99,9 +122,18 @@ class SqlLedger:
         rows = self._read(query, self._collection, arm, latest)
         return [(created, bool(correct)) for created, correct in rows]
 
+    def _judgements(self, chosen: str, value: str, latest: int) -> list[Judgement]:
+        query = (
+            "SELECT correct, repeats, lead, problem, owner FROM verdicts "
+            f"WHERE collection = ? AND {chosen} ORDER BY created DESC LIMIT ?"
+        )
+        rows = self._read(query, self._collection, value, latest)
+        return [Judgement(bool(right), bool(repeats), *rest) for right, repeats, *rest in rows]
+
 
 def _row(completion: Completion) -> Row:
     values = vars(completion) | {name: to_json(getattr(completion, name)) for name in _LISTS}
+    values["metadata"] = to_json(dict(completion.metadata))
     values["correct"] = None if completion.correct is None else int(completion.correct)
     return tuple(values[name] for name in _NAMES)
 
@@ -109,5 +141,6 @@ def _row(completion: Completion) -> Row:
 def _completion(row: Row) -> Completion:
     values = dict(zip(_NAMES, row, strict=True))
     values |= {name: tuple(json.loads(values[name])) for name in _LISTS}
+    values["metadata"] = json.loads(values["metadata"])
     values["correct"] = None if values["correct"] is None else bool(values["correct"])
     return Completion(**values)

@@ -1,13 +1,14 @@
-"""What a memory keeps beside the entries: fits, the taxonomy's counts and saved calls."""
+"""What is kept beside the entries: fits, templates, the taxonomy's counts and saved calls."""
 
 import json
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
-from armrag.records import Call, Fitted, Reply
-from armrag.store.collection import GIVEN, SqlCollection
+from armrag.records import Call, Entry, Fitted, Reply, digest, problem_key
+from armrag.store.collection import GIVEN, Collection
 from armrag.store.database import count_change, create_collection
-from armrag.store.rows import marks, to_json
+from armrag.store.rows import ENTRY, from_row, marks, to_json
 
 _GROUPS = """
     WITH held AS (
@@ -15,6 +16,7 @@ _GROUPS = """
             WHEN origin = 'attempt' OR origin = 'feedback' AND model != '' THEN 1 ELSE 0
         END) AS solved
         FROM entries WHERE collection = ? AND kind = 'rationale' AND status = 'active'
+            AND +owner IN ?
         GROUP BY problem
     ), failed AS (SELECT problem, "group" FROM unsolved WHERE collection = ?)
     SELECT "group", sum(size), sum(solved), sum(tried) FROM (
@@ -24,16 +26,17 @@ _GROUPS = """
         UNION ALL
         SELECT "group", 0, 0, 1 FROM failed WHERE NOT EXISTS (
             SELECT 1 FROM entries WHERE collection = ? AND problem = failed.problem
-                AND +kind = 'rationale' AND status = 'active'
+                AND +kind = 'rationale' AND status = 'active' AND +owner = ''
         )
     ) AS problems GROUP BY "group" ORDER BY count(*) DESC, "group"
 """
 
 
-class SqlNotes(SqlCollection):
-    """That part of a `SqlStore`."""
+class Notes(Collection):
+    """That part of a `Store`."""
 
     def fitted(self, retriever: str, known: Fitted | None) -> Fitted | None:
+        """What a retriever has learnt: `known` itself, if that is still the latest."""
         chosen, key = "FROM fitted WHERE collection = ? AND retriever = ?", self.collection
         if known and self._read(
             f"SELECT 1 {chosen} AND changes = ?", key, retriever, known.version
@@ -45,6 +48,7 @@ class SqlNotes(SqlCollection):
         return None
 
     def save_fitted(self, retriever: str, fitted: Fitted, groups: Mapping[str, str]) -> Fitted:
+        """Replace that, and regroup entries by id. Returns it with its version."""
         name = self.collection
         with self.together() as db:
             create_collection(db, name)
@@ -60,10 +64,14 @@ class SqlNotes(SqlCollection):
         return replace(fitted, version=version)
 
     def unsolved(self) -> list[str]:
+        """The problems that the model has failed at, whether or not it solved them later."""
         query = "SELECT problem FROM unsolved WHERE collection = ? ORDER BY problem"
         return [problem for (problem,) in self._read(query, self.collection)]
 
     def set_unsolved(self, groups: Mapping[str, str]) -> None:
+        """Record the group of each problem that the model failed at. An owner's are not kept."""
+        if self.owner:
+            return
         with self.together() as db:
             create_collection(db, self.collection)
             db.run_many(
@@ -73,36 +81,69 @@ class SqlNotes(SqlCollection):
             )
 
     def groups(self) -> list[tuple[str, int, int, int]]:
-        return self._read(_GROUPS, *[self.collection] * 3)
+        """For each group: problems held, those that the model solved, and those that it tried."""
+        return self._read(_GROUPS, self.collection, self._shown, self.collection, self.collection)
 
     def call(self, key: str) -> Call | None:
+        """A finished model call."""
         query = (
             "SELECT problem, prompt, hints, seconds, settled, text, cut_off, prompt_tokens, "
             "output_tokens FROM calls WHERE collection = ? AND key = ?"
         )
-        for row in self._read(query, self.collection, key):
+        for row in self._read(query, self.collection, self._own(key)):
             problem, prompt, hints, seconds, settled, text, cut_off, *tokens = row
             reply, hints = Reply(text, bool(cut_off), *tokens), tuple(json.loads(hints))
             return Call(key, problem, prompt, hints, reply, seconds, bool(settled))
         return None
 
     def save_call(self, call: Call) -> None:
+        """Record a finished model call."""
         name, reply = self.collection, call.reply
         row = (
-            name, call.key, call.problem, call.prompt, to_json(call.hints), reply.text,
+            name, self._own(call.key), call.problem, call.prompt, to_json(call.hints), reply.text,
             int(reply.cut_off), reply.prompt_tokens, reply.output_tokens, call.seconds,
-            int(call.settled),
+            int(call.settled), self.owner,
         )  # fmt: skip
         with self.together() as db:
             create_collection(db, name)
             hints = db.rows(f"SELECT 1 FROM entries WHERE {GIVEN}", name, [*call.hints])
             if len(hints) < len(set(call.hints)):
                 return  # a hint was forgotten while the model wrote
-            db.run("DELETE FROM calls WHERE collection = ? AND key = ?", name, call.key)
+            db.run("DELETE FROM calls WHERE collection = ? AND key = ?", *row[:2])
             db.run(f"INSERT INTO calls VALUES {marks(len(row))}", *row)
 
-    def forget_calls(self) -> None:
+    def long_questions(self, most: int | None = None) -> list[Entry]:
+        """The latest rationales that could hold a template, whoever's they are, oldest first."""
+        query = (
+            f"SELECT {ENTRY} FROM entries WHERE collection = ? AND length(question) >= 300 "
+            "ORDER BY position DESC LIMIT ?"
+        )
+        return [*map(from_row, reversed(self._read(query, self.collection, most or 2**62)))]
+
+    def templated(self, pieces: Iterable[int]) -> set[int]:
+        """Those of some pieces of text that are known to belong to a template."""
+        query = "SELECT piece FROM templates WHERE collection = ? AND piece IN ?"
+        return {piece for (piece,) in self._read(query, self.collection, [*pieces])}
+
+    def set_templated(self, added: Iterable[int], removed: Iterable[int]) -> None:
+        """Change which pieces those are."""
+        name = self.collection
         with self.together() as db:
-            for table in ("calls", "completions", "unsolved"):
-                db.run(f"DELETE FROM {table} WHERE collection = ?", self.collection)
-        self._database.scrub()
+            create_collection(db, name)
+            db.run("DELETE FROM templates WHERE collection = ? AND piece IN ?", name, [*removed])
+            statement = "INSERT INTO templates VALUES (?, ?) ON CONFLICT DO NOTHING"
+            db.run_many(statement, ((name, piece) for piece in added))
+
+    def _own(self, key: str) -> str:
+        return digest(key, self.owner) if self.owner else key
+
+
+def saved_call(
+    store: Notes, key: str, question: str, make: Callable[[], Reply], hints: tuple[str, ...] = ()
+) -> Reply:
+    """The reply that is saved under a key, or else a new one, which is then saved."""
+    if (call := store.call(key)) is None:
+        began, reply = time.monotonic(), make()
+        call = Call(key, problem_key(question), key, hints, reply, time.monotonic() - began)
+        store.save_call(call)
+    return call.reply

@@ -11,7 +11,7 @@ from armrag.store.database import Row
 
 _PLAIN = (
     "id", "kind", "status", "source", "origin", "model", "verifier", "created", "helped", "hurt",
-    "question", "title", "page", "heading", "group",
+    "question", "title", "page", "heading", "group", "owner", "instructions", "doubt", "focus",
 )  # fmt: skip
 _NAMES = (*_PLAIN, "metadata", "answer", "context", "body")
 _plain_values = attrgetter(*_PLAIN)

@@ -5,19 +5,20 @@ index need know nothing of deletions, retirements or filters, whichever process 
 """
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cache, reduce
 
 import numpy as np
 
 from armrag.errors import InputError
 from armrag.records import Hit, Kind, Vectors
-from armrag.store.base import Scope
-from armrag.store.collection import SqlCollection
+from armrag.store.collection import Collection
 from armrag.store.database import INDEXED_FROM, Database, Positions, Row, Session
 from armrag.store.matrix import Matrix, best_first
 from armrag.store.rows import ENTRY, from_blobs, from_row
+from armrag.store.scope import Scope
 from armrag.store.tags import wanted_tags
 from armrag.store.terms import terms
 
@@ -36,19 +37,27 @@ _Proposer = Callable[[int, "Positions | None"], "Positions"]
 _Scorer = Callable[[list[Row]], Sequence[float]]
 
 
-class SqlSearch(SqlCollection):
-    """The searches of a `SqlStore`."""
+@dataclass
+class _Seen:
+    """What searches keep of the database. Every owner's view shares it."""
+
+    state: Row = ()
+    term_counts: dict[str, int] = field(default_factory=dict)
+    counted_at: int = 0
+
+
+class Search(Collection):
+    """The searches of a `Store`. They return at most one entry for each problem."""
 
     def __init__(self, database: Database, collection: str) -> None:
         super().__init__(database, collection)
         self._matrices = {kind: Matrix(collection, kind) for kind in self._indexes}
         self._covered = dict.fromkeys(self._indexes, 0)
-        self._state: Row = ()
-        self._searching = threading.Lock()
-        self._term_counts: dict[str, int] = {}
-        self._counted_at = 0
+        self._searching, self._seen = threading.Lock(), _Seen()
 
     def nearest(self, vector: Vectors, k: int, scope: Scope) -> list[Hit]:
+        """The best entries by inner product. An index may miss a few, but its scores are exact."""
+
         def propose(depth: int, among: "Positions | None") -> Positions:
             parts = [self._matrices[kind].nearest(vector, depth, among) for kind in kinds]
             parts += [self._indexes[kind].nearest(db, vector, depth, among) for kind in indexed]
@@ -70,13 +79,12 @@ class SqlSearch(SqlCollection):
     def cosines(
         self, vector: Vectors, scope: Scope, ids: Sequence[str] | None = None
     ) -> tuple[list[str], Vectors]:
+        """The id and cosine of every rationale, or of some, with no limit to one a problem."""
         clause, values = self._condition(scope)
         with self._current(vector) as db:
             matrix = self._matrices[kind := scope.kind or "rationale"]
             if ids is None and not self._covered[kind]:
-                places = np.arange(len(matrix.ids))
-                if scope.where or scope.hidden:
-                    places = np.flatnonzero(np.isin(matrix.positions, self._allowed(db, scope)))
+                places = np.flatnonzero(np.isin(matrix.positions, self._allowed(db, scope)))
                 names = [matrix.ids[at] for at in places.tolist()]
                 return names, _cosines(matrix.vectors, vector)[places]
             query = f"SELECT id, problem, vector FROM entries WHERE collection = ? AND {clause}"
@@ -88,20 +96,32 @@ class SqlSearch(SqlCollection):
             return [], np.empty(0, np.float32)
         return [row[0] for row in rows], _cosines(from_blobs([row[2] for row in rows]), vector)
 
+    def passes(self, name: str, where: Mapping[str, object]) -> bool:
+        """Whether an entry's metadata passes a filter."""
+        query = (
+            "SELECT 1 FROM entries JOIN tags USING (position) "
+            "WHERE collection = ? AND id = ? AND tag IN ?"
+        )
+        tags = wanted_tags(self.collection, where)
+        return all(self._read(query, self.collection, name, wanted) for wanted in tags)
+
     def close(self, *, finish: bool = True) -> None:
+        """Release the connection, once the index is up to date or else at once."""
         with self._searching:
-            self._state = ()
+            self._seen.state = ()
             for matrix in self._matrices.values():
                 matrix.clear()
             super().close(finish=finish)
 
     def size(self, kind: Kind) -> int:
+        """How many of that kind are active. It is quick, and only rough once they are indexed."""
         with self._current() as db:
             if not self._covered[kind]:
                 return len(self._matrices[kind].positions)
             return self._indexes[kind].size(db) + len(self._matrices[kind].positions)
 
     def sample(self, seed: int, k: int, scope: Scope) -> list[Hit]:
+        """Entries drawn at random."""
         with self._database.reading() as db:
             allowed = self._allowed(db, scope)
             draws = np.random.default_rng(seed).random(len(allowed), np.float32)
@@ -113,6 +133,7 @@ class SqlSearch(SqlCollection):
             return self._hits(db, lambda depth, _: order[:depth], score, k, scope)
 
     def matching(self, text: str, k: int, scope: Scope) -> list[Hit]:
+        """The best entries by BM25, among those that share a word with `text`."""
         if not (words := list(dict.fromkeys(terms(text)))[:_MOST_QUERY_TERMS]):
             return []
         with self._searching, self._database.reading() as db:
@@ -120,7 +141,7 @@ class SqlSearch(SqlCollection):
             if not (rarest := sorted(filter(counts.get, counts), key=counts.__getitem__)):
                 return []
             within = np.cumsum([counts[word] for word in rarest]) <= _MOST_MATCHES
-            if self._counted_at >= INDEXED_FROM and not within.all():
+            if self._seen.counted_at >= INDEXED_FROM and not within.all():
                 rare = {word: counts[word] for word in rarest[: max(1, within.sum())]}
                 if len(hits := self._matching(db, rare, k, scope)) == k:
                     return hits
@@ -143,9 +164,9 @@ class SqlSearch(SqlCollection):
     def _counts(self, db: Session, words: list[str]) -> dict[str, int]:
         """Common terms' counts are kept until the memory has grown by a tenth."""
         ((last,),) = db.rows("SELECT coalesce(max(position), 0) FROM entries")
-        if not self._counted_at <= last <= 1.1 * self._counted_at:
-            self._term_counts, self._counted_at = {}, last
-        known = self._term_counts
+        if not self._seen.counted_at <= last <= 1.1 * self._seen.counted_at:
+            self._seen.term_counts, self._seen.counted_at = {}, last
+        known = self._seen.term_counts
         others = [word for word in words if word not in known]
         counted = self._database.keywords.counts(db, others, _MOST_MATCHES + 1)
         new = dict(zip(others, counted, strict=True))
@@ -163,15 +184,15 @@ class SqlSearch(SqlCollection):
                     f"The query has {len(vector)} numbers, and this collection's vectors have "
                     f"{len(state[2]) // 4}. Use the collection's encoder."
                 )
-            if state != self._state or not all(i.is_sound() for i in self._indexes.values()):
-                before, self._state = self._state, ()
+            if state != self._seen.state or not all(i.is_sound() for i in self._indexes.values()):
+                before, self._seen.state = self._seen.state, ()
                 for kind, matrix in self._matrices.items():
                     if state[2:] != before[2:]:
                         matrix.clear()
                     covered = self._covered[kind] = self._indexes[kind].refresh(db)
                     matrix.refresh(db, covered, only_added=state[1:] == before[1:])
                     self._indexes[kind].follow()
-                self._state = state
+                self._seen.state = state
             yield db
 
     def _kinds(self, scope: Scope) -> list[Kind]:
@@ -208,13 +229,17 @@ class SqlSearch(SqlCollection):
     def _with_corrections(
         self, db: Session, best: dict[str, tuple[Row, float]], scope: Scope
     ) -> list[Hit]:
-        """A person's latest word on a problem stands in for its other entries."""
+        """The most particular word on a problem stands in for its other entries.
+
+        That is the owner's own, then one taught under instructions, then a person's latest.
+        """
         hits = {problem: Hit(from_row(row), found) for problem, (row, found) in best.items()}
         if problems := [problem for problem, hit in hits.items() if hit.entry.kind == "rationale"]:
             clause, values = self._condition(scope)
             query = (
                 f"SELECT problem, {ENTRY} FROM entries WHERE collection = ? AND problem IN ? "
-                f"AND {clause} AND origin = 'feedback' ORDER BY +position"
+                f"AND {clause} AND (origin = 'feedback' OR +owner != '' OR instructions != '') "
+                "ORDER BY +owner != '', instructions != '', origin = 'feedback', +position"
             )
             for row in db.rows(query, self.collection, problems, *values):
                 hits[row[0]] = Hit(from_row(row), hits[row[0]].score)
@@ -222,10 +247,17 @@ class SqlSearch(SqlCollection):
 
     def _condition(self, scope: Scope) -> tuple[str, list[object]]:
         """A clause, and its values, for whether one entry is in scope but for `hidden`."""
-        clause = "status = 'active'" + " AND +kind = ?" * bool(scope.kind)
+        clause, values = self._under(scope)
+        clause += " AND +owner IN ?" + " AND +kind = ?" * bool(scope.kind)
         has_tag = " AND EXISTS (SELECT 1 FROM tags WHERE tag IN ? AND position = entries.position)"
         tags = wanted_tags(self.collection, scope.where)
-        return clause + has_tag * len(tags), [*filter(None, [scope.kind]), *tags]
+        values += [self._shown, *filter(None, [scope.kind]), *tags]
+        return clause + has_tag * len(tags), values
+
+    def _under(self, scope: Scope) -> tuple[str, list[object]]:
+        if scope.instructions is None:
+            return "status = 'active'", []
+        return "status = 'active' AND instructions IN ?", [["", scope.instructions]]
 
     def _narrowed(self, db: Session, scope: Scope, most: int = _NARROW) -> "Positions | None":
         """The entries that pass those keys of the filter which at most `most` pass, if any."""
@@ -236,8 +268,10 @@ class SqlSearch(SqlCollection):
 
     def _allowed(self, db: Session, scope: Scope) -> Positions:
         """Every entry in scope, in order."""
-        query = "SELECT position FROM entries WHERE collection = ? AND kind IN ? AND status = ?"
-        allowed = np.sort(_positions(db.rows(query, self.collection, self._kinds(scope), "active")))
+        clause, values = self._under(scope)
+        query = "SELECT position FROM entries WHERE collection = ? AND owner IN ? AND kind IN ?"
+        key = (self.collection, self._shown, self._kinds(scope))
+        allowed = np.sort(_positions(db.rows(f"{query} AND {clause}", *key, *values)))
         if (tagged := self._narrowed(db, scope, 2**62)) is not None:
             allowed = np.intersect1d(allowed, tagged)
         query = "SELECT position FROM entries WHERE collection = ? AND problem IN ?"

@@ -71,11 +71,12 @@ class _Fit:
 class StructureIndex:
     """It fits itself at first use, and again whenever the collection has doubled.
 
+    It learns from the shared entries alone.
     With `hidden` problems, it learns without them and stores nothing.
     """
 
     def __init__(self, store: Store, hidden: frozenset[str] = frozenset()) -> None:
-        self._store, self._hidden = store, hidden
+        self._store, self._hidden = store.of(""), hidden
         self._fit: _Fit | None = None
         self._lock = threading.RLock()
         self._tried_at = -1
@@ -108,7 +109,7 @@ class StructureIndex:
         matrix = normalised(np.stack([vectors[entry.id] for entry in taught]))
         shapes = [shape for entry, shape in latest if entry.id in vectors]
         parts = [shape.parts for shape in shapes]
-        forecast, unseen = fit_forecast([entry.question for entry in taught], matrix, shapes)
+        forecast, unseen = fit_forecast([e.focus or e.question for e in taught], matrix, shapes)
         weight, with_shapes, without = _trial(unseen, forecast.space.points(parts), matrix, parts)
         settings = {
             "meaning_weight": weight,
@@ -143,10 +144,10 @@ class StructureIndex:
             return bool(self._fit and self._fit.stored.settings["own_shapes"])
 
     def scores(
-        self, question: str, vector: Vectors, scope: Scope, k: int
+        self, store: Store, question: str, vector: Vectors, scope: Scope, k: int
     ) -> tuple[list[str], Vectors]:
-        """Rationales, each with a weighted mean of expected likeness in shape and cosine."""
-        store, size = self._store, self._store.size("rationale")
+        """An owner's rationales, each with a weighted mean of likeness in shape and cosine."""
+        size = store.size("rationale")
         with self._lock:
             fit = self._current(size)
         wanted, candidates = (
@@ -171,7 +172,7 @@ class StructureIndex:
 
     def _is_taught(self, entry: Entry) -> bool:
         is_shown = (entry.kind, entry.status) == ("rationale", "active")
-        return is_shown and entry.problem not in self._hidden
+        return is_shown and not entry.owner and entry.problem not in self._hidden
 
     def _refresh(self) -> None:
         known = self._fit.stored if self._fit else None
@@ -180,7 +181,8 @@ class StructureIndex:
 
     def _current(self, count: int) -> _Fit | None:
         self._refresh()
-        if count != self._tried_at and (self._fit is None or self._is_outgrown(self._fit, count)):
+        has_changed = abs(count - self._tried_at) > count // 100
+        if has_changed and (self._fit is None or self._is_outgrown(self._fit, count)):
             self._tried_at = count
             self._train_if_possible()
         return self._fit
@@ -214,7 +216,7 @@ class StructureIndex:
         if not entries:
             return
         matrix = np.stack([vectors[entry.id] for entry in entries])
-        points = fit.forecast.points([entry.question for entry in entries], matrix)
+        points = fit.forecast.points([e.focus or e.question for e in entries], matrix)
         if not fit.stored.settings["own_shapes"]:
             read = fit.forecast.space.points([_coded(shape_of(e.solved)) for e in entries])
             points = read + (1 - (read * read).sum(1, keepdims=True)).clip(0) * points

@@ -121,7 +121,7 @@ def _worked_examples(
     memory: Memory, held: Sequence[Problem], taught: Sequence[Problem], count: int, judge: Verifier
 ) -> list[Entry]:
     hidden = {problem_key(problem.question) for problem in held}
-    active = (e for e in memory.entries() if (e.kind, e.status) == ("rationale", "active"))
+    active = (e for e in memory.store.entries() if (e.kind, e.status) == ("rationale", "active"))
     entries = [entry for entry in active if entry.problem not in hidden]
     if not entries:
         solved = (p for p in taught if p.rationale)
@@ -171,7 +171,7 @@ class _Run:
     def pairs(self, memory: Memory) -> list[Pair]:
         """A round's rationales, in a fixed order, without any that the window cannot hold."""
         answerer, pairs = self.original._answerer(self.judge), list[Pair]()
-        for entry in sorted(memory.entries(), key=lambda entry: entry.id):
+        for entry in sorted(memory.store.entries(), key=lambda entry: entry.id):
             messages = answerer.prompt(Problem(entry.asked, entry.answer), ()).messages
             reply = self.model.target(entry.rationale)
             fits = self.model.count_tokens(messages) + len(reply) <= self.model.window

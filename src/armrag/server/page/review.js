@@ -39,7 +39,7 @@ export function judging(id, reply) {
   return fill(place, choices());
 }
 
-function card({ id, question, context, reply, created, model, arm, flaw, hints }) {
+function card({ id, question, context, reply, created, model, arm, flaw, hints, owner }) {
   const when = new Date(created).toLocaleString();
   return el(
     "article",
@@ -47,7 +47,7 @@ function card({ id, question, context, reply, created, model, arm, flaw, hints }
     turns("Earlier turns", context),
     el("h3", {}, question || "(no text)"),
     el("pre", {}, reply || "(no text)"),
-    quiet(when, model, ARMS[arm] ?? `entries shown: ${hints.length}`, flaw),
+    quiet(when, owner && `owner ${owner}`, model, ARMS[arm] ?? `entries shown: ${hints.length}`, flaw),
     judging(id, reply),
   );
 }

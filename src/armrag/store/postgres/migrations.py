@@ -123,4 +123,28 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             PRIMARY KEY (collection, day, arm)
         )""",
     ),
+    (
+        *(
+            f"ALTER TABLE {table} ADD COLUMN {column} {_NAME} DEFAULT ''"
+            for table, columns in (
+                ("entries", ("owner", "instructions", "doubt", "focus")),
+                ("completions", ("owner", "instructions")),
+                ("verdicts", ("owner", "problem", "lead")),
+                ("calls", ("owner",)),
+            )
+            for column in columns
+        ),
+        "ALTER TABLE verdicts ADD COLUMN repeats integer NOT NULL DEFAULT 0",
+        "ALTER TABLE completions ADD COLUMN metadata text NOT NULL DEFAULT '{}'",
+        "CREATE INDEX entries_by_owner ON entries "
+        "(collection, owner, kind, status, instructions, position)",
+        "CREATE INDEX entries_in_doubt ON entries (collection, position) WHERE doubt != ''",
+        "CREATE INDEX entries_long ON entries (collection, position) WHERE length(question) >= 300",
+        "CREATE INDEX verdicts_by_lead ON verdicts (collection, lead, created)",
+        f"ALTER TABLE documents ADD COLUMN owner {_NAME} DEFAULT ''",
+        "ALTER TABLE documents DROP CONSTRAINT documents_pkey, "
+        "ADD PRIMARY KEY (collection, owner, source)",
+        f"CREATE TABLE templates ({_COLLECTION}, piece bigint, PRIMARY KEY (collection, piece))",
+        "CREATE TABLE unscrubbed (mark text NOT NULL)",
+    ),
 )

@@ -109,15 +109,18 @@ class SqliteDatabase:
 
     def scrub(self) -> None:
         """Rewrite the file and empty its log, so that deleted bytes are in neither."""
-        with self._turn(create=True) as db:
-            db.execute("PRAGMA synchronous = FULL")
-            db.execute("VACUUM")
+        try:
+            with self._turn(create=True) as db:
+                db.execute("PRAGMA synchronous = FULL")
+                db.execute("VACUUM")
+        except ArmragError:  # with no room to rewrite it, the log can still blank the deleted rows
+            self._emptied_log()
+            raise
         deadline = time.monotonic() + _WAIT_SECONDS
         while not self._emptied_log():
             if time.monotonic() > deadline:
                 raise ArmragError(
-                    f"The entries are deleted, but a program that is reading {self.path} keeps "
-                    "their bytes in its files. They go when that program closes it."
+                    f"A program that is reading {self.path} keeps the bytes there. Close it."
                 )
             time.sleep(0.05)
 

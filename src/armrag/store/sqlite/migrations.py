@@ -140,4 +140,38 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             PRIMARY KEY (collection, kind)
         )""",
     ),
+    (
+        *(
+            f"ALTER TABLE {table} ADD COLUMN {column} TEXT NOT NULL DEFAULT ''"
+            for table, columns in (
+                ("entries", ("owner", "instructions", "doubt", "focus")),
+                ("completions", ("owner", "instructions")),
+                ("verdicts", ("owner", "problem", "lead")),
+                ("calls", ("owner",)),
+            )
+            for column in columns
+        ),
+        "ALTER TABLE verdicts ADD COLUMN repeats INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE completions ADD COLUMN metadata TEXT NOT NULL DEFAULT '{}'",
+        "CREATE INDEX entries_by_owner ON entries (collection, owner, kind, status, instructions)",
+        "CREATE INDEX entries_in_doubt ON entries (collection, position) WHERE doubt != ''",
+        "CREATE INDEX entries_long ON entries (collection, position) WHERE length(question) >= 300",
+        "CREATE INDEX verdicts_by_lead ON verdicts (collection, lead, created)",
+        "ALTER TABLE documents RENAME TO shared_documents",
+        """CREATE TABLE documents (
+            collection TEXT NOT NULL REFERENCES collections,
+            source TEXT NOT NULL,
+            content_hash TEXT NOT NULL,
+            owner TEXT NOT NULL,
+            PRIMARY KEY (collection, owner, source)
+        )""",
+        "INSERT INTO documents SELECT *, '' FROM shared_documents",
+        "DROP TABLE shared_documents",
+        """CREATE TABLE templates (  -- see templates.py
+            collection TEXT NOT NULL REFERENCES collections,
+            piece INTEGER NOT NULL,
+            PRIMARY KEY (collection, piece)
+        ) WITHOUT ROWID""",
+        "CREATE TABLE unscrubbed (mark TEXT NOT NULL)  -- erasures whose bytes may remain",
+    ),
 )
