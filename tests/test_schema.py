@@ -128,7 +128,7 @@ def test_no_row_reaches_the_model_or_an_export(either, teach, ask, cli):
 def test_named_values_are_spelled_as_stored_and_follow_the_schema(either, teach, ask):
     teach(either, COUNT)
     messages = ask("Do ann mckay and bo o'neil live in zurich?")
-    for remark in ("'Ann McKay' is a value of people.name", "'Bo O''Neil'", "'Zürich'"):
+    for remark in ("'Ann McKay' (people.name)", "'Bo O''Neil'", "'Zürich'"):
         assert remark in messages[-1]["content"]
     assert "example.org" not in text_of(messages)
     assert messages[0] == ask("How many orders?")[0]
@@ -146,7 +146,7 @@ def test_a_value_is_found_late_in_a_large_table(db, teach, ask):
     """)
     teach(db, COUNT)
     began = time.monotonic()
-    assert "'Page 299999' is a value of visits.page" in text_of(ask("Who saw page 299999?"))
+    assert "'Page 299999' (visits.page)" in text_of(ask("Who saw page 299999?"))
     assert time.monotonic() - began < 15
 
 
@@ -270,8 +270,10 @@ def test_a_rename_changes_only_the_names_that_it_means(db, teach, cli):
 
 def test_a_mended_entry_keeps_its_record_though_verify_had_retired_it(either, teach, cli):
     teach(either, COUNT)
-    kept = {"origin": "feedback", "metadata": {"team": "a"}, "helped": 4, "hurt": 1}
-    store(question="Sum?", rationale="SELECT sum(total) FROM orders", **kept)
+    kept = {"origin": "feedback", "helped": 4, "hurt": 1}
+    store(
+        question="Sum?", rationale="SELECT sum(total) FROM orders", metadata={"team": "a"}, **kept
+    )
     store(question="Judged wrong?", rationale="SELECT min(total) FROM orders", status="retired")
     either.run(RENAME)
     assert cli("verify", "--json").last["retired"] == 1
@@ -283,6 +285,7 @@ def test_a_mended_entry_keeps_its_record_though_verify_had_retired_it(either, te
     _, mended = active()
     assert mended.rationale == "SELECT sum(amount) FROM orders"
     assert {name: getattr(mended, name) for name in kept} == kept
+    assert mended.metadata["team"] == "a"
 
 
 def test_renames_may_be_named_one_at_a_time(db, teach, cli):

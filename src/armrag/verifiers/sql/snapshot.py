@@ -4,16 +4,17 @@ import threading
 import time
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import islice
 
 from armrag.verifiers.sql.database import Database
 from armrag.verifiers.sql.judge import Judge
 from armrag.verifiers.sql.names import Names
 from armrag.verifiers.sql.schema import Schema
 from armrag.verifiers.sql.text import parse_query
-from armrag.verifiers.sql.values import Values, literal
+from armrag.verifiers.sql.values import Column, Values, literal
 
 _MOST_QUERIES = 20_000
-_MOST_LINES, _MOST_COLUMNS = 12, 8
+_MOST, _MOST_COLUMNS = 12, 2
 
 
 class Snapshot:
@@ -31,14 +32,12 @@ class Snapshot:
         values = self._current_values()
         filtered = dict.fromkeys(column for query in queries for column in self._filtered(query))
         kinds = [
-            f"-- Values of {column} include {', '.join(map(literal, found))}"
+            f"Values of {column} include {', '.join(map(literal, found))}"
             for column, found in filter(None, (values.categories(*each) for each in filtered))
         ]
-        named = [
-            f"-- {literal(value)} is a value of {', '.join(map(str, columns[:_MOST_COLUMNS]))}"
-            for value, columns in values.named(question).items()
-        ]
-        return "\n".join(kinds[:_MOST_LINES] + named[:_MOST_LINES])
+        named = ", ".join(_placed(*each) for each in islice(values.named(question).items(), _MOST))
+        spelling = [f"Spell values exactly like this: {named}"] if named else []
+        return "\n".join(kinds[:_MOST] + spelling)
 
     def _fault(self, query: str) -> str:
         """Why a query cannot be run. One that is only slow has no fault."""
@@ -61,3 +60,9 @@ class Snapshot:
             if self._values is None or time.monotonic() > self._values.expires:
                 self._values = Values(self._database, self.schema)
             return self._values
+
+
+def _placed(value: str, columns: Sequence[Column]) -> str:
+    """A long list of columns misleads a small model more than it helps."""
+    where = f" ({' or '.join(map(str, columns))})" if len(columns) <= _MOST_COLUMNS else ""
+    return literal(value) + where
