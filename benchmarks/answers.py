@@ -17,9 +17,9 @@ from public_data import DATA, multiarith, shuffled
 
 from armrag import Entry, Memory, Problem, ProblemFile, Solver, evaluate, open_model, train_rag
 from armrag.cli.progress import progress
-from armrag.evaluation.results import Evaluation
-from armrag.records import problem_key
-from armrag.verifiers import open_verifier
+from armrag.core.records import problem_key
+from armrag.studies.evaluation.results import Evaluation
+from armrag.tasks import open_task
 
 OURS = ("obfuscated", "structure", "likelihood")
 SMALL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -88,7 +88,7 @@ def arithmetic() -> Task:
 def mbpp() -> Task:
     """The published training tasks, and the first 100 test tasks."""
     file = ProblemFile(DATA / "mbpp/sanitized-mbpp.json")
-    tasks = file.read(["question", "answer"], open_verifier("tests").answer_fields)
+    tasks = file.read(["question", "answer"], open_task("tests").answer_fields)
     return Task(
         learning=[task for task in tasks if task.metadata["task_id"] > 600],
         test=[task for task in tasks if 10 < task.metadata["task_id"] <= 510][:100],

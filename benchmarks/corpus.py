@@ -81,7 +81,7 @@ def prepared() -> Path:
     """Encode the corpus, unless that is done. It takes a few minutes."""
     if (FOLDER / "questions.npy").exists():
         return FOLDER
-    from armrag.encoders import DEFAULT_ENCODER, encode, open_encoder
+    from armrag.models.encoders import DEFAULT_ENCODER, encode, open_encoder
     from armrag.readers.chunking import sentences as split
 
     texts, asked = _read()

@@ -17,8 +17,8 @@ from matplotlib.figure import Figure
 from public_data import DATA, shuffled
 
 from armrag import Memory, Problem
-from armrag.evaluation.statistics import wilson_interval
-from armrag.verifiers import open_verifier
+from armrag.studies.evaluation.statistics import wilson_interval
+from armrag.tasks import open_task
 
 AT_ONCE, POINTS = 8, 6
 ARMS = {"memory": ("with the memory", "C0", "-"), "holdout": ("held out", "C1", "--")}
@@ -26,7 +26,7 @@ ARMS = {"memory": ("with the memory", "C0", "-"), "holdout": ("held out", "C1", 
 
 def replay(url: str, problems: list[Problem]) -> None:
     """Ask each question once, and give its feedback."""
-    judge = open_verifier(f"sql:{DATA}/geoquery/geography.sqlite")
+    judge = open_task(f"sql:{DATA}/geoquery/geography.sqlite")
     client = openai.OpenAI(base_url=f"{url}/v1", api_key="none", timeout=3600, max_retries=0)
     system = {"role": "system", "content": judge.system_prompt("")}
 
@@ -35,7 +35,7 @@ def replay(url: str, problems: list[Problem]) -> None:
         reply = client.chat.completions.create(model="any", messages=turns, max_tokens=128)
         (choice,) = reply.choices
         is_right = (
-            choice.finish_reason == "stop" and judge.check(choice.message.content, problem).correct
+            choice.finish_reason == "stop" and judge.judge(choice.message.content, problem).correct
         )
         verdict = {"correct": True} if is_right else {"correction": problem.answer}
         httpx.post(

@@ -21,16 +21,17 @@ import numpy as np
 import torch
 import transformers
 
-from armrag import Memory, Problem, ProblemFile, Solver, open_model, weights
-from armrag.decoding.marginals import log_prior
-from armrag.decoding.sequence import decode_sequence
-from armrag.decoding.token import decode_token
-from armrag.decoding.tree import Tree
-from armrag.heap import keep_freed_memory
-from armrag.marginalising import prompts_by_entry
+from armrag import Memory, Problem, ProblemFile, Solver, open_model
+from armrag.core.heap import keep_freed_memory
+from armrag.models import weights
+from armrag.models.decoding.marginals import log_prior
+from armrag.models.decoding.sequence import decode_sequence
+from armrag.models.decoding.token import decode_token
+from armrag.models.decoding.tree import Tree
 from armrag.models.local.seq2seq import Seq2SeqEngine, Seq2SeqReading
+from armrag.pipeline.marginalising import prompts_by_entry
 from armrag.readers.datasets import Example, read_examples
-from armrag.reproduction.rag_sets import SETS, add_corpus
+from armrag.studies.reproduction.rag_sets import SETS, add_corpus
 
 ROOT = Path(__file__).resolve().parents[1]
 ORACLE = ROOT.parent / "shared/data" / SETS["nq-oracle"].file

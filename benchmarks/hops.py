@@ -15,7 +15,7 @@ from typing import Any
 import corpus
 
 from armrag import Entry, Memory, Problem, Solver, evaluate, open_model
-from armrag.evaluation.statistics import paired_gain, wilson_interval
+from armrag.studies.evaluation.statistics import paired_gain, wilson_interval
 
 SETS = {
     "train": ["hotpotqa/hotpot_train.sample100.json"],

@@ -15,7 +15,7 @@ import faiss
 from sentence_transformers import SentenceTransformer
 
 from armrag import Memory
-from armrag.heap import keep_freed_memory
+from armrag.core.heap import keep_freed_memory
 
 K = 5
 

@@ -29,7 +29,7 @@ from armrag import (
     open_model,
     weights,
 )
-from armrag.heap import keep_freed_memory
+from armrag.core.heap import keep_freed_memory
 from armrag.models import DEFAULT_LOCAL_MODEL
 
 SHOP = Path(__file__).resolve().parents[1] / "examples/shop"

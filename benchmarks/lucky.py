@@ -27,7 +27,7 @@ from public_data import DATA
 from sqlglot import exp
 
 from armrag import Problem
-from armrag.verifiers import open_verifier
+from armrag.tasks import open_task
 
 DATABASE = DATA / "geoquery/geography.sqlite"
 Pair = tuple[str, str, str, str]  # kind, question, reference, query
@@ -133,11 +133,11 @@ def main() -> None:
     parser.add_argument("--records", type=Path, nargs="*", default=[])
     parser.add_argument("--show", action="store_true")
     args = parser.parse_args()
-    verifier = open_verifier(f"sql:{DATABASE}")
+    verifier = open_task(f"sql:{DATABASE}")
     stopped, seconds = defaultdict(list), []
     for kind, text, gold, query in pairs({"test"} if args.test else {"train", "dev"}, args.records):
         start = time.process_time()
-        verdict = verifier.check(query, Problem(text, gold))
+        verdict = verifier.judge(query, Problem(text, gold))
         seconds.append(time.process_time() - start)
         stopped[kind].append(not verdict.correct)
         if args.show:

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from armrag import Memory, Problem, ProblemFile, Solver, open_model
-from armrag.decoding.beams import Beam
-from armrag.decoding.marginals import log_prior
-from armrag.decoding.tree import Tree
+from armrag.models.decoding.beams import Beam
+from armrag.models.decoding.marginals import log_prior
+from armrag.models.decoding.tree import Tree
 from armrag.readers.datasets import read_examples
-from armrag.reproduction.rag_sets import SETS, add_corpus
+from armrag.studies.reproduction.rag_sets import SETS, add_corpus
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data"
 CORPUS = (SETS["nq-oracle"].file, SETS["squad"].file, "dpr/psgs-sample.tsv")

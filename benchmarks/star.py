@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Any
 
 from armrag import Entry, Memory, Solver, evaluate, open_model, train_star
-from armrag.addition import addition_problems
-from armrag.evaluation.experiment import hold_out
-from armrag.evaluation.statistics import paired_gain, wilson_interval
-from armrag.plots import line_chart
+from armrag.studies.addition import addition_problems
+from armrag.studies.evaluation.experiment import hold_out
+from armrag.studies.evaluation.statistics import paired_gain, wilson_interval
+from armrag.studies.plots import line_chart
 
 EXAMPLES, MOST_TOKENS = 10, 96
 

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from armrag import Memory, Problem, ProblemFile, Solver, evaluate, open_model, train_dpr, train_rag
-from armrag.evaluation.statistics import paired_gain
-from armrag.evaluation.tables import signed_points
 from armrag.readers.datasets import Example, read_examples
-from armrag.reproduction.rag_sets import SETS, add_corpus
-from armrag.verifiers.exact import holds_answer
+from armrag.studies.evaluation.statistics import paired_gain
+from armrag.studies.evaluation.tables import signed_points
+from armrag.studies.reproduction.rag_sets import SETS, add_corpus
+from armrag.tasks.exact import holds_answer
 
 SQUAD = Path(__file__).resolve().parents[2] / "shared/data" / SETS["squad"].file
 ARTICLES = {"test": slice(12), "development": slice(12, 18), "training": slice(18, None)}

@@ -23,7 +23,7 @@ PARAGRAPHS, ROWS = 12, 5
 
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(
-    ["crashes", "faiss", "filelock", "psycopg", "armrag.structure.index"]
+    ["crashes", "faiss", "filelock", "psycopg", "armrag.memory.structure.index"]
 )
 
 

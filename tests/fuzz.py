@@ -17,13 +17,14 @@ from itertools import count, pairwise
 from pathlib import Path
 from random import Random
 
-from armrag import InputError, Problem, ProblemFile, citations
-from armrag.events import EventReader, event_data, with_data
+from armrag import InputError, Problem, ProblemFile
+from armrag.integrations.proxy.dialects import CHAT, RESPONSES
+from armrag.models.events import EventReader, event_data, with_data
+from armrag.pipeline import citations
 from armrag.readers.chunking import chunk, sentences
 from armrag.readers.documents import read_document
-from armrag.server.dialects import CHAT, RESPONSES
-from armrag.shapes import shape_of
-from armrag.verifiers import open_verifier
+from armrag.tasks import open_task
+from armrag.tasks.shapes import shape_of
 
 ANYWHERE = [*" \n\t\r\0.,;:!?'\"`*#$%()[]{}<>|/\\-+=_^019aZé東٣²½\u2028\xa0\ufeff😀", "  ", "\n\n"]
 IN_ANSWERS = r"""#### \boxed{ \frac{ }{ \text{ \sqrt{ \times \% \( \) $$ ** ``` ```sql ```python
@@ -50,7 +51,7 @@ def soup(draw, own, most=30):
 def verifiers(folder):
     with closing(sqlite3.connect(folder / "fuzz.db")) as db:
         db.execute("CREATE TABLE t AS SELECT 1 AS a")
-    return [*map(open_verifier, ["numeric", "exact", "choice", "sql:fuzz.db", "tests"])]
+    return [*map(open_task, ["numeric", "exact", "choice", "sql:fuzz.db", "tests"])]
 
 
 def answers(draw):
@@ -60,16 +61,16 @@ def answers(draw):
     )
     for judge in judges:
         judge.audit(problem)
-        if (verdict := judge.check(reply, problem)).extracted:
+        if (verdict := judge.judge(reply, problem)).extracted:
             hash(judge.ballot(verdict.extracted))
-    sql.check(reply, Problem("How many?", "SELECT a FROM t"))
+    sql.judge(reply, Problem("How many?", "SELECT a FROM t"))
     code.extract(reply)
     citations.is_not_found(reply)
     shape_of(Problem("How many of 3 and 5?", problem.answer, reply))
     value = draw.randrange(-(10**7), 10**7) / 100
     ending = f"<think>{reply}</think>The answer is {value:,}."
-    assert judges[0].check(ending, Problem("", str(value))).correct
-    assert not judges[0].check(ending, Problem("", str(value + 1))).correct
+    assert judges[0].judge(ending, Problem("", str(value))).correct
+    assert not judges[0].judge(ending, Problem("", str(value + 1))).correct
 
 
 def tables(draw):

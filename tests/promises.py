@@ -20,9 +20,9 @@ import armrag
 from armrag import Memory, Review, Solver
 from armrag.cli.parser import build_parser
 from armrag.cli.tree import commands
-from armrag.server import app
-from armrag.store.postgres.migrations import MIGRATIONS as POSTGRES_STEPS
-from armrag.store.sqlite.migrations import MIGRATIONS as SQLITE_STEPS
+from armrag.integrations.proxy import app
+from armrag.memory.store.postgres.migrations import MIGRATIONS as POSTGRES_STEPS
+from armrag.memory.store.sqlite.migrations import MIGRATIONS as SQLITE_STEPS
 
 FOLDER = Path(__file__).with_name("released")
 SURFACE = FOLDER / "surface.txt"

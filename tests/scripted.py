@@ -14,12 +14,12 @@ import numpy as np
 from armrag import Entry
 
 SMALL_LIMITS = {
-    "armrag.store.sqlite.index.INDEXED_FROM": 12,
-    "armrag.store.sqlite.indexing.INDEXED_FROM": 12,
-    "armrag.store.postgres.index.INDEXED_FROM": 12,
-    "armrag.store.sqlite.indexing._FEWEST_NEW": 4,
-    "armrag.store.sqlite.indexing._LINGER_SECONDS": 0,
-    "armrag.ingestion.reading._BATCH": 4,
+    "armrag.memory.store.sqlite.index.INDEXED_FROM": 12,
+    "armrag.memory.store.sqlite.indexing.INDEXED_FROM": 12,
+    "armrag.memory.store.postgres.index.INDEXED_FROM": 12,
+    "armrag.memory.store.sqlite.indexing._FEWEST_NEW": 4,
+    "armrag.memory.store.sqlite.indexing._LINGER_SECONDS": 0,
+    "armrag.memory.ingestion.reading._BATCH": 4,
 }
 """With these, a handful of entries takes the paths that a million do."""
 

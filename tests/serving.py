@@ -12,7 +12,7 @@ import openai
 import uvicorn
 
 from armrag import Memory
-from armrag.server import app, listening
+from armrag.integrations.proxy import app, listening
 
 
 def user(text):

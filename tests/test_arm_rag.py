@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from scripted import add_up, error, hints_in, sums
 
-from armrag.reproduction.arm_rag_sets import split_problems
-from armrag.verifiers import open_verifier
+from armrag.studies.reproduction.arm_rag_sets import split_problems
+from armrag.tasks import open_task
 
 SIZES = ("--learn", 6, "--test", 4, "--samples", 6, "--attempts", 3, "-k", 3)
 
@@ -111,5 +111,5 @@ def test_bad_choices_are_refused_before_any_call(run, server, words, said):
 
 
 def test_the_papers_split(data):
-    single, learning, test = split_problems(data, 500, 200, open_verifier("numeric"))
+    single, learning, test = split_problems(data, 500, 200, open_task("numeric"))
     assert (single.answer, learning[-1].line, test[0].line, len(test)) == ("70000", 500, 5001, 200)

@@ -12,7 +12,7 @@ from scripted import ScriptedModel, add_up, error, hints_in, solved, sums
 from test_structure import ASKED, taught
 
 from armrag import Memory, Review, Solver
-from armrag.store.sqlite.migrations import APPLICATION_ID, MIGRATIONS
+from armrag.memory.store.sqlite.migrations import APPLICATION_ID, MIGRATIONS
 
 
 def everything(cli, place):

@@ -13,7 +13,7 @@ from scripted import Slow, solved, sums
 from armrag.cli import settings
 from armrag.cli.parser import build_parser
 from armrag.cli.tree import commands
-from armrag.passwords import split_password
+from armrag.core.passwords import split_password
 
 ARMRAG = [sys.executable, "-m", "armrag"]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from armrag import Memory
-from armrag.verifiers import landlock
+from armrag.tasks import landlock
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="code is confined only on Linux")
 

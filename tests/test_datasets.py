@@ -7,7 +7,7 @@ import pytest
 
 from armrag import InputError, ProblemFile
 from armrag.readers.datasets import read_examples
-from armrag.reproduction.rag_sets import SETS
+from armrag.studies.reproduction.rag_sets import SETS
 
 MARCO = {
     "answers": {"0": ["It is blue."]},

@@ -11,14 +11,14 @@ import torch
 import transformers
 from tiny import END
 
-from armrag.decoding.marginals import LIKELIHOODS, log_prior
-from armrag.decoding.sequence import decode_sequence
-from armrag.decoding.token import decode_token
-from armrag.decoding.tree import Tree
+from armrag.models.decoding.marginals import LIKELIHOODS, log_prior
+from armrag.models.decoding.sequence import decode_sequence
+from armrag.models.decoding.token import decode_token
+from armrag.models.decoding.tree import Tree
 from armrag.models.local import causal, packed_network
 from armrag.models.local.precondition import precondition
 from armrag.models.local.seq2seq import Seq2SeqEngine, Seq2SeqReading
-from armrag.training.rag import token_scores
+from armrag.studies.training.rag import token_scores
 
 VOCABULARY, LONGEST = 5, 3
 PROMPTS = [[3, 4, 2, 2, 1], [4, 1], [2, 3, 3, 1]]

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from armrag import InputError, Memory, Review, Solver
-from armrag.encoders import open_encoder
+from armrag.models.encoders import open_encoder
 from armrag.readers import json_rows
 from armrag.readers.chunking import chunk, sentences
 from armrag.readers.documents import Section, read_document
@@ -183,7 +183,7 @@ def test_sync_and_forget_reach_only_their_own_files(cli, memory):
 
 
 def test_an_interrupted_add_keeps_the_old_passages_and_goes_on(memory, jsonl, monkeypatch):
-    monkeypatch.setattr("armrag.ingestion.reading._BATCH", 2)
+    monkeypatch.setattr("armrag.memory.ingestion.reading._BATCH", 2)
     memory.add(jsonl("d.jsonl", [{"title": "old", "text": "An old fact."}]))
     jsonl("d.jsonl", [{"title": "new", "text": line} for line in prose(6)])
 
@@ -304,7 +304,7 @@ def test_word_superscripts_hidden_runs_and_merged_cells():
 
 
 def test_a_late_bad_row_never_leaves_two_versions(memory, monkeypatch):
-    monkeypatch.setattr("armrag.ingestion.reading._BATCH", 1)
+    monkeypatch.setattr("armrag.memory.ingestion.reading._BATCH", 1)
     first = memory.add(write("a.csv", "x,y\nfee,1\na,b\nc,d,e\n"))
     assert (first.passages, "2 earlier passages are added" in first.unread[0]) == (2, True)
     with pytest.raises(InputError):

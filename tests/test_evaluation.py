@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 from scripted import ScriptedModel, add_up, hints_in, solved, sums
 
 from armrag import Reply, Solver, evaluate
-from armrag.evaluation.statistics import mcnemar_p, paired_interval, wilson_interval
+from armrag.studies.evaluation.statistics import mcnemar_p, paired_interval, wilson_interval
 
 
 @given(st.integers(0, 400), st.integers(1, 400))

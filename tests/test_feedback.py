@@ -16,8 +16,8 @@ from serving import eventually, user
 from test_proxy import ASKED, HINT, PICTURE
 
 from armrag import AsyncMemory, AsyncReview, AsyncSolver, Hit, InputError, Review, Solver
-from armrag.evaluation.statistics import unpaired_interval
-from armrag.verifiers import open_verifier
+from armrag.studies.evaluation.statistics import unpaired_interval
+from armrag.tasks import open_task
 
 pytestmark = pytest.mark.usefixtures("place")
 
@@ -174,7 +174,7 @@ def test_the_verifier_judges_an_expected_answer(server, start):
     plain = start()
     got = plain.http.post("/v1/feedback", json={"id": plain.chat(ASKED).id, "expected": "42"})
     assert (got.status_code, "--verifier" in got.text) == (400, True)
-    proxy = start(verifier=open_verifier("numeric"))
+    proxy = start(verifier=open_task("numeric"))
     reply = proxy.chat(ASKED)
     assert proxy.feedback(reply, expected=42)["correct"] is True
     assert proxy.items("entries")[0]["answer"] == "42"
@@ -198,7 +198,7 @@ def test_unclear_feedback_is_refused(proxy, verdict):
 
 
 def test_a_verifier_that_needs_no_reference_judges_every_reply(server, start):
-    proxy = start(verifier=open_verifier(lambda reply: {"good": True, "bad": False}[reply]))
+    proxy = start(verifier=open_task(lambda reply: {"good": True, "bad": False}[reply]))
     server.queue += ["bad", "crashes", "good"]
     assert [shown(proxy, server) for _ in range(4)] == [[], [], [], ["good"]]
     assert proxy.items("waiting")[-1]["reply"] == "crashes"

@@ -8,7 +8,7 @@ import pytest
 from scripted import Hashing, ScriptedModel
 
 from armrag import Entry, InputError, Memory, Review, Solver, evaluate, open_model, verify
-from armrag.retrieval.late import focused_score
+from armrag.memory.retrieval.late import focused_score
 
 ASKED = "In which town was the founder of Quillon Mills born?"
 FOUNDED = "Quillon Mills was founded by Ada Verhoef in 1902."

@@ -52,7 +52,7 @@ def files():
 
 
 def test_it_honours_filters_and_retirements(place, memory, monkeypatch):
-    monkeypatch.setattr("armrag.store.search._NARROW", 100)
+    monkeypatch.setattr("armrag.memory.store.search._NARROW", 100)
     fill(place)
     assert index_state(memory) == "ok"
     assert recall(memory) > 0.9
@@ -139,7 +139,7 @@ def test_forgetting_reaches_the_vectors_in_it(memory, monkeypatch, has_faiss):
 
     fill()
     assert nearest_copy() < 0.1
-    monkeypatch.setattr("armrag.store.sqlite.index.has_faiss", lambda: has_faiss)
+    monkeypatch.setattr("armrag.memory.store.sqlite.index.has_faiss", lambda: has_faiss)
     memory.forget(passage(7).id)
     assert nearest_copy() > 0.5
     assert len(files()) == has_faiss
@@ -149,11 +149,11 @@ def test_forgetting_reaches_the_vectors_in_it(memory, monkeypatch, has_faiss):
 def test_on_macos_faiss_stays_out_of_the_process():
     program = """
 import sys
-from armrag.store.sqlite import graph
+from armrag.memory.store.sqlite import graph
 graph.RUNS_APART = True
 from scripted import Hashing
 from armrag import Entry, Memory
-from armrag.store.sqlite import indexing
+from armrag.memory.store.sqlite import indexing
 indexing.INDEXED_FROM = 50
 with Memory(encoder=Hashing()) as memory:
     entries = [Entry(kind="passage", text=str(n), model=str(n)) for n in range(99)]
@@ -169,8 +169,8 @@ with Memory(encoder=Hashing()) as memory:
 
 
 def test_keyword_search_leaves_out_common_terms_only_if_it_can(place, memory, monkeypatch):
-    monkeypatch.setattr("armrag.store.search._MOST_MATCHES", 50)
-    monkeypatch.setattr("armrag.store.search.INDEXED_FROM", 12)
+    monkeypatch.setattr("armrag.memory.store.search._MOST_MATCHES", 50)
+    monkeypatch.setattr("armrag.memory.store.search.INDEXED_FROM", 12)
     fill(place, range(200))
     assert [h.entry.page for h in memory.search("the w7 w9", 2, retriever="bm25")] == [7, 9]
     assert [h.entry.page for h in memory.search("the w7", 2, retriever="bm25")] == [7, 0]
@@ -182,6 +182,6 @@ def test_structure_scores_only_candidates_in_a_large_collection(place, memory, m
     wanted = [hit.entry.group for hit in memory.search(ASKED, retriever="structure")]
     assert wanted != [hit.entry.group for hit in memory.search(ASKED)]
     for name, value in (("MOST_PROBLEMS", 40), ("_NEAR_IN_MEANING", 3), ("_NEAR_IN_SHAPE", 10)):
-        monkeypatch.setattr(f"armrag.structure.index.{name}", value)
+        monkeypatch.setattr(f"armrag.memory.structure.index.{name}", value)
     memory.close()
     assert [hit.entry.group for hit in memory.search(ASKED, retriever="structure")] == wanted

@@ -8,11 +8,12 @@ import torch
 import transformers
 from scripted import solved
 
-from armrag import Request, Solver, hub, open_model
+from armrag import Request, Solver, open_model
+from armrag.core.parallel import on_torch_thread
+from armrag.models import hub
 from armrag.models.local import attention, convert, packed_network
 from armrag.models.local.chat import ChatFormat
 from armrag.models.local.precondition import precondition
-from armrag.parallel import on_torch_thread
 
 pytestmark = pytest.mark.real_model
 

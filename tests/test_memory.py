@@ -9,7 +9,7 @@ import pytest
 from scripted import Hashing, Raw, ScriptedModel, add_up, solved, sums
 
 from armrag import Entry, InputError, Memory, Solver, evaluate
-from armrag.store.sqlite import database
+from armrag.memory.store.sqlite import database
 
 
 def on_disk():

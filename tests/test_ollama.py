@@ -11,7 +11,8 @@ import openai
 import pytest
 from serving import teach_and_reuse
 
-from armrag import hub, open_model
+from armrag import open_model
+from armrag.models import hub
 
 pytestmark = pytest.mark.real_model
 

@@ -9,7 +9,7 @@ from scripted import solved
 from test_proxy import ASKED, HINT
 
 from armrag import Entry
-from armrag.server.tokens import Grant
+from armrag.integrations.proxy.tokens import Grant
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 SECTIONS = ("Ask", "Review", "Entries", "Documents", "Progress")

@@ -6,7 +6,7 @@ import pytest
 from scripted import ScriptedModel, solved
 
 from armrag import InputError, Solver, evaluate, open_model
-from armrag.encoders import DEFAULT_RERANKER
+from armrag.models.encoders import DEFAULT_RERANKER
 
 NOTES = {
     "returns.md": "# Returns\n## Deadline\nThe shop takes goods back within 30 days of purchase.",

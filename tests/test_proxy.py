@@ -16,7 +16,7 @@ from scripted import Raw, ScriptedModel, Slow, Stream, completion, delta, error,
 from serving import eventually, teach_and_reuse, user
 
 from armrag import Entry, Memory, Reply, open_model
-from armrag.events import EventReader, event_data
+from armrag.models.events import EventReader, event_data
 
 ASKED = "What is 40 plus 2, and how did you work that sum out?"
 HINT = solved("What is 7 plus 8, and how did you work that sum out?", r"\frac{3}{8} {question}")

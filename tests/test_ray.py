@@ -50,7 +50,7 @@ def kill_a_busy_worker(cluster, task):
 
 
 def test_add_stores_exactly_what_one_process_does(cluster, jsonl, monkeypatch):
-    monkeypatch.setattr("armrag.ingestion.reading._BATCH", 10)
+    monkeypatch.setattr("armrag.memory.ingestion.reading._BATCH", 10)
     rows = [{"title": f"Otter {n}", "text": f"It swims {n} miles. " * 9} for n in range(200)]
     file, killed = jsonl("otters.jsonl", rows), []
 

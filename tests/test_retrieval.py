@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scripted import Raw, solved
 
 from armrag import Entry, Memory
-from armrag.encoders import open_encoder
+from armrag.models.encoders import open_encoder
 
 RETRIEVERS = ["dense", "bm25", "hybrid"]
 COAT = "A coat costs $80 and is 15% off. What do I pay?"

@@ -13,7 +13,7 @@ from serving import user
 from test_proxy import ASKED, HINT
 
 from armrag import open_model
-from armrag.verifiers import open_verifier
+from armrag.tasks import open_task
 
 CHAT = {"messages": [user(ASKED)]}
 
@@ -55,7 +55,7 @@ def test_host_and_origin_are_checked(server, start):
 
 def test_tokens_are_confined_and_never_sent_on(server, start):
     Path("tokens").write_text('# Ours\nall\nteam collection="a b"\n\nreader ask-only\nYQ==\n')
-    proxy = start(token_file=Path("tokens"), verifier=open_verifier(lambda reply: True))
+    proxy = start(token_file=Path("tokens"), verifier=open_task(lambda reply: True))
 
     def call(token, path="/v1/chat/completions", body=CHAT, **headers):
         headers = {"Authorization": f"Bearer {token}", **headers}
@@ -133,7 +133,7 @@ def test_an_uploads_name_is_no_path(proxy):
 def test_schemathesis_finds_no_server_error(server, start, is_hosted):
     server.script = lambda _: "The answer is 1."
     model = "ours" if is_hosted else open_model(ScriptedModel(lambda _: "The answer is 1."))
-    proxy = start(model=model, verifier=open_verifier("numeric"))
+    proxy = start(model=model, verifier=open_task("numeric"))
     proxy.memory.remember([HINT])
     words = ["run", f"{proxy.url}/openapi.json", "--checks", "not_a_server_error", "--seed", "0"]
     words += ["--max-examples", "20", "--phases", "coverage,fuzzing"]

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from armrag import Problem
-from armrag.shapes import likeness, shape_of
+from armrag.tasks.shapes import likeness, shape_of
 
 NAMES = dict(zip("+-*/", ("sum", "difference", "product", "quotient"), strict=True))
 BILL = "She buys 4 bags at $2 and a $12 roast, and gets 10% off. What does she pay?"

@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from armrag import Problem
-from armrag.verifiers.sql.verifier import SqlVerifier
+from armrag.tasks.sql.task import SqlTask
 
 SHOP = """
 CREATE TABLE customers (id integer PRIMARY KEY, name text, city text, tier integer);
@@ -60,7 +60,7 @@ def database(request, tmp_path_factory):
 
 
 def judged(place, reply, reference):
-    return SqlVerifier(place).check(reply, Problem("?", reference)).correct
+    return SqlTask(place).judge(reply, Problem("?", reference)).correct
 
 
 @pytest.mark.parametrize("rows", ["", ONE_EACH, FOUR_EACH], ids=["0", "1", "4"])
@@ -225,8 +225,8 @@ def test_search_indexes_can_be_read_and_their_own_tables_are_not_described():
     search = "SELECT body FROM notes WHERE notes MATCH 'fox'"
     assert judged(place, "SELECT body FROM notes('fox')", search) is True
     assert judged(place, "SELECT s.id FROM spans s", "SELECT id FROM spans") is True
-    assert SqlVerifier(place).admit("WITH a AS (SELECT 1) DELETE FROM spans").correct is False
-    assert "notes_data" not in SqlVerifier(place).system_prompt("")
+    assert SqlTask(place).run("WITH a AS (SELECT 1) DELETE FROM spans").correct is False
+    assert "notes_data" not in SqlTask(place).system_prompt("")
 
 
 @pytest.fixture(scope="module")
@@ -267,7 +267,7 @@ def test_a_table_granted_by_column_is_described_and_judged(postgres):
     grant = "CREATE ROLE clerk; GRANT SELECT (id, name) ON customers, products TO clerk"
     url = on_postgres(postgres, SHOP + FOUR_EACH + grant)
     url += f"{'&' if '?' in url else '?'}options=-crole%3Dclerk"
-    prompt = SqlVerifier(url).system_prompt("")
+    prompt = SqlTask(url).system_prompt("")
     assert "customers (id integer, name text)" in prompt
     assert "tier" not in prompt
     assert judged(url, "SELECT count(id) FROM products", CUSTOMERS) is False

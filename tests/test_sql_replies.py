@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 from armrag import Problem
-from armrag.verifiers.sql.verifier import SqlVerifier
+from armrag.tasks.sql.task import SqlTask
 
 SALES = """
 CREATE TABLE sales (city text, amount integer);
@@ -24,14 +24,14 @@ def on_sqlite(tmp_path_factory):
     path = tmp_path_factory.mktemp("sales") / "sales.db"
     with closing(sqlite3.connect(path)) as db:
         db.executescript(SALES)
-    return SqlVerifier(str(path))
+    return SqlTask(str(path))
 
 
 @pytest.fixture(scope="module")
 def on_postgres(postgres):
     with psycopg.connect(url := postgres.new_database()) as connection:
         connection.execute(SALES)
-    return SqlVerifier(url)
+    return SqlTask(url)
 
 
 @pytest.fixture(params=["on_sqlite", "on_postgres"])
@@ -69,7 +69,7 @@ def verifier(request):
     ],
 )
 def test_the_query_is_found_in_its_wrapping(on_sqlite, reply):
-    verdict = on_sqlite.check(reply, Problem("?", BIG))
+    verdict = on_sqlite.judge(reply, Problem("?", BIG))
     assert verdict.correct is True, verdict
 
 
@@ -84,7 +84,7 @@ def test_the_query_is_found_in_its_wrapping(on_sqlite, reply):
     ],
 )
 def test_a_right_part_does_not_save_a_wrong_reply(on_sqlite, reply):
-    assert on_sqlite.check(reply, Problem("?", BIG)).correct is False
+    assert on_sqlite.judge(reply, Problem("?", BIG)).correct is False
 
 
 @pytest.mark.parametrize("piece", ["SELECT a\n", "WITH -- ", "'", "$a$ $b", "[", '{"sql": "', " "])
@@ -119,16 +119,16 @@ def test_a_long_reply_is_read_quickly(on_sqlite, piece):
     ],
 )
 def test_only_one_query_that_reads_and_runs_is_admitted(verifier, text):
-    verdict = verifier.admit(text)
+    verdict = verifier.run(text)
     assert verdict.correct is False
     assert verdict.reason
 
 
 @pytest.mark.parametrize("text", [BIG, f"/* big */ {BIG}; -- done", f"{BIG} AND city = 'a;b'"])
 def test_a_query_that_runs_is_admitted(verifier, text):
-    assert verifier.admit(text).correct is True
+    assert verifier.run(text).correct is True
 
 
 @pytest.mark.parametrize("value", ["$$a;b$$", "$x$a';b$x$", r"E'a\';b'"])
 def test_a_semicolon_in_a_postgres_string_ends_nothing(on_postgres, value):
-    assert on_postgres.check(f"{BIG} AND city <> {value}", Problem("?", BIG)).correct is True
+    assert on_postgres.judge(f"{BIG} AND city <> {value}", Problem("?", BIG)).correct is True

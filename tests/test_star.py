@@ -9,8 +9,8 @@ import torch
 from scripted import solved
 
 from armrag import Memory, Solver, open_model, train_star
-from armrag.training.lora import packed_loss
-from armrag.training.rag import token_scores
+from armrag.studies.training.lora import packed_loss
+from armrag.studies.training.rag import token_scores
 
 
 def test_every_line_of_a_scratchpad_is_true(cli):
@@ -61,7 +61,7 @@ def test_it_folds_the_memory_into_the_model_and_resumes(cli, jsonl, memory, monk
     rows = [{"question": f"Who guards gate {n}?", "answer": "Marmot"} for n in range(12)]
     memory.remember(solved(f"Who guards gate {n}?", "Marmot", "Marmot") for n in range(20, 23))
     model = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
-    monkeypatch.setattr("armrag.training.lora._FEWEST_STEPS", 12)
+    monkeypatch.setattr("armrag.studies.training.lora._FEWEST_STEPS", 12)
 
     def interrupt(progress):
         if progress.loss is not None and progress.done == 5:

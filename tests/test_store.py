@@ -135,7 +135,7 @@ def test_keywords_rank_by_rarity_and_share_their_stems(place, memory):
 
 
 def test_vectors_that_were_made_elsewhere(place, memory, cli, jsonl):
-    from armrag.encoders import DEFAULT_ENCODER, open_encoder
+    from armrag.models.encoders import DEFAULT_ENCODER, open_encoder
 
     texts = ["Bees dance.", "Rivers flood in spring. " * 90, "Taxes are due.", "Chess is a game."]
     file = jsonl("d.jsonl", [{"title": "Note", "text": text} for text in texts])

@@ -11,9 +11,9 @@ import pytest
 from scripted import ScriptedModel, hints_in, solved
 
 from armrag import InputError, Memory, Solver, evaluate, obfuscate, tune
-from armrag.encoders import DEFAULT_ENCODER, open_encoder
-from armrag.store.sqlite.migrations import APPLICATION_ID, MIGRATIONS
-from armrag.structure.ridge import fit_ridge
+from armrag.memory.store.sqlite.migrations import APPLICATION_ID, MIGRATIONS
+from armrag.memory.structure.ridge import fit_ridge
+from armrag.models.encoders import DEFAULT_ENCODER, open_encoder
 
 TOPICS = ["bakery loaves", "airport planes", "library novels", "orchard pears", "harbour boats"]
 TOPICS += ["stadium tickets", "aquarium sharks", "garage tyres", "florist tulips", "studio violins"]

@@ -14,8 +14,8 @@ from safetensors.torch import load_file
 
 import armrag
 from armrag import Memory, Solver
-from armrag.decoding.tree import Tree
-from armrag.encoders import open_encoder
+from armrag.models.decoding.tree import Tree
+from armrag.models.encoders import open_encoder
 
 FACTS = {thing: tiny.COLOURS[at % 4] for at, thing in enumerate(tiny.THINGS)}
 PASSAGES = [{"title": t, "text": f"the {t} is {colour}"} for t, colour in FACTS.items()]
@@ -201,7 +201,7 @@ def test_the_protocol_reads_every_set_and_resumes(cli, data, jsonl, monkeypatch)
     assert (found["sets"][0]["coverage"], len(found["sets"][0]["scores"])) == (0, 8)
     assert "retrieval cannot help" in Path("rag-results/results.md").read_text()
     assert len(list(Path("rag-results").glob("*.png"))) == 8
-    monkeypatch.setattr("armrag.reproduction.rag.Trial", None)
+    monkeypatch.setattr("armrag.studies.reproduction.rag.Trial", None)
     cli("add", "facts.jsonl", "--collection", "other", "--encoder", encoder)
     assert cli(*words, "--json").last == found
 
@@ -226,7 +226,7 @@ def test_skipping_negligible_passages_leaves_the_training_as_it_was(facts, monke
 
     tiny.saved("generator", "t5")
     quick = trained("quick")
-    monkeypatch.setattr("armrag.training.rag._NEGLIGIBLE", 0)
+    monkeypatch.setattr("armrag.studies.training.rag._NEGLIGIBLE", 0)
     assert quick.last_loss == pytest.approx(trained("whole").last_loss, abs=1e-3)
     assert changed("quick/generator", "whole/generator")  # so some were skipped
 

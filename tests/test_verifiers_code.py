@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from armrag import Problem, ProblemFile
-from armrag.verifiers.code import CodeVerifier
+from armrag.tasks.code import CodeTask
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="code is confined only on Linux")
 
@@ -29,7 +29,7 @@ def _either_way(request, monkeypatch):
 
 def check(code, tests=TESTS, seconds=10, **metadata):
     reply = f"Here:\n```python\n{code}\n```\nUse it so:\n```python\nprint(double(input()))\n```"
-    return CodeVerifier(seconds).check(reply, Problem("?", tests, metadata=metadata))
+    return CodeTask(seconds).judge(reply, Problem("?", tests, metadata=metadata))
 
 
 @pytest.mark.usefixtures("_either_way")
@@ -93,16 +93,16 @@ def test_bubblewrap_keeps_code_from_files_and_the_network(tmp_path):
 
 
 def test_the_model_is_told_the_functions_name():
-    posed = CodeVerifier().pose(Problem("Write a doubler.", TESTS))
+    posed = CodeTask().pose(Problem("Write a doubler.", TESTS))
     assert TESTS[0] in posed
     assert TESTS[1] not in posed
 
 
 def test_mbpp_solutions_pass_their_own_tests_and_not_others(data):
     problems = ProblemFile(data / "mbpp/sanitized-mbpp.json", sample=12).read()
-    verifier = CodeVerifier()
-    assert all(verifier.check(problem.rationale, problem).correct for problem in problems)
-    assert verifier.check(problems[0].rationale, problems[1]).correct is False
+    verifier = CodeTask()
+    assert all(verifier.judge(problem.rationale, problem).correct for problem in problems)
+    assert verifier.judge(problems[0].rationale, problems[1]).correct is False
 
 
 @pytest.mark.parametrize(
@@ -125,4 +125,4 @@ def test_no_test_is_silently_skipped(more, correct):
     ],
 )
 def test_code_is_found_within_prose(reply):
-    assert CodeVerifier().check(reply, Problem("?", TESTS)).correct
+    assert CodeTask().judge(reply, Problem("?", TESTS)).correct

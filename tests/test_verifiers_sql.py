@@ -8,7 +8,7 @@ import pytest
 from postgres import PASSWORD
 
 from armrag import InputError, Problem
-from armrag.verifiers.sql.verifier import SqlVerifier
+from armrag.tasks.sql.task import SqlTask
 
 SCHEMA = """
 CREATE TABLE bins (id integer PRIMARY KEY, "Bin Label" text);
@@ -37,7 +37,7 @@ def place(request, tmp_path):
 
 
 def check(place, reply, reference, seconds=10):
-    return SqlVerifier(place, seconds).check(reply, Problem("?", reference))
+    return SqlTask(place, seconds).judge(reply, Problem("?", reference))
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_time_and_rows_are_limited(place):
 
 
 def test_the_schema_is_the_prompt_and_instructions_add_to_it(place):
-    verifier = SqlVerifier(place)
+    verifier = SqlTask(place)
     prompt = verifier.system_prompt("")
     for part in ('"Bin Label" text', "REFERENCES bins(id)"):
         assert part in prompt
@@ -132,7 +132,7 @@ def test_the_schema_is_the_prompt_and_instructions_add_to_it(place):
 
 def test_a_missing_database_is_named_and_not_created():
     with pytest.raises(InputError, match=r"absent\.db does not exist"):
-        SqlVerifier("absent.db")
+        SqlTask("absent.db")
     assert not Path("absent.db").exists()
 
 
@@ -153,6 +153,6 @@ def test_no_password_is_stored_or_shown(parts, cli, server, jsonl, monkeypatch, 
 
 
 def test_every_geoquery_reference_passes(data):
-    verifier = SqlVerifier(str(data / "geoquery/geography.sqlite"))
+    verifier = SqlTask(str(data / "geoquery/geography.sqlite"))
     rows = map(json.loads, (data / "geoquery/train.jsonl").read_text().splitlines())
-    assert all(verifier.check(row["sql"], Problem("?", row["sql"])).correct for row in rows)
+    assert all(verifier.judge(row["sql"], Problem("?", row["sql"])).correct for row in rows)

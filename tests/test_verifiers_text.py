@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from armrag import InputError, Problem
-from armrag.verifiers import open_verifier
+from armrag.tasks import open_task
 
 
 def judge(verifier, reply, answer, question="?"):
-    return open_verifier(verifier).check(reply, Problem(question, answer)).correct
+    return open_task(verifier).judge(reply, Problem(question, answer)).correct
 
 
 @pytest.mark.parametrize(
@@ -211,7 +211,7 @@ def test_choice(reply, picks):
 
 @pytest.fixture(scope="module")
 def math():
-    verifier = open_verifier("math")
+    verifier = open_task("math")
     yield verifier
     verifier.close()
 
@@ -234,15 +234,15 @@ def math():
     ],
 )
 def test_math(math, reply, answer, correct):
-    assert math.check(reply, Problem("?", answer)).correct is correct
+    assert math.judge(reply, Problem("?", answer)).correct is correct
 
 
 def test_math_gives_up_on_an_endless_sum_and_recovers():
-    from armrag.verifiers.symbolic import MathVerifier
+    from armrag.tasks.symbolic import MathTask
 
-    verifier = MathVerifier(seconds=3)
-    assert verifier.check(r"\boxed{9^{9^{9^{9}}} + 1}", Problem("?", "7")).correct is None
-    assert verifier.check(r"\boxed{7}", Problem("?", "7")).correct is True
+    verifier = MathTask(seconds=3)
+    assert verifier.judge(r"\boxed{9^{9^{9^{9}}} + 1}", Problem("?", "7")).correct is None
+    assert verifier.judge(r"\boxed{7}", Problem("?", "7")).correct is True
     verifier.close()
 
 
@@ -259,4 +259,4 @@ def test_a_users_function_is_loaded_by_name_and_given_what_it_asks_for(tmp_path)
     assert judge("python:house_rules:crashes", "r", "a") is None
     assert judge("python:house_rules:chatty", "r", "a") is None
     with pytest.raises(InputError, match="house_rules:absent"):
-        open_verifier("python:house_rules:absent")
+        open_task("python:house_rules:absent")

@@ -8,7 +8,7 @@ from importlib import import_module
 
 from armrag.cli import output, settings
 from armrag.cli.parser import build_parser
-from armrag.errors import ArmragError, InputError
+from armrag.core.errors import ArmragError, InputError
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -4,13 +4,13 @@ from argparse import Namespace
 from contextlib import closing, nullcontext
 from dataclasses import asdict
 
-from armrag import exchange
 from armrag.cli import inputs
 from armrag.cli.output import say, say_json, summarise
 from armrag.cli.progress import progress
-from armrag.diagnosis import diagnose
-from armrag.errors import ArmragError
-from armrag.records import Finding
+from armrag.core.errors import ArmragError
+from armrag.core.records import Finding
+from armrag.learning import exchange
+from armrag.studies.diagnosis import diagnose
 
 
 def doctor(args: Namespace) -> None:

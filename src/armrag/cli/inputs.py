@@ -6,8 +6,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from armrag.errors import InputError, some_of
-from armrag.memory import DEFAULT_COLLECTION, Memory
+from armrag.core.errors import InputError, some_of
+from armrag.memory.collection import DEFAULT_COLLECTION, Memory
 from armrag.models import Model, open_model
 from armrag.readers.problems import ProblemFile
 from armrag.readers.text import decode, read_bytes

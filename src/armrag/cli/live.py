@@ -8,18 +8,18 @@ from dataclasses import asdict
 from pathlib import Path
 from textwrap import indent
 
+from armrag.api import Solver
 from armrag.cli import inputs
 from armrag.cli.output import note, say, say_json, summarise
-from armrag.endpoint import Address
-from armrag.errors import ArmragError, InputError, require_extra
-from armrag.exchange import remember_task
-from armrag.heap import use_one_heap
+from armrag.core.errors import ArmragError, InputError, require_extra
+from armrag.core.heap import use_one_heap
+from armrag.core.records import Request
+from armrag.learning.exchange import remember_task
+from armrag.learning.review import Review, reply_id
+from armrag.memory.retrieval import find_retriever
 from armrag.models import Model
-from armrag.records import Request
-from armrag.retrieval import find_retriever
-from armrag.review import Review, reply_id
-from armrag.solver import Solver
-from armrag.verifiers import open_verifier
+from armrag.models.endpoint import Address
+from armrag.tasks import open_task
 
 _VERDICTS = {True: "right", False: "wrong", None: "unchecked"}
 
@@ -27,7 +27,7 @@ _VERDICTS = {True: "right", False: "wrong", None: "unchecked"}
 def serve(args: Namespace) -> None:
     """`armrag serve`."""
     require_extra("server", "serve", "aiohttp", "fastapi", "prometheus_client", "uvicorn")
-    from armrag.server import app, listening, tokens
+    from armrag.integrations.proxy import app, listening, tokens
 
     token = os.environ.get("ARMRAG_TOKEN", "").strip()
     has_tokens = bool(token or args.tokens)
@@ -49,7 +49,7 @@ def serve(args: Namespace) -> None:
             base_url=args.base_url,
             limits=inputs.limits(args),
             choices=inputs.retrieval(args) | {"instructions": inputs.instructions(args)},
-            verifier=open_verifier(args.verifier) if args.verifier else None,
+            verifier=open_task(args.verifier) if args.verifier else None,
             holdout=args.holdout,
             seed=args.seed,
             keep_days=args.keep_days,

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from typing import TypeVar, get_args
 
-from armrag.records import Decoding
+from armrag.core.records import Decoding
 
 N = TypeVar("N", int, float)
 

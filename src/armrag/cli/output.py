@@ -12,7 +12,7 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TextIO
 
-from armrag.records import Fact, Hit
+from armrag.core.records import Fact, Hit
 
 # Stored text must not be able to move the cursor or retitle the terminal.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -93,7 +93,7 @@ def _results() -> TextIO:
     return _reserved[-1] if _reserved else sys.stdout
 
 
-class _Notes(logging.Handler):
+class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         note(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
         if record.exc_info:  # a fault of ours, in a server that goes on
@@ -107,7 +107,7 @@ def logging_to_stderr() -> Iterator[None]:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
     logging.getLogger("sqlglot").setLevel(logging.ERROR)  # it remarks on models' odd SQL
-    logger, handler = logging.getLogger("armrag"), _Notes()
+    logger, handler = logging.getLogger("armrag"), _StderrHandler()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:

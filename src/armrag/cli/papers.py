@@ -6,15 +6,15 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
+from armrag.api import Solver
 from armrag.cli import inputs
 from armrag.cli.output import note, say, say_json, say_table
 from armrag.cli.progress import progress
-from armrag.errors import InputError, require_extra
-from armrag.reproduction import arm_rag, arm_rag_report
-from armrag.reproduction.arm_rag_calls import Calls
-from armrag.reproduction.arm_rag_sets import split_problems
-from armrag.solver import Solver
-from armrag.verifiers import open_verifier
+from armrag.core.errors import InputError, require_extra
+from armrag.studies.reproduction import arm_rag, arm_rag_report
+from armrag.studies.reproduction.arm_rag_calls import Calls
+from armrag.studies.reproduction.arm_rag_sets import split_problems
+from armrag.tasks import open_task
 
 _MOST_K = 100
 
@@ -22,10 +22,10 @@ _MOST_K = 100
 def reproduce_rag(args: Namespace) -> None:
     """`armrag reproduce rag`."""
     require_extra("train", "The RAG protocol", "torch", "matplotlib", "torchmetrics")
-    from armrag.reproduction import rag, rag_report
+    from armrag.studies.reproduction import rag, rag_report
 
     named = [part.strip().partition("=") for part in args.sets.split(",")] if args.sets else []
-    protocol = rag.Protocol(
+    protocol = rag.RagProtocol(
         sets={name: Path(file).expanduser() if file else None for name, _, file in named},
         data=args.data and Path(args.data),
         corpus=list(map(Path, args.corpus)),
@@ -59,11 +59,11 @@ def reproduce_rag(args: Namespace) -> None:
 
 def reproduce_arm_rag(args: Namespace) -> None:
     """`armrag reproduce arm-rag`."""
-    verifier, out = open_verifier(args.verifier or "numeric"), Path(args.out)
+    verifier, out = open_task(args.verifier or "numeric"), Path(args.out)
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give --out a folder.")
     single, learning, test = split_problems(Path(args.data), args.learn, args.test, verifier)
-    protocol = arm_rag.Protocol(
+    protocol = arm_rag.ArmRagProtocol(
         single=single,
         learning=learning,
         test=test,

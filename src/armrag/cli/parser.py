@@ -9,7 +9,7 @@ from armrag import __version__
 from armrag.cli import options
 from armrag.cli.examples import EXAMPLES
 from armrag.cli.options import number
-from armrag.passwords import without_passwords
+from armrag.core.passwords import without_passwords
 
 _FILE = "JSON Lines, JSON, CSV, TSV or xlsx"
 

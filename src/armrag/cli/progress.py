@@ -9,7 +9,7 @@ from typing import Never
 from tqdm import tqdm
 
 from armrag.cli.output import note
-from armrag.records import Progress
+from armrag.core.records import Progress
 
 _LINE_EVERY_SECONDS = 30
 _BAR = "{desc}: {n_fmt}/{total_fmt} |{bar}| {elapsed}, {remaining} left{postfix}"

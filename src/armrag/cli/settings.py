@@ -11,8 +11,8 @@ from armrag.cli import consent, output
 from armrag.cli.harmless import is_harmless
 from armrag.cli.parser import build_parser
 from armrag.cli.tree import commands
-from armrag.errors import InputError
-from armrag.passwords import without_passwords
+from armrag.core.errors import InputError
+from armrag.core.passwords import without_passwords
 
 FILE = Path("armrag.toml")
 ENVIRONMENT = {

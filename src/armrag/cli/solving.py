@@ -7,18 +7,18 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict
 from functools import partial
 
+from armrag.api import Solver
 from armrag.cli import inputs
 from armrag.cli.output import counted, note, say, say_chain, say_hits, say_json, say_table
 from armrag.cli.progress import progress
-from armrag.errors import InputError
-from armrag.evaluation import experiment, report, tuning
-from armrag.evaluation.arms import arrange
-from armrag.evaluation.tables import accuracy_table, comparison_table
-from armrag.learning import LearnReport
-from armrag.parallel import in_order
-from armrag.problems import Problems
-from armrag.records import Answer
-from armrag.solver import Solver
+from armrag.core.errors import InputError
+from armrag.core.parallel import in_order
+from armrag.core.records import Answer
+from armrag.learning.attempts import LearnReport
+from armrag.studies.evaluation import experiment, report, tuning
+from armrag.studies.evaluation.arms import arrange
+from armrag.studies.evaluation.tables import accuracy_table, comparison_table
+from armrag.tasks.problems import Problems
 
 
 def learn(args: Namespace) -> None:

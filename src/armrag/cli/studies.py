@@ -6,23 +6,23 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from armrag.addition import addition_problems
+from armrag.api import Solver
 from armrag.cli import inputs
 from armrag.cli.output import say, say_json, say_table
 from armrag.cli.progress import progress
-from armrag.encoders import DEFAULT_ENCODER
-from armrag.errors import InputError
+from armrag.core.errors import InputError
 from armrag.models import open_model
+from armrag.models.encoders import DEFAULT_ENCODER
 from armrag.readers.problems import ProblemFile
-from armrag.solver import Solver
+from armrag.studies.addition import addition_problems
 
 if TYPE_CHECKING:
-    from armrag.training.loop import TrainReport
+    from armrag.studies.training.loop import TrainReport
 
 
 def train_dpr(args: Namespace) -> None:
     """`armrag train dpr`."""
-    from armrag.training import dpr
+    from armrag.studies.training import dpr
 
     with inputs.memory(args, check_encoder=False) as memory, progress() as show:
         report = dpr.train_dpr(
@@ -41,7 +41,7 @@ def train_dpr(args: Namespace) -> None:
 
 def train_rag(args: Namespace) -> None:
     """`armrag train rag`."""
-    from armrag.training import rag
+    from armrag.studies.training import rag
 
     if not args.model:
         raise InputError("Name the generator, such as --model local:google/flan-t5-small.")
@@ -72,7 +72,7 @@ def train_rag(args: Namespace) -> None:
 
 def train_condenser(args: Namespace) -> None:
     """`armrag train condenser`."""
-    from armrag.training import condenser
+    from armrag.studies.training import condenser
 
     file = ProblemFile(args.file, limit=args.limit, sample=args.sample, seed=args.seed)
     with progress() as show:
@@ -84,7 +84,7 @@ def train_condenser(args: Namespace) -> None:
 
 def train_star(args: Namespace) -> None:
     """`armrag train star`."""
-    from armrag.training import star
+    from armrag.studies.training import star
 
     names = ("rounds", "attempts", "rationalize", "examples", "split", "rank")
     with (

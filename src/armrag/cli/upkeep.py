@@ -5,7 +5,6 @@ from collections import Counter
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 
-from armrag import exchange, verification
 from armrag.cli import inputs
 from armrag.cli.output import (
     counted,
@@ -18,12 +17,13 @@ from armrag.cli.output import (
     summarise,
 )
 from armrag.cli.progress import progress
-from armrag.errors import InputError
-from armrag.memory import Memory
-from armrag.obfuscating import obfuscate
-from armrag.records import chain_of
-from armrag.verifiers import remembered_verifier
-from armrag.verifiers.custom import load_function
+from armrag.core.errors import InputError
+from armrag.core.records import chain_of
+from armrag.learning import exchange, verification
+from armrag.memory.collection import Memory
+from armrag.pipeline.obfuscating import obfuscate
+from armrag.tasks import remembered_task
+from armrag.tasks.custom import load_function
 
 _MOST_GROUPS = 30
 _VERDICTS = {True: "right", False: "wrong", None: "could not check"}
@@ -193,7 +193,7 @@ def train_structure(args: Namespace) -> None:
 def grade(args: Namespace) -> None:
     """`armrag grade`."""
     with inputs.memory(args) as memory:
-        verifier = args.verifier or remembered_verifier(memory.stats()["verifier"])
+        verifier = args.verifier or remembered_task(memory.stats()["verifier"])
     totals: Counter[str] = Counter()
     for row, verdict in verification.grade(inputs.problem_file(args), verifier):
         word = _VERDICTS[verdict.correct]

@@ -7,10 +7,10 @@ from typing import Any
 
 import dspy
 
-from armrag.errors import InputError
-from armrag.memory import Memory
-from armrag.passwords import split_password
-from armrag.records import Entry, Hit, alternatives
+from armrag.core.errors import InputError
+from armrag.core.passwords import split_password
+from armrag.core.records import Entry, Hit, alternatives
+from armrag.memory.collection import Memory
 
 
 class WithMemory(dspy.Module):  # type: ignore[misc]
@@ -33,7 +33,7 @@ class WithMemory(dspy.Module):  # type: ignore[misc]
         self._input = input_field or next(iter(signature.input_fields))
         if self._input not in signature.input_fields:
             raise InputError(f"Give input_field one of: {', '.join(signature.input_fields)}.")
-        self._find = _Search(memory, {"floor": "auto", **search, "kind": "rationale"})
+        self._find = _Lookup(memory, {"floor": "auto", **search, "kind": "rationale"})
 
     def forward(self, **inputs: Any) -> Any:
         """One prediction."""
@@ -74,7 +74,7 @@ class WithMemory(dspy.Module):  # type: ignore[misc]
         return dspy.Example(**fields).with_inputs(self._input)
 
 
-class _Search:
+class _Lookup:
     """Copies of a program share the open memory. A saved program holds only where it is."""
 
     def __init__(self, memory: Memory, options: dict[str, Any]) -> None:
@@ -85,7 +85,7 @@ class _Search:
     def __call__(self, text: str) -> list[Hit]:
         return self._memory.search(text, **self._options)
 
-    def __deepcopy__(self, _copied: object) -> "_Search":
+    def __deepcopy__(self, _copied: object) -> "_Lookup":
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -97,10 +97,10 @@ class _Search:
 
 def _reopened(
     place: str, collection: str, opening: dict[str, Any], options: dict[str, Any]
-) -> _Search:
+) -> _Lookup:
     if "://" not in place and not os.path.exists(place):
         raise InputError(f"This program's memory, {place}, is not there. Copy it to that path.")
-    return _Search(Memory(place, collection, **opening), options)
+    return _Lookup(Memory(place, collection, **opening), options)
 
 
 def _with_sources(prediction: Any, hits: list[Hit]) -> Any:

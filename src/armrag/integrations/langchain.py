@@ -8,10 +8,10 @@ from langchain_core.documents import Document
 from langchain_core.example_selectors import BaseExampleSelector
 from langchain_core.retrievers import BaseRetriever
 
-from armrag.errors import InputError
-from armrag.memory import Memory
-from armrag.prompts import shown_reply
-from armrag.records import Entry, Kind
+from armrag.core.errors import InputError
+from armrag.core.records import Entry, Kind
+from armrag.memory.collection import Memory
+from armrag.pipeline.prompts import shown_reply
 
 
 class ExampleSelector(BaseExampleSelector):

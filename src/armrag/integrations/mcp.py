@@ -11,11 +11,11 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 import armrag
-from armrag.errors import ArmragError, InputError
-from armrag.prompts import shown_reply
-from armrag.records import Hit, Kind
-from armrag.review import MOST_CHARACTERS, Review, new_id
-from armrag.solver import Solver
+from armrag.api import Solver
+from armrag.core.errors import ArmragError, InputError
+from armrag.core.records import Hit, Kind
+from armrag.learning.review import MOST_CHARACTERS, Review, new_id
+from armrag.pipeline.prompts import shown_reply
 
 P = ParamSpec("P")
 Json = dict[str, Any]

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
-from armrag.errors import InputError
+from armrag.core.errors import InputError
+from armrag.core.records import Message, Reply, Request
 from armrag.models.base import Model, estimate_tokens
-from armrag.records import Message, Reply, Request
 
 __all__ = ["Model", "ModelLike", "open_model"]
 
@@ -37,7 +37,7 @@ def open_model(
     if ray is not None:
         if not isinstance(model, str):
             raise InputError("Ray's workers open the model by name. Give a name, or leave out ray.")
-        from armrag.endpoint import given_base_url
+        from armrag.models.endpoint import given_base_url
         from armrag.models.remote import RemoteModel
 
         options: dict[str, Any] = {

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-from armrag.records import Message, Reply, Request
+from armrag.core.records import Message, Reply, Request
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -17,7 +17,7 @@ Node = tuple[int, Ids]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Habits:
+class Conventions:
     """How a model was trained to be asked."""
 
     is_chat: bool = True
@@ -47,9 +47,9 @@ class Model(ABC):
         return 4096
 
     @property
-    def habits(self) -> Habits:
+    def conventions(self) -> Conventions:
         """How it is best asked."""
-        return Habits()
+        return Conventions()
 
     @abstractmethod
     def generate(self, request: Request) -> Reply:
@@ -66,7 +66,7 @@ class Model(ABC):
         """Release whatever the model holds."""
 
 
-class Reading(Protocol):
+class Continuations(Protocol):
     """A model that has read some prompts, and can continue any reply to each."""
 
     stop_ids: frozenset[int]
@@ -82,7 +82,7 @@ class Reading(Protocol):
 class Scorer(Protocol):
     """A model that gives probabilities, as hosted ones do not. Use it on the torch thread."""
 
-    def read(self, prompts: Sequence[Sequence[Message]]) -> Reading:
+    def read(self, prompts: Sequence[Sequence[Message]]) -> Continuations:
         """Read some prompts."""
 
     def text(self, ids: Sequence[int], prompts: Sequence[Sequence[Message]]) -> str:

@@ -8,13 +8,13 @@ from typing import Any
 
 import httpx
 
-from armrag.endpoint import Address, BadRequestError, Endpoint, PassingFaultError
-from armrag.errors import ModelError
-from armrag.events import EventReader, event_data
+from armrag.core.errors import ModelError
+from armrag.core.records import Reply, Request, storable
 from armrag.models.base import Model, estimate_tokens, reply_cap
 from armrag.models.endings import is_cut_off
+from armrag.models.endpoint import Address, BadRequestError, Endpoint, PassingFaultError
+from armrag.models.events import EventReader, event_data
 from armrag.models.windows import USUAL_WINDOW, Windows
-from armrag.records import Reply, Request, storable
 
 _log = logging.getLogger(__name__)
 

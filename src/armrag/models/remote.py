@@ -8,10 +8,10 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from armrag.cluster import Cluster, Task
-from armrag.errors import ArmragError
-from armrag.models.base import Habits, Model
-from armrag.records import Message, Reply, Request
+from armrag.core.errors import ArmragError
+from armrag.core.records import Message, Reply, Request
+from armrag.models.base import Conventions, Model
+from armrag.models.cluster import Cluster, Job
 
 _QUIET_SECONDS = 0.1
 """A batch that is not full goes once no request has come for this long."""
@@ -31,9 +31,9 @@ class RemoteModel(Model):
         self.concurrency = inner.concurrency * cluster.slots
         if rate := options.get("requests_per_minute"):
             options = {**options, "requests_per_minute": rate / cluster.slots}
-        self._send: Callable[..., Task[_Replies]] = cluster.sender(_generate)
+        self._send: Callable[..., Job[_Replies]] = cluster.sender(_generate)
         self._options = tuple(options.items())
-        self._waiting: list[tuple[Request, Future[tuple[Task[_Replies], int]]]] = []
+        self._waiting: list[tuple[Request, Future[tuple[Job[_Replies], int]]]] = []
         self._lock = threading.Lock()
 
     @property
@@ -42,9 +42,9 @@ class RemoteModel(Model):
         return self.inner.window
 
     @property
-    def habits(self) -> Habits:
+    def conventions(self) -> Conventions:
         """How it is best asked."""
-        return self.inner.habits
+        return self.inner.conventions
 
     def count_tokens(self, messages: Sequence[Message]) -> int:
         """The prompt's length."""
@@ -56,7 +56,7 @@ class RemoteModel(Model):
 
     def generate(self, request: Request) -> Reply:
         """Write one reply. `on_text` receives it whole."""
-        sent: Future[tuple[Task[_Replies], int]] = Future()
+        sent: Future[tuple[Job[_Replies], int]] = Future()
         with self._lock:
             self._waiting.append((replace(request, on_text=None), sent))
             is_full = len(self._waiting) >= self.inner.concurrency

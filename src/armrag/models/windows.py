@@ -15,9 +15,9 @@ from typing import Any
 
 import httpx
 
-from armrag.endpoint import Address, is_too_long
-from armrag.errors import RequestRefusedError
-from armrag.records import Message
+from armrag.core.errors import RequestRefusedError
+from armrag.core.records import Message
+from armrag.models.endpoint import Address, is_too_long
 
 _log = logging.getLogger(__name__)
 

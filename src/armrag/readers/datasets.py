@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from armrag.errors import InputError, refuse_rows
+from armrag.core.errors import InputError, refuse_rows
+from armrag.core.records import Entry
 from armrag.readers.fields import plain
 from armrag.readers.json_rows import Row
 from armrag.readers.problems import ProblemFile
 from armrag.readers.text import stream_lines
-from armrag.records import Entry
 
 SUPPORTS, REFUTES, NOT_ENOUGH_INFO = "SUPPORTS", "REFUTES", "NOT ENOUGH INFO"
 

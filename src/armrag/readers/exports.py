@@ -3,8 +3,8 @@
 from dataclasses import dataclass, fields
 from typing import Any, get_args
 
-from armrag.errors import InputError
-from armrag.records import Entry, Kind, Origin, Status
+from armrag.core.errors import InputError
+from armrag.core.records import Entry, Kind, Origin, Status
 
 _CHOICES = {"kind": get_args(Kind), "origin": get_args(Origin), "status": get_args(Status)}
 _SETTINGS = {

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from armrag.errors import InputError
+from armrag.core.errors import InputError
 
 # For each role, groups of names in order of preference. Two names of one group are ambiguous.
 _SYNONYMS = {

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from armrag.errors import InputError
+from armrag.core.errors import InputError
 from armrag.readers.text import decode, read_bytes, stream_lines
 
 _MAX_DEPTH = 50

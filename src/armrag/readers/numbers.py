@@ -3,8 +3,8 @@
 import re
 from dataclasses import replace
 
-from armrag.errors import refuse_rows
-from armrag.records import Problem
+from armrag.core.errors import refuse_rows
+from armrag.core.records import Problem
 
 _AMOUNT = r"[$\u20ac\u00a3]?\d[\d.,]*"
 _PLAIN = re.compile(rf"-?{_AMOUNT}")

@@ -10,14 +10,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from armrag.errors import InputError, refuse_rows
+from armrag.core.errors import InputError, refuse_rows
+from armrag.core.records import Problem, Reference
 from armrag.readers.choices import lettered, take_options, with_letters
 from armrag.readers.fields import assign, plain
 from armrag.readers.json_rows import Row, json_rows
 from armrag.readers.numbers import settle_numbers
 from armrag.readers.tables import NoHeaderError, delimited_rows, workbook_rows
 from armrag.readers.text import decode, read_bytes
-from armrag.records import Problem, Reference
 
 _log = logging.getLogger(__name__)
 

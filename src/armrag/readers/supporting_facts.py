@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from armrag.errors import InputError, refuse_rows
+from armrag.core.errors import InputError, refuse_rows
 from armrag.readers.problems import ProblemFile
 
 Sentence = tuple[str, str]

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice, zip_longest
 from typing import Any
 
-from armrag.errors import InputError
+from armrag.core.errors import InputError
 from armrag.readers.json_rows import Row
 from armrag.readers.text import check_unzipped_size
 

@@ -9,7 +9,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from armrag.errors import InputError
+from armrag.core.errors import InputError
 
 _log = logging.getLogger(__name__)
 

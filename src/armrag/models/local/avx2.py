@@ -14,9 +14,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from armrag import checkpoints
+from armrag.core.records import digest
+from armrag.models import checkpoints
 from armrag.models.local.attention import Span
-from armrag.records import digest
 
 _log = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from armrag import checkpoints
-from armrag.errors import InputError
+from armrag.core.errors import InputError
+from armrag.models import checkpoints
 from armrag.models.local.converted import Converted
 
 _RECIPE = 1

@@ -1,4 +1,4 @@
-"""`Reading`s by decoder-only models. A node's token is its prefix's last, or else the prompt's."""
+"""Continuations by decoder-only models. A node's token ends its prefix, or else the prompt."""
 
 import inspect
 from collections.abc import Sequence

@@ -15,10 +15,10 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
-from armrag import weights
-from armrag.errors import InputError
+from armrag.core.errors import InputError
+from armrag.core.records import Message
+from armrag.models import weights
 from armrag.models.base import Ids
-from armrag.records import Message
 
 _SEAM = "\ud800"
 """A lone surrogate, which no valid text holds. The text on each side is tokenised apart."""

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from ctranslate2.converters import TransformersConverter
 
-from armrag import weights
-from armrag.errors import InputError, ModelError
+from armrag.core.errors import InputError, ModelError
+from armrag.models import weights
 from armrag.models.local import checks, packed_network
 from armrag.models.local.converted import Converted
 from armrag.models.local.precondition import precondition

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from armrag.parallel import on_torch_thread
+from armrag.core.parallel import on_torch_thread
 
 TOP_K = 40
 """Samples are drawn from this many of the likeliest tokens."""

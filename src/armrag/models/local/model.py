@@ -7,15 +7,21 @@ from os.path import commonprefix
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from armrag import checkpoints, hub, weights
-from armrag.errors import ArmragError, InputError, ModelError, RequestRefusedError, require_extra
-from armrag.heap import keep_freed_memory
-from armrag.models.base import Habits, Ids, Model, Reading, reply_cap
+from armrag.core.errors import (
+    ArmragError,
+    InputError,
+    ModelError,
+    RequestRefusedError,
+    require_extra,
+)
+from armrag.core.heap import keep_freed_memory
+from armrag.core.parallel import on_torch_thread
+from armrag.core.records import Message, Reply, Request
+from armrag.models import checkpoints, hub, weights
+from armrag.models.base import Continuations, Conventions, Ids, Model, reply_cap
 from armrag.models.local.cache import prepare
 from armrag.models.local.converted import Converted
 from armrag.models.local.jobs import Batcher, Engine, Finished, Job
-from armrag.parallel import on_torch_thread
-from armrag.records import Message, Reply, Request
 
 if TYPE_CHECKING:
     from armrag.models.local.chat import ChatFormat, PlainFormat
@@ -60,10 +66,10 @@ class LocalModel(Model):
         return folder
 
     @cached_property
-    def habits(self) -> Habits:
+    def conventions(self) -> Conventions:
         """What its configuration, and a checkpoint's settings, say."""
         saved = weights.read_json(self._root / checkpoints.SETTINGS)
-        return Habits(
+        return Conventions(
             is_chat=not self._config.get("is_encoder_decoder"),
             checkpoint=self._root if self._is_checkpoint else None,
             version=saved.get("version", ""),
@@ -77,7 +83,7 @@ class LocalModel(Model):
     def window(self) -> int:
         """The most tokens that a prompt and its reply may hold."""
         most: int = self._config.get("max_position_embeddings", _SEQ2SEQ_WINDOW)
-        most = self._converted.window if self.habits.is_chat else most
+        most = self._converted.window if self.conventions.is_chat else most
         return min(self._window or most, most)
 
     @property
@@ -112,12 +118,12 @@ class LocalModel(Model):
         finally:
             job.cancelled = True
 
-    def read(self, prompts: Sequence[Sequence[Message]]) -> Reading:
+    def read(self, prompts: Sequence[Sequence[Message]]) -> Continuations:
         """Read some prompts, so that replies to them can be scored."""
         from armrag.models.local import causal, packed_engine, seq2seq
 
         ids = list(map(self.prompt_ids, prompts))
-        is_native = not self.habits.is_chat or self._converted.engine == "packed"
+        is_native = not self.conventions.is_chat or self._converted.engine == "packed"
         engine = self._started() if is_native else None
         if isinstance(engine, seq2seq.Seq2SeqEngine):
             return seq2seq.Seq2SeqReading(engine.network, ids)
@@ -132,7 +138,7 @@ class LocalModel(Model):
         """A reply's log-likelihood after each of some prompts, which have the same instructions."""
         from armrag.models.local.packed_engine import PackedEngine
 
-        if self.habits.is_chat and self._converted.engine == "packed":
+        if self.conventions.is_chat and self._converted.engine == "packed":
             engine, ids = self._started(), list(map(self.prompt_ids, prompts))
             assert isinstance(engine, PackedEngine)
             return engine.likelihoods(ids, min(map(self._shared, prompts, ids)), list(reply))
@@ -195,7 +201,7 @@ class LocalModel(Model):
             from armrag.models.local.chat import ChatFormat, PlainFormat
 
             if self._form is None:
-                is_chat = self.habits.is_chat
+                is_chat = self.conventions.is_chat
                 self._form = (
                     ChatFormat(self._converted.folder) if is_chat else PlainFormat(self.folder)
                 )
@@ -212,7 +218,7 @@ class LocalModel(Model):
     def _started(self) -> Engine:
         if self._engine is None:
             keep_freed_memory()
-            if self.habits.is_chat:
+            if self.conventions.is_chat:
                 self._engine = self._converted.start()
             else:
                 from armrag.models.local.seq2seq import Seq2SeqEngine

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from armrag import weights
-from armrag.errors import InputError
+from armrag.core.errors import InputError
+from armrag.models import weights
 from armrag.models.base import Node
 from armrag.models.local import checks, int8
 from armrag.models.local.chat import PlainFormat

@@ -118,7 +118,7 @@ class Network:
 
 
 class Seq2SeqReading:
-    """A `Reading` of some prompts by a `Network`."""
+    """A `Continuations` of some prompts by a `Network`."""
 
     @torch.inference_mode()
     def __init__(self, network: Network, prompts: Sequence[Sequence[int]]) -> None:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from armrag.errors import InputError, require_extra
+from armrag.core.errors import InputError, require_extra
+from armrag.core.records import storable
 from armrag.readers.documents.section import Section, Unread
-from armrag.records import storable
 
 __all__ = ["SUFFIXES", "Section", "Unread", "read_document"]
 

@@ -9,7 +9,7 @@ from typing import Any
 import docx
 from docx.text.paragraph import Paragraph
 
-from armrag.errors import InputError
+from armrag.core.errors import InputError
 from armrag.readers.documents.section import Block, Section, table_blocks, under_headings
 from armrag.readers.text import check_unzipped_size, read_bytes
 

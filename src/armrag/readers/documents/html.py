@@ -8,7 +8,7 @@ from typing import Any
 
 from lxml import etree, html
 
-from armrag.errors import InputError
+from armrag.core.errors import InputError
 from armrag.readers.documents.section import Block, Section, table_blocks, under_headings
 from armrag.readers.text import decode, read_bytes
 

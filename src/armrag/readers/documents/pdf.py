@@ -9,7 +9,7 @@ from typing import Any
 
 import pypdfium2
 
-from armrag.errors import InputError
+from armrag.core.errors import InputError
 from armrag.readers.documents.section import Section, Unread
 
 _OCR = "To give it a text layer, run: ocrmypdf --force-ocr IN.pdf OUT.pdf"

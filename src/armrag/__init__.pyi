@@ -1,0 +1,37 @@
+from .api import AsyncMemory as AsyncMemory
+from .api import AsyncReview as AsyncReview
+from .api import AsyncSolver as AsyncSolver
+from .api import Solver as Solver
+from .core.errors import ArmragError as ArmragError
+from .core.errors import InputError as InputError
+from .core.errors import ModelError as ModelError
+from .core.errors import NotFoundError as NotFoundError
+from .core.records import Answer as Answer
+from .core.records import Entry as Entry
+from .core.records import Hit as Hit
+from .core.records import Problem as Problem
+from .core.records import Progress as Progress
+from .core.records import Reply as Reply
+from .core.records import Request as Request
+from .core.records import Verdict as Verdict
+from .learning.exchange import back_up as back_up
+from .learning.exchange import export_chats as export_chats
+from .learning.exchange import export_entries as export_entries
+from .learning.exchange import import_entries as import_entries
+from .learning.exchange import transfer as transfer
+from .learning.review import Review as Review
+from .learning.verification import grade as grade
+from .learning.verification import verify as verify
+from .memory.collection import Memory as Memory
+from .models import open_model as open_model
+from .pipeline.obfuscating import obfuscate as obfuscate
+from .readers.problems import ProblemFile as ProblemFile
+from .studies.diagnosis import diagnose as diagnose
+from .studies.evaluation import evaluate as evaluate
+from .studies.evaluation.tuning import tune as tune
+from .studies.training.condenser import train_condenser as train_condenser
+from .studies.training.dpr import train_dpr as train_dpr
+from .studies.training.rag import train_rag as train_rag
+from .studies.training.star import train_star as train_star
+
+__version__: str

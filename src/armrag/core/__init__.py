@@ -1,0 +1,1 @@
+"""Values, errors and small helpers, which every other package may use."""

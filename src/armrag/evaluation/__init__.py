@@ -1,5 +1,0 @@
-"""Proof of whether the memory helped."""
-
-from armrag.evaluation.experiment import evaluate
-
-__all__ = ["evaluate"]

@@ -1,0 +1,190 @@
+"""Put the server together."""
+
+import asyncio
+import logging
+import mimetypes
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.staticfiles import StaticFiles
+
+import armrag
+from armrag.core.errors import ArmragError, InputError
+from armrag.integrations.proxy.access import Access
+from armrag.integrations.proxy.cases import Cases
+from armrag.integrations.proxy.desks import Desks
+from armrag.integrations.proxy.faults import RefusalError, error_response
+from armrag.integrations.proxy.guard import Guard
+from armrag.integrations.proxy.health import Health
+from armrag.integrations.proxy.hosted import Hosted
+from armrag.integrations.proxy.local import Local
+from armrag.integrations.proxy.metrics import Metrics
+from armrag.integrations.proxy.openai_routes import openai_routes
+from armrag.integrations.proxy.own_routes import asking_routes, teaching_routes
+from armrag.integrations.proxy.proxy import Proxy
+from armrag.integrations.proxy.room import Room
+from armrag.integrations.proxy.tokens import Grant, Tokens
+from armrag.learning.review import DEFAULT_KEEP_DAYS
+from armrag.memory.collection import Memory
+from armrag.models import Model, open_model
+from armrag.models.endpoint import Address
+from armrag.models.openai import OpenAIModel
+from armrag.models.windows import Windows
+from armrag.tasks import Task
+
+_log = logging.getLogger(__name__)
+
+_PAGE = Path(__file__).with_name("page")
+_EXPIRE_EVERY_SECONDS = 600
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The operator's choices. `model` is a model in this process, or a hosted one's name."""
+
+    model: Model | str | None = None
+    base_url: str | None = None
+    limits: Mapping[str, Any] = field(default_factory=dict)
+    """`open_model`'s arguments."""
+    choices: Mapping[str, Any] = field(default_factory=dict)
+    """`Solver`'s arguments."""
+    verifier: Task | None = None
+    holdout: float = 0.0
+    seed: int | None = None
+    keep_days: float = DEFAULT_KEEP_DAYS
+    tokens: Mapping[str, Grant] = field(default_factory=dict, repr=False)
+    token_file: Path | None = None
+    share: bool = False
+    hosts: Sequence[str] = ()
+    origins: Sequence[str] = ()
+    most_bytes: int = 32 << 20
+    most_requests: int = 512
+
+
+def build_app(memory: Memory, settings: Settings) -> FastAPI:
+    """An ASGI application. It closes the memory when it shuts down."""
+    tokens = Tokens(settings.tokens, settings.token_file)
+    access = Access(tokens, memory.collection, settings.hosts, settings.origins)
+    model, metrics = settings.model, Metrics()
+    shown = model.name if isinstance(model, Model) else model
+    if isinstance(model, Model):
+        upstream: Hosted | Local = Local(model, memory)
+        own, name = model, None
+        room = Room(model.window)
+    else:
+        upstream, name = Hosted(address := Address(settings.base_url)), model
+        room = Room(Windows(address, settings.limits.get("window")))
+        has_key = address.login or not address.is_openai
+        own = _hosted(model, settings) if model and has_key else open_model(lambda _messages: "")
+    desks = Desks(
+        memory, own, settings.verifier, settings.keep_days, settings.choices, share=settings.share
+    )
+    cases = Cases(desks, metrics, settings.holdout, settings.seed)
+
+    @contextmanager
+    def using(asked_for: str | None) -> Iterator[Model]:
+        if own is model or isinstance(own, OpenAIModel):
+            yield own
+        elif chosen := name or asked_for:
+            with closing(_hosted(chosen, settings)) as opened:
+                yield opened
+        else:
+            raise InputError("Name a model, since the server was started without --model.")
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        expiring = asyncio.create_task(_keep_expiring(memory))
+        yield
+        expiring.cancel()
+        await upstream.close()
+        await cases.close()
+        desks.close()
+        own.close()
+
+    app = FastAPI(
+        title="armrag",
+        version=armrag.__version__,
+        docs_url=None,  # it would load scripts from another site
+        redoc_url=None,
+        redirect_slashes=False,
+        lifespan=lifespan,
+        exception_handlers={HTTPException: _refused, RequestValidationError: _invalid},
+    )
+    app.include_router(openai_routes(Proxy(upstream, cases, room, name)))
+    app.include_router(teaching_routes(desks, metrics))
+    app.include_router(asking_routes(desks, shown, using))
+    _add_fixed_routes(app, metrics, desks.health)
+    # By keyword, since Starlette before 0.41.3 cannot pass these by position.
+    app.add_middleware(
+        Guard,
+        access=access,
+        metrics=metrics,
+        most_bytes=settings.most_bytes,
+        most_requests=settings.most_requests,
+    )
+    if access.origins:
+        anything = dict.fromkeys(("allow_methods", "allow_headers", "expose_headers"), ("*",))
+        app.add_middleware(CORSMiddleware, allow_origins=access.origins, **anything)  # type: ignore[arg-type]
+    return app
+
+
+def _hosted(name: str, settings: Settings) -> Model:
+    return open_model(f"openai:{name}", base_url=settings.base_url, **settings.limits)
+
+
+def _add_fixed_routes(app: FastAPI, metrics: Metrics, state: Health) -> None:
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        try:
+            await asyncio.to_thread(state.check)
+        except ArmragError as error:  # anyone may ask, so the memory's address is left out
+            _log.warning("%s", error)
+            message = "The memory cannot be written. Its disk may be full, or its server down."
+            raise RefusalError(503, f"{message} The log has the cause.") from None
+        return {"status": "ok"}
+
+    @app.get("/metrics")
+    async def prometheus(request: Request) -> Response:
+        if request.state.caller.grant.collection:
+            raise RefusalError(403, "Metrics cover every collection, and this token is for one.")
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return FileResponse(_PAGE / "index.html")
+
+    mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
+    app.mount("/page", StaticFiles(directory=_PAGE))
+
+
+async def _keep_expiring(memory: Memory) -> None:
+    while True:
+        try:
+            await asyncio.to_thread(memory.store.ledger.expire)
+        except ArmragError as error:
+            _log.warning("Expired replies are not deleted yet. %s", error)
+        await asyncio.sleep(_EXPIRE_EVERY_SECONDS)
+
+
+async def _refused(request: Request, error: Any) -> Response:
+    message = f"{error.detail}: {request.method} {request.url.path[:200]}."
+    advice = " A client's base URL ends in /v1; /openapi.json lists the routes."
+    message += advice * (error.status_code in {404, 405})
+    return error_response(RefusalError(error.status_code, message, error.headers))
+
+
+async def _invalid(_: Request, error: Any) -> Response:
+    faults = (
+        f"{'.'.join(map(str, e['loc'][1:2] or e['loc']))[:100]}: {e['msg']}."
+        for e in error.errors()[:3]
+    )
+    return error_response(InputError(" ".join([*faults, "The fields are in /openapi.json."])))

@@ -1,0 +1,286 @@
+"""Chat completions and the Responses API: what a request asks, and what a reply says."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from armrag.core.conversation import refers_back
+from armrag.core.errors import InputError
+from armrag.core.records import Flaw, Message, PendingReply
+from armrag.integrations.proxy.tool_results import always_searches, is_result
+from armrag.learning.review import OWN_ID
+from armrag.models.base import estimate_tokens
+from armrag.models.endings import is_cut_off
+
+Json = dict[str, Any]
+
+_INSTRUCTIONS = ("system", "developer")
+_TEXTS = ("text", "input_text", "output_text")
+_NOT_TEXTS = ("input_image", "input_file", "computer_screenshot")
+_OF_TOOLS = ("tool_calls", "function_call", "arguments", "output")
+_WRAPPED = re.compile(rf"\Aresp_{OWN_ID.pattern}_")
+_MOST_TOKENS = 10**9
+
+
+def upstream_id(given: str) -> str:
+    """The upstream's part of a response's id."""
+    return _WRAPPED.sub("", given)
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One of a request's messages or items."""
+
+    role: str
+    text: str
+    is_all_text: bool
+    tool_text: str
+    """Its calls to tools, or their output."""
+
+    @classmethod
+    def of(cls, item: object) -> "Turn":
+        """Anything that is not a message has no role."""
+        item = item if isinstance(item, dict) else {}
+        role, content = item.get("role"), item.get("content") or ""
+        parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
+        texts = [
+            part["text"]
+            for part in parts
+            if isinstance(part, dict) and part.get("type") in _TEXTS
+            if isinstance(part.get("text"), str)
+        ]
+        used = "".join(_tool_text(item[name]) for name in _OF_TOOLS if item.get(name))
+        role = role if isinstance(role, str) else ""
+        return cls(role, "\n".join(texts), len(texts) == len(parts), used)
+
+
+def _tool_text(value: object) -> str:
+    """Without any picture or file among a tool's output."""
+    if isinstance(value, list):
+        value = [p for p in value if not (isinstance(p, dict) and p.get("type") in _NOT_TEXTS)]
+    elif isinstance(value, dict) and value.get("type") in _NOT_TEXTS:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+class Asked:
+    """A request's conversation."""
+
+    def __init__(self, items: list[Any], *, is_chained: bool = False) -> None:
+        self.is_chained = is_chained
+        """The upstream holds the earlier turns, and would keep any that we add."""
+        self.is_context_known = not is_chained
+        self.has_tool_result = any(map(is_result, items))
+        """The model can read one, from this turn or an earlier one."""
+        self.follows_unseen = False
+        """It is chained to an unknown reply, in which a tool may have had a part."""
+        self._items, self.turns = items, list(map(Turn.of, items))
+        roles = [turn.role for turn in self.turns]
+        self._start = next((i for i, role in enumerate(roles) if role not in _INSTRUCTIONS), 0)
+        latest = max((at for at, role in enumerate(roles) if role == "user"), default=-1)
+        self.question = self.turns[latest].text.strip() if latest >= 0 else ""
+        self.goes_on = 0 <= latest < len(roles) - 1
+        """The model has already begun on this question, as when a tool's result comes back."""
+        self.has_instructions = self._start > 0
+        earlier = self.turns[: max(0, latest)]
+        self.context = [
+            Message(role=turn.role, content=turn.text)
+            for turn in earlier
+            if turn.role in {"user", "assistant"} and turn.text.strip()
+        ]
+        while latest > 0 and roles[latest - 1] == "user":
+            latest -= 1
+        self._request = latest
+        read = self.turns[0 if refers_back(self.question) else latest :]
+        self.is_all_text = all(turn.is_all_text for turn in read if turn.role == "user")
+
+    @property
+    def flaw(self) -> Flaw:
+        """Why no reply to this can be a hint."""
+        if not self.is_all_text:
+            return "not text"
+        lacks_turns = refers_back(self.question) and not self.is_context_known
+        return "no context" if lacks_turns or self.follows_unseen else ""
+
+    def follow(self, earlier: PendingReply) -> None:
+        """Take the earlier turns from the reply that this request is chained to."""
+        said = [("user", earlier.question), ("assistant", earlier.reply)] * bool(self.question)
+        turns = [Message(role=role, content=text) for role, text in said if text]
+        self.context = [*earlier.context, *turns, *self.context]
+        self.goes_on, self.question = not self.question, self.question or earlier.question
+        self.is_context_known = earlier.flaw not in {"no context", "not text"}
+        self.has_tool_result |= earlier.flaw == "tool result"
+        self.follows_unseen = earlier.flaw in {"no context", "too long"}
+        self.is_all_text &= not (self.goes_on and earlier.flaw == "not text")
+
+    @property
+    def other_tokens(self) -> int:
+        """Those of tool calls and their results, roughly."""
+        return sum(estimate_tokens(turn.tool_text) for turn in self.turns)
+
+    def joined(
+        self, instructions: str, examples: Sequence[Message], passages: Sequence[Message]
+    ) -> list[Any]:
+        """The client's items, with ours among them. Many templates take only one system turn."""
+        items, start, request = self._items, self._start, self._request
+        head = items[:start]
+        if instructions and head and self.turns[start - 1].is_all_text:
+            head[-1] = head[-1] | {"content": f"{self.turns[start - 1].text}\n\n{instructions}"}
+        elif instructions:
+            head.append(Message(role="system", content=instructions))
+        return [*head, *examples, *items[start:request], *passages, *items[request:]]
+
+
+class ReplyReader(ABC):
+    """Follows one reply, whole or streamed, as it passes. `cap` is the most tokens it may have."""
+
+    def __init__(self, name: str, cap: int | None) -> None:
+        self.name, self.model, self._cap = name, "", cap
+        self.flaw: Flaw = ""
+        self.is_whole = self.has_failed = self.has_tool_result = False
+        self.is_final = False
+        """Nothing that follows can change it, as a content filter's late verdict would."""
+        self.tokens: tuple[int, int] | None = None
+        self._pieces: list[str] = []
+        self._finished: dict[object, bool] = {}
+
+    @property
+    def text(self) -> str:
+        """So far."""
+        return "".join(self._pieces)
+
+    def see(self, value: Json) -> Json | None:
+        """Read a reply or an event. Returns the part of it that has the reply's id, if any."""
+        if value.get("error") or value.get("type") == "error":
+            self.has_failed = True
+            return None
+        try:
+            return self._see(value)
+        except (AttributeError, LookupError, TypeError):  # it passes on, unread
+            self.flaw = self.flaw or "cut off"
+            return None
+
+    @abstractmethod
+    def end(self, *, is_stream: bool) -> None:
+        """The upstream says that it has sent everything."""
+
+    @abstractmethod
+    def shown_id(self, upstreams: object) -> str:
+        """The id that the client gets."""
+
+    @abstractmethod
+    def _see(self, value: Json) -> Json | None: ...
+
+    def _note(self, reply: Json, read: str, written: str) -> None:
+        self.model = str(reply.get("model") or self.model)
+        counts: list[Any] = [(reply.get("usage") or {}).get(name) for name in (read, written)]
+        if all(isinstance(count, int) and 0 <= count < _MOST_TOKENS for count in counts):
+            self.tokens = counts[0], counts[1]
+
+
+class _ChatReader(ReplyReader):
+    def shown_id(self, upstreams: object) -> str:
+        return f"chatcmpl-{self.name}"
+
+    def end(self, *, is_stream: bool) -> None:
+        if not self.is_whole and is_cut_off(None, self.tokens and self.tokens[1], self._cap):
+            self.flaw = self.flaw or "cut off"
+        self.is_whole, self.is_final = is_stream or bool(self._finished), True
+
+    def _see(self, value: Json) -> Json | None:
+        self._note(value, "prompt_tokens", "completion_tokens")
+        self.has_tool_result |= is_result(value)
+        for choice in value.get("choices") or ():
+            said = choice.get("delta") or {}
+            if not (self._pieces or Turn.of(said).text) or "delta" not in choice:
+                said = choice.get("message") or said
+            self.has_tool_result |= is_result(said)
+            self._pieces.append("" if choice.get("index") else Turn.of(said).text)
+            finish = str(choice.get("finish_reason") or "").lower()
+            if said.get("tool_calls") or said.get("function_call") or finish == "tool_calls":
+                self.flaw = "tool call"
+            elif is_cut_off(finish):
+                self.flaw = self.flaw or "cut off"
+            index = choice.get("index") or 0
+            self._finished[index] = self._finished.get(index) or bool(finish)
+            self.is_whole = all(self._finished.values())
+        self.flaw = "several" if len(self._finished) > 1 else self.flaw
+        return value if "choices" in value else None
+
+
+class _ResponsesReader(ReplyReader):
+    def shown_id(self, upstreams: object) -> str:
+        return f"resp_{self.name}_{upstreams or ''}"
+
+    def end(self, *, is_stream: bool) -> None:
+        if is_stream and not self.is_whole:  # it never said that the reply was complete
+            self.is_whole = self.is_final = True
+            self.flaw = self.flaw or "cut off"
+
+    def _see(self, value: Json) -> Json | None:
+        if value.get("type") == "response.output_text.delta":
+            self._pieces.append(str(value["delta"]))
+        self.has_tool_result |= is_result(value.get("item")) or bool(value.get("annotation"))
+        reply: Json | None = value.get("response") if "type" in value else value
+        if reply is None:
+            return None
+        self._note(reply, "input_tokens", "output_tokens")
+        status = str(reply.get("status") or value.get("type", "completed")).rpartition(".")[2]
+        self.has_failed |= status in {"failed", "cancelled"}
+        if status in {"completed", "incomplete"}:
+            self.is_whole = self.is_final = True
+            output = reply.get("output") or []
+            self.has_tool_result |= any(map(is_result, output))
+            said = [Turn.of(item).text for item in output if item.get("type") == "message"]
+            self._pieces = said[-1:] or self._pieces
+            if any("call_id" in item for item in output):
+                self.flaw = "tool call"
+            elif status == "incomplete" or self._is_cut_off(reply, output):
+                self.flaw = "cut off"
+        return reply
+
+    def _is_cut_off(self, reply: Json, output: list[Json]) -> bool:
+        """Whatever its status, since Ollama's is always `completed`."""
+        written = (reply.get("usage") or {}).get("output_tokens")
+        return (
+            any(is_cut_off(None, written, c) for c in (self._cap, reply.get("max_output_tokens")))
+            or bool((reply.get("incomplete_details") or {}).get("reason"))
+            or any(item.get("status") == "incomplete" for item in output)
+        )
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """Where one API keeps things."""
+
+    path: str
+    field: str
+    reader: type[ReplyReader]
+
+    def asked(self, body: Mapping[str, Any]) -> Asked:
+        """The request's conversation."""
+        items = body.get(self.field)
+        if self is RESPONSES and (items is None or isinstance(items, str)):
+            items = [] if items is None else [{"role": "user", "content": items}]
+        if not isinstance(items, list):
+            raise InputError(f"Give {self.field} as a list of messages.")
+        is_chained = bool(body.get("previous_response_id") or body.get("conversation"))
+        asked = Asked(items, is_chained=is_chained and self is RESPONSES)
+        asked.follows_unseen = asked.is_chained and bool(body.get("previous_response_id"))
+        # The upstream keeps a conversation's turns, and any of them may have used these tools.
+        may_have_used = body.get("conversation") and (body.get("tools") or body.get("prompt"))
+        asked.has_tool_result |= always_searches(body) or bool(may_have_used)
+        return asked
+
+
+CHAT = Dialect("chat/completions", "messages", _ChatReader)
+RESPONSES = Dialect("responses", "input", _ResponsesReader)
+
+
+def reply_cap(body: Mapping[str, Any]) -> int | None:
+    """The longest reply that the request allows."""
+    caps = map(body.get, ("max_completion_tokens", "max_output_tokens", "max_tokens"))
+    return next((cap for cap in caps if isinstance(cap, int) and cap > 0), None)

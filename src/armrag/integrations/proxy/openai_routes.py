@@ -1,0 +1,90 @@
+"""The routes of OpenAI's API."""
+
+import re
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from fastapi import APIRouter, Request, Response
+from starlette.types import Receive, Scope, Send
+
+from armrag.core.errors import NotFoundError
+from armrag.integrations.proxy.dialects import CHAT, RESPONSES, Json, upstream_id
+from armrag.integrations.proxy.faults import RefusalError
+from armrag.integrations.proxy.proxy import Proxy
+
+_NAME = re.compile(r"\w[\w.:@+-]{0,200}(?:/\w[\w.:@+-]{0,200}){0,4}", re.ASCII)
+"""It can neither climb out of its route nor begin a query."""
+_TEXT = {"type": "string"}
+_PART = {"type": "object", "properties": {"type": _TEXT, "text": _TEXT}}
+_MESSAGES = {
+    "type": "array",
+    "items": {
+        "type": "object",
+        "required": ["role"],
+        "properties": {
+            "role": {"enum": ["system", "developer", "user", "assistant", "tool"]},
+            "content": {"anyOf": [_TEXT, {"type": "array", "items": _PART}, {"type": "null"}]},
+        },
+    },
+}
+
+
+class _Relayed(Response):
+    """A reply that sends itself."""
+
+    def __init__(self, work: Callable[[Send], Awaitable[None]]) -> None:
+        self._work, self.background = work, None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._work(send)
+
+
+def openai_routes(proxy: Proxy) -> APIRouter:
+    """Bodies are not validated here, so that whatever the upstream accepts gets through."""
+    router = APIRouter(prefix="/v1")
+
+    @router.post("/chat/completions", openapi_extra=_takes("messages", _MESSAGES))
+    async def chat_completion(request: Request) -> Response:
+        return _Relayed(partial(proxy.complete, request, CHAT))
+
+    @router.post("/responses", openapi_extra=_takes("input", {"anyOf": [_TEXT, _MESSAGES]}))
+    async def response(request: Request) -> Response:
+        return _Relayed(partial(proxy.complete, request, RESPONSES))
+
+    @router.post("/embeddings", openapi_extra=_takes("input", {"type": ["string", "array"]}))
+    async def embeddings(request: Request) -> Response:
+        return _Relayed(partial(proxy.forward, request, "embeddings"))
+
+    @router.get("/models")
+    async def models(request: Request) -> Response:
+        return _Relayed(partial(proxy.forward, request, "models"))
+
+    @router.get("/models/{name:path}")
+    async def model(request: Request, name: str) -> Response:
+        return _Relayed(partial(proxy.forward, request, f"models/{_checked(name)}"))
+
+    async def stored(request: Request) -> Response:
+        """What the upstream keeps of the Responses API's state."""
+        if request.method == "DELETE" and not request.state.caller.grant.can_teach:
+            raise RefusalError(403, "This token may only ask. Use one without ask-only.")
+        path = "/".join(map(upstream_id, request.scope["path"].split("/")[2:]))
+        return _Relayed(partial(proxy.forward, request, _checked(path)))
+
+    for route in ("/responses/{rest:path}", "/conversations", "/conversations/{rest:path}"):
+        router.add_api_route(
+            route, stored, methods=["GET", "POST", "DELETE"], include_in_schema=False
+        )
+
+    return router
+
+
+def _checked(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise NotFoundError(f"Nothing is named {name[:100]!r}.")
+    return name
+
+
+def _takes(field: str, schema: Json) -> Json:
+    properties = {field: schema, "model": _TEXT, "stream": {"type": "boolean"}}
+    body = {"type": "object", "required": [field], "properties": properties}
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": body}}}}

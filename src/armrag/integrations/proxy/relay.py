@@ -1,0 +1,128 @@
+"""Pass an upstream's reply to the client, reading it on the way."""
+
+import json
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from starlette.types import Send
+
+from armrag.core.errors import ArmragError, ModelError
+from armrag.integrations.proxy.dialects import Json, ReplyReader
+from armrag.integrations.proxy.faults import error_body
+from armrag.integrations.proxy.upstream import Headers, UpstreamReply
+from armrag.models.events import EventReader, event_data, with_data
+
+_MOST_BYTES = 256 << 20
+
+
+async def read_whole(response: UpstreamReply) -> bytes:
+    """A reply that is not a stream."""
+    data = bytearray()
+    async for chunk in response.chunks:
+        data += chunk
+        if len(data) > _MOST_BYTES:
+            raise ModelError(f"The upstream's reply is over {_MOST_BYTES >> 20} MB.")
+    return bytes(data)
+
+
+async def send_whole(send: Send, status: int, headers: Headers, data: bytes) -> None:
+    """A reply that is not a stream."""
+    headers = [*headers, (b"content-length", b"%d" % len(data))]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": data})
+
+
+class Relay:
+    """With a `note`, the reply gets our id and that note, and `keep` is awaited once it is whole.
+
+    That comes before the client sees the end, so feedback can never arrive too early. A stream's
+    last events wait until it closes, since a content filter may yet overrule them.
+    """
+
+    def __init__(
+        self,
+        send: Send,
+        reader: ReplyReader,
+        note: Json | None,
+        keep: Callable[[], Awaitable[None]],
+    ) -> None:
+        self._send, self._tap, self._note, self._keep = send, reader, note, keep
+        self._is_noted = False
+        self._unsent: list[bytes] = []
+        self.is_kept = False
+
+    async def whole(self, response: UpstreamReply, data: bytes) -> None:
+        """Errors pass as they are."""
+        headers = response.headers
+        if response.status < 300 and self._note and self._marked(value := _object(data)):
+            data, headers = json.dumps(value).encode(), self._headers(response)
+            self._tap.end(is_stream=False)
+            await self._keep_if_whole()
+        await send_whole(self._send, response.status, headers, data)
+
+    async def stream(self, response: UpstreamReply) -> None:
+        """One that breaks off ends with an error event, which OpenAI's clients raise."""
+        start = {
+            "type": "http.response.start",
+            "status": response.status,
+            "headers": self._headers(response),
+        }
+        await self._send(start)
+        events, reader, cause, last = EventReader(), self._tap, "", b""
+        try:
+            async for chunk in response.chunks:
+                await self._pass(events.feed(chunk))
+            unclosed = events.feed(EventReader.END)
+            await self._pass(
+                [e for e in unclosed if event_data(e) == "[DONE]" or _object(event_data(e))]
+            )
+        except ArmragError as error:
+            cause = f" {error}"
+        await self._flush()
+        if not (reader.is_whole or reader.has_failed):
+            body = error_body(502, f"The upstream's reply broke off, and is not kept.{cause}")
+            last = with_data(b"event: error", body["error"] | body | {"type": "error"})
+        await self._send({"type": "http.response.body", "body": last})
+
+    async def _pass(self, events: list[bytes]) -> None:
+        for event in events:
+            if (data := event_data(event)) == "[DONE]":
+                self._tap.end(is_stream=True)
+            is_changed = self._marked(value := _object(data))
+            self._unsent.append(with_data(event, value) if is_changed else event + b"\n\n")
+        if not (self._note and self._tap.is_whole) or self._tap.is_final:
+            await self._flush()
+
+    async def _flush(self) -> None:
+        await self._keep_if_whole()
+        body, self._unsent = b"".join(self._unsent), []
+        if body:
+            await self._send({"type": "http.response.body", "body": body, "more_body": True})
+
+    def _marked(self, value: Json | None) -> bool:
+        if value is None or (reply := self._tap.see(value)) is None or self._note is None:
+            return False
+        reply["id"] = self._tap.shown_id(reply.get("id"))
+        if not self._is_noted or reply is not value:
+            reply["armrag"], self._is_noted = self._note, True
+        return True
+
+    async def _keep_if_whole(self) -> None:
+        if self._note and self._tap.is_whole and not (self._tap.has_failed or self.is_kept):
+            self.is_kept = True
+            await self._keep()
+
+    def _headers(self, response: UpstreamReply) -> Headers:
+        if self._note is None:
+            return response.headers
+        entries = ",".join(entry["id"] for entry in self._note["entries"])
+        own = {"id": self._tap.name, "memory": self._note["memory"], "entries": entries}
+        return [*response.headers, *((f"armrag-{k}".encode(), v.encode()) for k, v in own.items())]
+
+
+def _object(data: bytes | str) -> Json | None:
+    with suppress(ValueError, RecursionError):
+        value: Any = json.loads(data) if data else None
+        return value if isinstance(value, dict) else None
+    return None

@@ -1,0 +1,64 @@
+"""Whether a request's prompt fits the model, and how large the model's window is."""
+
+import asyncio
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from armrag.core.records import Message
+from armrag.integrations.proxy.dialects import Dialect, Json
+from armrag.models.base import estimate_tokens
+from armrag.models.windows import Windows
+
+_THREADS = 64
+_ROLES = ("user", "assistant", "tool")
+
+
+class Room:
+    """`windows` is a number for a model in this process, which refuses long prompts itself."""
+
+    def __init__(self, windows: Windows | int) -> None:
+        self._windows = windows
+        # Threads of its own, since a server may take minutes to load a model.
+        self._threads = ThreadPoolExecutor(_THREADS, "armrag-window")
+
+    async def window(self, body: Json, keys: Mapping[str, str]) -> int | None:
+        """That of the model which a request names, if it is known."""
+        if isinstance(windows := self._windows, int):
+            return windows
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._threads, windows.size, _model(body), keys)
+
+    async def check(self, body: Json, keys: Mapping[str, str], dialect: Dialect) -> None:
+        """Raise RequestRefusedError if the upstream would cut the prompt."""
+        if isinstance(windows := self._windows, int):
+            return
+
+        def check() -> None:
+            messages, tools = _as_text(body, dialect), body.get("tools")
+            estimate = sum(estimate_tokens(message["content"]) + 5 for message in messages)
+            estimate += estimate_tokens(str(tools or ""))
+            windows.check(_model(body), messages, estimate, keys, _as_chat_tools(tools))
+
+        await asyncio.get_running_loop().run_in_executor(self._threads, check)
+
+
+def _model(body: Json) -> str:
+    return str(body.get("model") or "")
+
+
+def _as_text(body: Json, dialect: Dialect) -> list[Message]:
+    given = body.get("instructions")
+    messages = [Message(role="system", content=str(given))] if given else []
+    for turn in dialect.asked(body).turns:
+        role = turn.role if turn.role in _ROLES else "system" if turn.role else "user"
+        if text := turn.text + turn.tool_text:
+            messages.append(Message(role=role, content=text))
+    return messages
+
+
+def _as_chat_tools(tools: object) -> list[Json] | None:
+    """The Responses API leaves out the level named `function`."""
+    if not isinstance(tools, list):
+        return None
+    listed = (tool for tool in tools if isinstance(tool, dict))
+    return [{"type": "function", "function": tool.get("function", tool)} for tool in listed]

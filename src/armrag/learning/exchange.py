@@ -1,0 +1,174 @@
+"""Bring worked examples into a memory, take entries out, and copy it whole."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from armrag.core.errors import InputError, refuse_rows
+from armrag.core.records import Entry, Message, Problem, Progress, Vectors, alternatives
+from armrag.memory.collection import Memory
+from armrag.memory.store import copying
+from armrag.models.encoders.precomputed import Precomputed
+from armrag.pipeline.prompts import example, shown_reply
+from armrag.readers.exports import Exported, is_exported, read_exported
+from armrag.readers.problems import ProblemFile
+from armrag.tasks import Task, Verifier, open_task, wording_task
+
+_log = logging.getLogger(__name__)
+
+_NEEDS = ("question", "answer")
+
+
+def export_entries(memory: Memory, *, all_collections: bool = False) -> Iterator[dict[str, Any]]:
+    """Each entry as JSON values. A collection's first entry also carries its settings.
+
+    A memory with an owner gives only that owner's.
+    """
+    for name in memory.store.collections() if all_collections else [memory.collection]:
+        with Memory(memory.path, name) as part:
+            first = {"settings": part.store.settings()}
+            for entry in part.entries():
+                if memory.owner in {"", entry.owner}:
+                    yield {**entry.to_json(), "collection": name, **first}
+                    first = {}
+
+
+def export_chats(memory: Memory) -> Iterator[dict[str, list[Message]]]:
+    """Each active rationale as `messages` for a fine-tuning service, worded as `ask` words them."""
+    settings = memory.store.settings()
+    verifier, system = wording_task(settings.get("verifier")), settings.get("instructions", "")
+    system = verifier.system_prompt(system) if verifier else system
+    first = [Message(role="system", content=system)] if system else []
+    for entry in memory.store.entries():  # a model that is trained on them serves everyone
+        if (entry.kind, entry.status) == ("rationale", "active"):
+            turns = example(replace(entry, context=()), verifier)
+            yield {"messages": [*first, *entry.context, *turns]}
+
+
+def import_entries(
+    memory: Memory,
+    file: str | PathLike[str] | ProblemFile,
+    *,
+    verifier: Verifier | None = None,
+    instructions: str | None = None,
+    all_collections: bool = False,
+    vectors: Any = None,
+) -> int:
+    """Store a file of trusted examples, or an export, and return how many entries were new.
+
+    No answer is judged, but a row that could never be right, such as SQL that does not run, is
+    refused. The collection remembers `verifier` and `instructions` for later.
+    With `all_collections`, an export's entries return to the collections that they came from.
+    `vectors`, an array or a .npy file, has a row for each example's question.
+    """
+    file = file if isinstance(file, ProblemFile) else ProblemFile(file)
+    task = None if verifier is None else open_task(verifier)
+    rows = file.rows(_NEEDS)
+    if rows and is_exported(rows[0][1]):
+        if vectors is not None:
+            raise InputError("An export takes no vectors. To keep a memory's own, use transfer.")
+        groups = defaultdict(list)
+        for line, row in rows:
+            item = read_exported(row, f"{file.path}, line {line}")
+            groups[(all_collections and item.collection) or memory.collection].append(item)
+        stored = sum(_restore(memory, name, items) for name, items in groups.items())
+    else:
+        problems = file.problems(rows, _NEEDS, task.answer_fields if task else ())
+        entries = memory._named(list(map(_example, problems)))
+        if wording := task or wording_task(memory.store.settings().get("verifier")):
+            _refuse_unsound(problems, entries, wording)
+        new = memory._new(entries, None if vectors is None else _vetted(memory, entries, vectors))
+        with memory.store.together():  # an old answer never stands beside its correction
+            stored = memory.store.add(*new) if new else 0
+            _retire_corrected(memory, entries)
+    remember_task(memory, task, instructions)
+    return stored
+
+
+def remember_task(memory: Memory, verifier: Task | None, instructions: str | None) -> None:
+    """Save whichever is given, as the collection's own."""
+    given = {"verifier": verifier and verifier.name, "instructions": instructions}
+    if settings := {name: value for name, value in given.items() if value is not None}:
+        memory.store.update_settings(settings)
+
+
+def back_up(
+    memory: Memory,
+    file: str | PathLike[str],
+    *,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> Path:
+    """Write every collection, as it stands at one moment, to a new file that is itself a memory."""
+    return copying.back_up(memory.path, file, on_progress or (lambda _: None))
+
+
+def transfer(
+    memory: Memory,
+    target: str | PathLike[str],
+    *,
+    all_collections: bool = False,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> dict[str, int]:
+    """Copy a collection, with its vectors and all else, to a memory that lacks it.
+
+    Returns the number of entries in each collection copied.
+    """
+    collection = None if all_collections else memory.collection
+    return copying.transfer(memory.path, target, collection, on_progress or (lambda _: None))
+
+
+def _vetted(memory: Memory, entries: Sequence[Entry], vectors: Any) -> Vectors:
+    encoder, fingerprint = memory._encoder.load()
+    (given := Precomputed(vectors, fingerprint)).check_count(len(entries))
+    given.check_texts(encoder, [entries[at].searched for at in given.sampled()], "rationale")
+    return given.rows(range(len(entries)))
+
+
+def _example(problem: Problem) -> Entry:
+    return Entry(
+        question=problem.question,
+        rationale=problem.rationale or alternatives(problem.answer)[0],
+        answer=problem.answer,
+        source=problem.source,
+        metadata=problem.metadata,
+    )
+
+
+def _refuse_unsound(problems: Sequence[Problem], entries: Sequence[Entry], task: Task) -> None:
+    admit, faults = cache(task.run), []
+    for problem, entry in zip(problems, entries, strict=True):
+        verdicts = map(admit, (shown_reply(entry, task), *alternatives(entry.answer)))
+        faults += [f"{problem.place}: {v.reason}" for v in verdicts if v.correct is False][:1]
+    refuse_rows(faults)
+
+
+def _retire_corrected(memory: Memory, entries: Sequence[Entry]) -> None:
+    """Where the file has changed an answer or a rationale, the old one must stop being shown."""
+    answers, ids = {(entry.problem, entry.answer) for entry in entries}, {e.id for e in entries}
+    problems = {problem for problem, _ in answers}
+    outdated = [
+        old.id
+        for old in (memory.store.entries(source=entries[0].source) if entries else ())
+        if old.status == "active"
+        and old.id not in ids
+        and old.problem in problems
+        and (old.origin == "imported" or (old.problem, old.answer) not in answers)
+    ]
+    if outdated:
+        memory.store.set_status(outdated, "retired")
+        memory.store.set_status([entry.id for entry in entries], "active")
+        _log.warning("Retired %d entries that this file has changed.", len(outdated))
+
+
+def _restore(memory: Memory, collection: str, items: Sequence[Exported]) -> int:
+    with memory.sibling(collection) as target:
+        stored = target.remember(item.entry for item in items)
+        # What the collection already remembers stands.
+        exported = {name: value for item in items for name, value in item.settings.items()}
+        target.store.update_settings(exported | target.store.settings())
+    return stored

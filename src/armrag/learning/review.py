@@ -1,0 +1,333 @@
+"""Learn from feedback on replies. A reply is never a hint until something has vouched for it."""
+
+import logging
+import re
+import secrets
+import time
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+
+from armrag.core.conversation import recent
+from armrag.core.errors import InputError, NotFoundError
+from armrag.core.instructions import instructions_key
+from armrag.core.records import (
+    QUOTES,
+    Channel,
+    Entry,
+    Flaw,
+    Hit,
+    Message,
+    PendingReply,
+    Problem,
+    Reference,
+    digest,
+    storable,
+)
+from armrag.learning import editing, grounding
+from armrag.learning.teaching import Lesson, is_outdated, teach
+from armrag.memory.collection import Memory
+from armrag.pipeline.citations import without_citations
+from armrag.tasks import (
+    Task,
+    Verifier,
+    open_task,
+    remembered_task,
+    wording_task,
+)
+from armrag.tasks.spans import after_thinking
+
+_log = logging.getLogger(__name__)
+
+DEFAULT_KEEP_DAYS = 7.0
+MOST_CHARACTERS = 100_000
+OWN_ID = re.compile(r"armrag[0-9a-f]{24}")
+_FLAWS = {
+    "cut off": "The reply was cut off, so it is not stored. Send a correction.",
+    "tool call": "The reply calls a tool, and only text is stored.",
+    "empty": "The reply has no text to store. Send a correction.",
+    "several": "The reply has several choices. Send the right one as a correction.",
+    "tool result": "The reply rests on a tool's result, which may change, so it cannot be a hint.",
+    "no context": "The request leans on turns that the proxy has not seen, so it cannot be a hint.",
+    "not text": "The request held more than text, such as an image, so it cannot be a hint.",
+    "too long": f"The request is over {MOST_CHARACTERS:,} characters, so it cannot be a hint.",
+}
+_NEVER_A_HINT = frozenset({"tool result", "no context", "not text", "too long"})
+_OUTDATED = "A passage that the reply drew on has changed since, so it is not stored. Ask again."
+_EXPIRE_EVERY_SECONDS = 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feedback:
+    """Where a reply now stands. `correct` is None if the verifier could not check it."""
+
+    id: str
+    correct: bool | None
+    entry: str | None
+    """The id of the entry that now holds the reply, or its correction."""
+    note: str = ""
+
+
+class Review:
+    """Replies wait here for `keep_days`, in the memory's file. Threads may share it.
+
+    What a reply teaches is its owner's, unless `share` makes it everyone's. The review of a memory
+    with an owner reaches only that owner's replies and entries.
+    """
+
+    def __init__(
+        self,
+        memory: Memory,
+        verifier: Verifier | None = None,
+        *,
+        keep_days: float = DEFAULT_KEEP_DAYS,
+        share: bool = False,
+    ) -> None:
+        if not keep_days > 0:
+            raise InputError(f"keep_days is {keep_days}. Give a time above 0.")
+        self.memory, self._store = memory, memory.store
+        self._verifier = None if verifier is None else open_task(verifier)
+        self._keep_seconds = 86_400 * keep_days
+        self._shares, self._next_expiry = share, [0.0]
+        self._wordings: dict[str, Task | None] = {}
+
+    def of(self, owner: str) -> "Review":
+        """The same review, for one owner."""
+        view = copy(self)
+        view.memory = self.memory.of(owner)
+        view._store = view.memory.store
+        return view
+
+    def submit(
+        self,
+        question: str,
+        reply: str,
+        *,
+        sources: Sequence[Hit] = (),
+        context: Sequence[Message] = (),
+        model: str = "",
+        instructions: str = "",
+    ) -> str:
+        """Keep a reply until its feedback, and return its id.
+
+        `sources` are the hits that it was shown, and `context` the chat's earlier turns. What it
+        teaches serves only under the same `instructions`, if any are given here or as a system
+        turn. A verifier that needs no reference judges it at once.
+        """
+        said = [turn["content"] for turn in context if turn["role"] in {"system", "developer"}]
+        turns = [turn for turn in context if turn["role"] in {"user", "assistant"}]
+        flaw: Flaw = "tool result" if len(said) + len(turns) < len(context) else ""
+        if any(hit.entry.kind == "passage" for hit in sources):
+            reply = without_citations(reply)  # their numbers mean nothing in another prompt
+        under = "\n\n".join([instructions, *said])
+        name = self._hold(new_id(), "direct", question, reply, sources, turns, model, flaw, under)
+        self._check_unaided(name)
+        return name
+
+    def waiting(self, limit: int = 50, offset: int = 0) -> list[PendingReply]:
+        """The replies that have had no feedback, newest first."""
+        return self._store.ledger.waiting(offset, limit)
+
+    def doubted(self, limit: int = 50, offset: int = 0) -> list[Entry]:
+        """The entries that are still in use, but that a person should look at."""
+        return self._store.doubted(offset, limit)
+
+    def feedback(
+        self,
+        id: str,
+        *,
+        correct: bool | None = None,
+        correction: str | None = None,
+        expected: Reference | None = None,
+        share: bool = False,
+    ) -> Feedback:
+        """Approve or reject a reply, give the right one, or give the answer for the verifier.
+
+        The same feedback again changes nothing, and other feedback replaces it. With `share`, a
+        reviewer gives everyone what an owner's reply teaches.
+        """
+        if correction is not None and correct is False:
+            correct = None  # the two agree
+        if [correct, correction, expected].count(None) != 2:
+            raise InputError("Give exactly one of correct, correction and expected.")
+        if share and self._store.owner:
+            raise InputError("Only a reviewer can share what a reply teaches. Leave out the owner.")
+        held = self._completion(id)
+        if expected is not None and not expected:
+            raise InputError("The expected answer is empty. Give its text.")
+        if expected is not None:
+            return self._check(held, self._judge(), expected, share)
+        if correction is None:
+            return self._settle(held, Lesson(correct=bool(correct), is_shared=share))
+        if not 0 < len(text := storable(correction).strip()) <= MOST_CHARACTERS:
+            raise InputError(f"Give a correction of 1 to {MOST_CHARACTERS:,} characters.")
+        if held.flaw not in _NEVER_A_HINT:
+            editing.vet(self._wording(), text, "The correction")
+        is_same = text == held.reply and not held.flaw
+        return self._settle(held, Lesson(correct=is_same, correction=text, is_shared=share))
+
+    def propose(self, id: str, *, correct: bool) -> Feedback:
+        """Record a verdict that nobody vouches for. At most, it puts an entry in doubt."""
+        return self._settle(self._completion(id), Lesson(correct=correct, is_proposal=True))
+
+    def restore(self, *ids: str) -> int:
+        """Bring back retired entries in place of their edits, or keep those that are in doubt.
+
+        The verdicts against them are forgiven. Returns how many were retired or in doubt.
+        """
+        return editing.restore(self._store, ids)
+
+    def edit(
+        self, id: str, text: str, question: str | None = None, answer: Reference | None = None
+    ) -> Entry:
+        """Store an entry anew with another rationale or text. Earlier versions are retired.
+
+        It keeps its question and its reference answer, unless others are given.
+        """
+        return editing.edit(self.memory, self._wording(), id, text, question, answer)
+
+    def share(self, *ids: str) -> list[Entry]:
+        """Make owners' entries everyone's, and return them with their new ids."""
+        return editing.share(self.memory, ids)
+
+    def _hold(
+        self,
+        name: str,
+        arm: Channel,
+        question: str,
+        reply: str,
+        sources: Sequence[Hit] = (),
+        context: Sequence[Message] = (),
+        model: str = "",
+        flaw: Flaw = "",
+        instructions: str = "",
+        where: Mapping[str, object] | None = None,
+    ) -> str:
+        now, question, reply = time.time(), question.strip(), after_thinking(reply)
+        if not (question or flaw):
+            raise InputError("The question is empty. Give its text.")
+        if len(question) > MOST_CHARACTERS:
+            flaw = "too long"
+        elif not flaw and not 0 < len(reply) <= MOST_CHARACTERS:
+            flaw = "cut off" if reply else "empty"
+        turns = (Message(role=t["role"], content=storable(t["content"])) for t in recent(context))
+        links = grounding.links(question, reply, [hit.entry for hit in sources])
+        completion = PendingReply(
+            id=name,
+            collection=self._store.collection,
+            arm=arm,
+            created=now,
+            expires=now + self._keep_seconds,
+            question=storable(question[:MOST_CHARACTERS]),
+            context=tuple(turns),
+            reply=storable(reply[:MOST_CHARACTERS]),
+            model=storable(model[:200]),
+            hints=tuple(hit.entry.id for hit in sources),
+            flaw=flaw,
+            owner=self._store.owner,
+            instructions=instructions_key(instructions),
+            metadata={key: _one(value) for key, value in (where or {}).items()} | links,
+        )
+        self._store.ledger.add(completion)
+        if now > self._next_expiry[0]:  # every owner's view shares the list
+            self._next_expiry[0] = now + _EXPIRE_EVERY_SECONDS
+            self._store.ledger.expire()
+        return name
+
+    def _check_unaided(self, name: str) -> Feedback | None:
+        """What the verifier says, if it needs no reference."""
+        if not self._verifier or self._verifier.needs_reference:
+            return None
+        if not (held := self._store.ledger.get(name)) or held.flaw:
+            return None
+        outcome = self._check(held, self._verifier, "")
+        if outcome.correct is None:
+            _log.warning("Reply %s waits for feedback. %s", name, outcome.note)
+        return outcome
+
+    def _check(
+        self, held: PendingReply, task: Task, expected: Reference, share: bool = False
+    ) -> Feedback:
+        problem = Problem(held.question, expected)
+        if expected and not task.takes_reference:
+            raise InputError(f"{task.name} takes no expected answer. Send correct or correction.")
+        if held.flaw == "several":
+            raise InputError(_FLAWS[held.flaw])
+        if (audit := task.audit(problem)).correct is False:
+            raise InputError(f"The verifier cannot use that expected answer: {audit.reason}.")
+        if held.flaw in {"cut off", "tool call", "empty"}:
+            return self._settle(held, Lesson(correct=False))
+        verdict = task.judge(held.reply, problem)
+        if verdict.correct is None:
+            note = f"The verifier could not check it: {verdict.reason}."
+            return Feedback(id=held.id, correct=None, entry=held.entry or None, note=note)
+        lesson = Lesson(correct=verdict.correct, answer=expected, verifier=task.name)
+        return self._settle(held, replace(lesson, is_shared=share))
+
+    def _settle(self, held: PendingReply, lesson: Lesson) -> Feedback:
+        is_taught = (lesson.correct or lesson.correction) and not lesson.is_proposal
+        note = self._objection(held, lesson) if is_taught else ""
+        text = (lesson.correction or held.reply) if is_taught and not note else ""
+        is_private = any(entry.owner for entry in self._store.get(held.metadata.get(QUOTES, ())))
+        is_shared = (lesson.is_shared or self._shares) and not is_private
+        if (
+            now := teach(self.memory, held, replace(lesson, text=text, is_shared=is_shared))
+        ) is None:
+            raise unknown_reply(held.id)
+        note = "" if held.arm == "recall" else note
+        return Feedback(id=now.id, correct=now.correct, entry=now.entry or None, note=note)
+
+    def _objection(self, held: PendingReply, lesson: Lesson) -> str:
+        """Why a right reply, or a correction, cannot be stored."""
+        if held.flaw in _NEVER_A_HINT or (held.flaw and not lesson.correction):
+            return _FLAWS[held.flaw]
+        if lesson.correction:
+            return ""
+        if is_outdated(self._store, held):
+            return _OUTDATED
+        if (task := self._wording()) and not (verdict := task.run(held.reply)).correct:
+            return f"The reply is not stored, since {verdict.reason}. Send a correction."
+        return ""
+
+    def _wording(self) -> Task | None:
+        """The verifier that was given, or else the collection's if that runs no code."""
+        name = self._store.settings().get("verifier", "")
+        if not (self._verifier or self._wordings.get(name)):
+            self._wordings[name] = wording_task(name)
+        return self._verifier or self._wordings[name]
+
+    def _judge(self) -> Task:
+        name = self._store.settings().get("verifier")
+        self._verifier = self._verifier or remembered_task(name)
+        return self._verifier
+
+    def _completion(self, name: str) -> PendingReply:
+        held = self._store.ledger.get(reply_id(storable(name)))
+        if held is None or held.collection != self._store.collection:
+            raise unknown_reply(name)
+        return held
+
+
+def _one(value: object) -> object:
+    """A filter's value as metadata: alone if it has no alternatives."""
+    if not isinstance(value, list | tuple | set):
+        return value
+    return next(iter(value)) if len(value) == 1 else [*value]
+
+
+def new_id(*content: str) -> str:
+    """A reply's id. It cannot be guessed, unless it is to follow from some content."""
+    return f"armrag{digest(content):0>24}" if content else f"armrag{secrets.token_hex(12)}"
+
+
+def reply_id(given: str) -> str:
+    """Our own part of the id that the proxy gave a client."""
+    return found[0] if (found := OWN_ID.search(given)) else given
+
+
+def unknown_reply(name: str) -> NotFoundError:
+    """The error for an id that no waiting reply has."""
+    return NotFoundError(
+        f"No reply {name[:100]!r} is kept. It may have expired, broken off, been asked with "
+        "the memory off, or drawn on an entry that is now forgotten."
+    )

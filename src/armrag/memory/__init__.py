@@ -1,0 +1,1 @@
+"""Keep entries, and find them."""

@@ -1,0 +1,416 @@
+"""Add, search and forget entries."""
+
+import logging
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import copy
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cache, partial
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+
+from armrag.core.errors import InputError, some_of
+from armrag.core.instructions import instructions_key
+from armrag.core.records import (
+    Entry,
+    Fingerprint,
+    Hit,
+    Kind,
+    Progress,
+    Vectors,
+    canonical,
+    digest,
+    owner_name,
+    storable,
+)
+from armrag.memory.encoder import CollectionEncoder, entry_vectors
+from armrag.memory.focusing import Focusing
+from armrag.memory.ingestion import AddReport, Ingestion, source_path
+from armrag.memory.retrieval import Query, find_retriever, relevant, reranked
+from armrag.memory.retrieval.condensers import open_condenser
+from armrag.memory.retrieval.hops import Hopping, check_hops
+from armrag.memory.retrieval.obfuscation import obfuscated
+from armrag.memory.store import Scope, open_store
+from armrag.models import Model
+from armrag.models.encoders import Encoder
+from armrag.models.encoders.precomputed import Precomputed
+
+if TYPE_CHECKING:
+    from armrag.memory.structure.index import StructureIndex, StructureReport
+    from armrag.tasks.shapes import ShapeReader
+
+_log = logging.getLogger(__name__)
+
+DEFAULT_COLLECTION = "default"
+DEFAULT_K = 3
+_RERANK_DEPTH = 20
+_MOST_DOUBTS = 10_000
+_SEARCHED_CHARACTERS = 8000
+
+_Encoded = tuple[list[Entry], Vectors, Fingerprint]
+
+
+class Memory:
+    """One collection of a SQLite file or a PostgreSQL database. Threads and processes may share it.
+
+    The encoder is the one that the collection was built with, and is loaded when first needed.
+    One that differs only in its query encoder, as `train rag` leaves it, is used to find passages.
+    `base_url` is the server of an `openai:` encoder.
+
+    With an `owner`, what is stored is that owner's, and is found beside the shared entries. With
+    none, what is stored is shared, and only shared entries are found.
+    """
+
+    def __init__(
+        self,
+        path: str | PathLike[str] = "armrag.db",
+        collection: str = DEFAULT_COLLECTION,
+        *,
+        encoder: str | Encoder | None = None,
+        base_url: str | None = None,
+        owner: str | None = None,
+    ) -> None:
+        self.path = path
+        self.collection = collection
+        if owner is not None and not owner_name(owner):
+            raise InputError("The owner's name is empty. Give one, or leave it out to share.")
+        self.owner = owner_name(owner or "")
+        self.store = open_store(path, collection, self.owner)
+        self._encoder = CollectionEncoder(self.store.of(""), encoder, base_url)
+        self._focusing = Focusing(self.store, self._encoder)
+        self._lock = threading.Lock()
+        self._hidden: frozenset[str] = frozenset()
+        self._indexes: dict[str, StructureIndex] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_details: object) -> None:
+        self.store.close(finish=error is None)
+
+    def close(self) -> None:
+        """Close it, once any work on its search index is done."""
+        self.store.close()
+
+    def sibling(self, collection: str) -> "Memory":
+        """Another collection of the same memory."""
+        chosen, base_url = self._encoder.chosen, self._encoder.base_url
+        return Memory(self.path, collection, encoder=chosen, base_url=base_url).of(self.owner)
+
+    def of(self, owner: str) -> "Memory":
+        """This collection as an owner sees it. It shares the connection, and costs nothing."""
+        view = copy(self)
+        view.owner = owner_name(owner)
+        view.store = self.store.of(view.owner)
+        return view
+
+    def add(
+        self,
+        *paths: str | PathLike[str],
+        sync: bool = False,
+        encoding: str | None = None,
+        vectors: Any = None,
+        ray: str | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> AddReport:
+        """Store files and folders as passages. Adding again encodes only what has changed.
+
+        `sync` also erases the passages of files that are no longer in those folders.
+        `vectors`, an array or a .npy file, has a row for each row of the only file. Each is then
+        one passage. `ray` is the address of a cluster that is to do the encoding.
+        """
+        ingestion = self._ingestion(encoding, on_progress)
+        if ray is not None:
+            ingestion.use_ray(ray, self._encoder.base_url)
+        return ingestion.run(paths, sync, vectors)
+
+    def remember(self, entries: Iterable[Entry], vectors: Any = None) -> int:
+        """Store entries, all or none, and return how many were new.
+
+        `vectors` has a row for each, as the collection's encoder would give it.
+        """
+        new = self._new([*entries], vectors)
+        return self.store.add(*new) if new else 0
+
+    def train_structure(self, shapes: "ShapeReader | None" = None) -> "StructureReport":
+        """Fit the `structure` retriever to the rationales, and group them by shape.
+
+        `shapes` is your own function from a solved Problem to its shape: a name, a list of parts,
+        or a mapping of parts to weights.
+        """
+        return self._structure.train(shapes)
+
+    def search(
+        self,
+        text: str,
+        k: int | None = None,
+        *,
+        retriever: str | None = None,
+        kind: Kind | None = None,
+        where: Mapping[str, object] | None = None,
+        floor: float | Literal["auto"] | None = None,
+        rerank: bool | str = False,
+        rewritten: str | None = None,
+        hops: int = 1,
+        condenser: str | Model | None = None,
+        instructions: str | None = None,
+    ) -> list[Hit]:
+        """The best k active entries, at most one for each problem.
+
+        `where` keeps entries whose metadata has those values. `floor` drops hits whose cosine
+        with the text is lower, whatever the retriever; "auto" is the collection's own floor.
+        `rerank` has a cross-encoder, the default or a named one, choose among the best 20.
+        `rewritten` is what the obfuscated retrievers look for, as `obfuscate` gives it.
+        With `instructions`, even empty ones, what feedback taught under others is left out.
+
+        With several `hops`, each finds k passages, and its hits' `facts` lead to the next. Those
+        are chosen by `condenser`: a cross-encoder's name, or a model from `open_model`.
+        """
+        check_hops(hops)
+        settings = self.store.settings()
+        retrieve = find_retriever(name := retriever or settings.get("retriever", "dense"))
+        if name == "obfuscated-model" and rewritten is None:
+            raise InputError("obfuscated-model needs a model. Give one, or use obfuscated.")
+        k = settings.get("k", DEFAULT_K) if k is None else k
+        if k < 0:
+            raise InputError(f"k is {k}. Ask for 0 hits or more.")
+        if not k or not (fingerprint := self.store.fingerprint()):
+            return []
+        text = storable(text)
+        if hops > 1:
+            if kind == "rationale" or not self.store.has("passage"):
+                raise InputError(
+                    "Hops lead from passage to passage. Add some, or leave out --hops."
+                )
+            search = partial(self.search, kind="passage", where=where, rewritten=text)
+            return Hopping(
+                first=partial(search, retriever=name, floor=floor, rerank=rerank),
+                by_retriever=partial(search, retriever=name),
+                by_keywords=partial(search, retriever="bm25"),
+                condenser=open_condenser(condenser),
+            ).run(text, k, hops)
+
+        key = None if instructions is None else instructions_key(instructions)
+        scope, encoder = Scope(kind, where or {}, self._hidden, key), self._encoder
+        depth = max(k, _RERANK_DEPTH) if rerank else k
+
+        def find() -> tuple[Query, list[Hit]]:
+            focus = (self._focusing.focus(text) or text)[:_SEARCHED_CHARACTERS]
+            query = Query(
+                focus,
+                cache(partial(encoder.query, focus, kind)),
+                scope,
+                lambda: encoder.query(rewritten or obfuscated(focus), "rationale"),
+                lambda: self._structure,
+                lambda: encoder.load()[0],
+            )
+            return query, retrieve(self.store, query, depth)
+
+        query, hits = find()
+        if self._focusing.caught_up(text, hits):
+            query, hits = find()
+        hits = self._focusing.shown(text, hits, are_cosines=name == "dense")
+        if floor is not None and hits:
+            tuned = {} if kind == "passage" else settings
+            least = tuned.get("floor", fingerprint.floor) if floor == "auto" else floor
+            hits = relevant(self.store, query, name, hits, least)
+        return reranked(query.text, hits, rerank)[:k] if rerank and hits else hits
+
+    def nearest(
+        self,
+        vector: Any,
+        k: int = DEFAULT_K,
+        *,
+        kind: Kind | None = None,
+        where: Mapping[str, object] | None = None,
+    ) -> list[Hit]:
+        """A dense `search` for a query that is encoded already. No encoder is loaded."""
+        try:
+            query = np.asarray(vector, np.float32)
+        except (TypeError, ValueError):
+            query = np.empty((0, 0), np.float32)
+        if query.ndim != 1 or not np.isfinite(query).all():
+            raise InputError("Give the query as one row of finite numbers. For a text, use search.")
+        if k < 0:
+            raise InputError(f"k is {k}. Ask for 0 hits or more.")
+        return self.store.nearest(query, k, Scope(kind, where or {}, self._hidden))
+
+    def entries(self) -> Iterator[Entry]:
+        """Every active or retired entry, oldest first: everyone's, or the owner's and shared."""
+        return (entry for entry in self.store.entries(by_id=True) if entry.status != "pending")
+
+    def forget(
+        self,
+        *ids: str,
+        source: str | PathLike[str] | None = None,
+        replies: bool = False,
+        owner: str | None = None,
+        everything: bool = False,
+    ) -> int:
+        """Erase entries with all their versions, and what drew on them. Returns their number.
+
+        An id may also be that of a reply that awaits feedback. `source` is a file or a folder.
+        `replies` erases every reply that awaits feedback or that `learn` and `evaluate` saved in
+        order to resume. `owner` erases all that is an owner's, and `everything` the collection.
+        """
+        if owner is not None and not owner_name(owner):
+            raise InputError("The owner's name is empty. Give the one whose entries are to go.")
+        if self.owner and (everything or owner_name(owner or self.owner) != self.owner):
+            raise InputError("An owner can forget only its own entries. Leave out the owner.")
+        if self.collection not in self.store.collections():
+            return 0
+        if everything:
+            return self.store.forget_collection()
+        forgotten = self.store.of(owner_name(owner)).forget_owner() if owner else 0
+        if replies:
+            self.store.forget_calls()
+        if source is not None:
+            path = source_path(source)
+            added = {name for name in self.store.documents() if Path(name).is_relative_to(path)}
+            names = {str(source), str(path), *(added or [str(path.resolve())])}
+            forgotten += self.store.forget_sources(sorted(names))
+        return forgotten + (self.store.forget(self._with_earlier_versions(ids)) if ids else 0)
+
+    def stats(self) -> dict[str, Any]:
+        """Counts of active entries, and what the collection remembers about its task."""
+        totals: Counter[str] = Counter()
+        origins: Counter[str] = Counter()
+        for kind, status, origin, count in self.store.counts():
+            totals[kind if status == "active" else status] += count
+            origins[origin] += count if (kind, status) == ("rationale", "active") else 0
+        fingerprint, settings = self.store.fingerprint(), self.store.settings()
+        return {
+            "collection": self.collection,
+            "rationales": totals["rationale"],
+            "passages": totals["passage"],
+            "retired": totals["retired"],
+            "doubted": len(self.store.doubted(0, _MOST_DOUBTS)),
+            "origins": dict(+origins),
+            "groups": [
+                {"group": group or "unknown", "size": size, "solved": solved, "tried": tried}
+                for group, size, solved, tried in self.store.groups()
+            ],
+            "encoder": fingerprint and fingerprint.name,
+            "hints": settings.get("hints", True),
+            "retriever": settings.get("retriever", "dense"),
+            "k": settings.get("k", DEFAULT_K),
+            "floor": settings.get("floor", fingerprint and fingerprint.floor),
+            "verifier": settings.get("verifier"),
+            "instructions": settings.get("instructions"),
+            "collections": self.store.collections(),
+        }
+
+    def reencode(self, encoder: str | Encoder) -> int:
+        """Change the collection's encoder, in one step. Returns how many entries it holds."""
+        had_own_fit = self.store.has("rationale") and self._structure.has_own_shapes()
+        count = self._encoder.replace(encoder)
+        if had_own_fit:
+            _log.warning("The fit to your own shapes is dropped. Run train structure again.")
+        return count
+
+    @property
+    def _structure(self) -> "StructureIndex":
+        from armrag.memory.structure.index import StructureIndex  # sqlglot is slow to import
+
+        with self._lock:
+            if not self._indexes:  # each owner's view shares it
+                self._indexes["structure"] = StructureIndex(self.store, self._hidden)
+            return self._indexes["structure"]
+
+    def _with_earlier_versions(self, ids: Iterable[str]) -> list[str]:
+        """Those ids, their edits, and the retired entries that any of those took the place of."""
+        found = self.store.versions(self.store.get([*ids]))
+        replaced = [
+            old
+            for entry in found
+            if entry.status == "active"
+            for old in self.store.of(entry.owner).entries(problem=entry.problem)
+            if (old.status, old.instructions) == ("retired", entry.instructions)
+        ]
+        if unknown := [i for i in {*ids} - {e.id for e in found} if not self.store.ledger.get(i)]:
+            _log.warning("Collection %r has no entry %s.", self.collection, some_of(unknown, 20))
+        return [*{*ids, *(entry.id for entry in (*found, *self.store.versions(replaced)))}]
+
+    def _beside(self, collection: str) -> "Memory":
+        """A sibling that keeps its own encoder, if it has one that can be opened by name."""
+        other = Memory(self.path, collection, base_url=self._encoder.base_url)
+        if (stored := other.store.fingerprint()) and not stored.name.startswith("python:"):
+            return other.of(self.owner)
+        other.close()
+        return self.sibling(collection)
+
+    def _without(self, problems: Iterable[str]) -> "Memory":
+        """This collection, searched and learnt from as if it had never held some problems."""
+        view = copy(self)
+        view._hidden = frozenset(problems)
+        view._indexes = {}
+        return view
+
+    def _with_queries_of(self, checkpoint: Path) -> "Memory":
+        """This collection, finding passages with the query encoder of a generator's checkpoint."""
+        view = copy(self)
+        view._encoder = self._encoder.with_queries_of(checkpoint)
+        return view
+
+    def _new(self, entries: list[Entry], vectors: Any) -> _Encoded | None:
+        """Those of some entries that are not stored yet, if any."""
+        given = None if vectors is None else Precomputed(vectors, self._encoder.load()[1])
+        if given:
+            given.check_count(len(entries))
+        entries = self._named(entries)
+        places = {entry.id: at for at, entry in enumerate(entries)}
+        for name in self.store.known([*places]):
+            del places[name]
+        if not (new := [entries[at] for at in places.values()]):
+            return None
+        return self._encoded(new, given.rows([*places.values()]) if given else None)
+
+    def _named(self, entries: list[Entry]) -> list[Entry]:
+        """As the owner's, and with an id of its own for a row that differs only in metadata."""
+        entries = [
+            replace(e, owner=self.owner) if self.owner and not e.owner else e for e in entries
+        ]
+        stored = self.store.get([entry.id for entry in entries if entry.kind == "rationale"])
+        first = {entry.id: canonical(entry.labels) for entry in stored}
+        return [
+            entry
+            if entry.kind == "passage"
+            or first.setdefault(entry.id, own := canonical(entry.labels)) == own
+            else entry.amended(id=digest(entry.id, own))
+            for entry in entries
+        ]
+
+    def _encoded(self, entries: Iterable[Entry], vectors: "Vectors | None" = None) -> _Encoded:
+        """All that the store needs to add some entries."""
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        new = [entry.amended(created=entry.created or now) for entry in entries]
+        encoder, fingerprint = self._encoder.load()
+        new = self._focusing.focused(new) if vectors is None else new
+        return (
+            self._grouped(new),
+            entry_vectors(encoder, new) if vectors is None else vectors,
+            fingerprint,
+        )
+
+    def _grouped(self, entries: list[Entry]) -> list[Entry]:
+        """Only a refit can run a user's own shape function."""
+        if all(e.kind == "passage" for e in entries) or self._structure.has_own_shapes():
+            return entries
+        from armrag.tasks.shapes import shape_of
+
+        return [
+            entry.amended(group=shape_of(entry.solved).group)
+            if entry.kind == "rationale" and not entry.group
+            else entry
+            for entry in entries
+        ]
+
+    def _ingestion(
+        self, encoding: str | None, on_progress: Callable[[Progress], None] | None
+    ) -> Ingestion:
+        return Ingestion(self.store, self._encoder.load, encoding, on_progress)

@@ -1,0 +1,184 @@
+"""Retrievers turn a question into ranked entries."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from armrag.core.errors import InputError
+from armrag.core.records import Hit, Kind, Vectors
+from armrag.memory.retrieval import likelihood
+from armrag.memory.store import Scope, Store
+from armrag.models.encoders import DEFAULT_RERANKER, Encoder, normalised, open_reranker
+
+if TYPE_CHECKING:
+    from armrag.memory.structure.index import StructureIndex
+
+__all__ = [
+    "COSINE_TEMPERATURE",
+    "OFF_TOPIC",
+    "RETRIEVERS",
+    "Query",
+    "find_retriever",
+    "prior_temperature",
+    "relevant",
+    "reranked",
+]
+
+_FUSION_OFFSET = 60
+_FUSION_DEPTH = 50
+_LATE_DEPTH = 20
+COSINE_TEMPERATURE = 0.05
+_TEMPERATURES = {"bm25": 4.0, "hybrid": 0.0005}
+_RERANKED_TEMPERATURE = 2.0
+
+
+@dataclass(frozen=True)
+class Query:
+    """A search. `vector` is a function, so that a retriever which needs none loads no encoder."""
+
+    text: str
+    vector: Callable[[], Vectors]
+    scope: Scope
+    disguised: Callable[[], Vectors]
+    """The vector of the text with its nouns and names replaced."""
+    structure: "Callable[[], StructureIndex]"
+    encoder: Callable[[], Encoder]
+
+
+Retriever = Callable[[Store, Query, int], list[Hit]]
+
+
+def _dense(store: Store, query: Query, k: int) -> list[Hit]:
+    return store.nearest(query.vector(), k, query.scope)
+
+
+def _bm25(store: Store, query: Query, k: int) -> list[Hit]:
+    return store.matching(query.text, k, query.scope)
+
+
+def _hybrid(store: Store, query: Query, k: int) -> list[Hit]:
+    """Reciprocal rank fusion (Cormack et al. 2009), since the two scores share no scale."""
+    fused: dict[str, Hit] = {}
+    for retriever in (_dense, _bm25):
+        for rank, hit in enumerate(retriever(store, query, max(k, _FUSION_DEPTH)), 1):
+            earlier = fused.get(hit.entry.problem, Hit(hit.entry, 0.0))
+            score = earlier.score + 1 / (_FUSION_OFFSET + rank)
+            fused[hit.entry.problem] = Hit(earlier.entry, score)
+    return sorted(fused.values(), key=lambda hit: -hit.score)[:k]
+
+
+def _late(store: Store, query: Query, k: int, checkpoint: str | None = None) -> list[Hit]:
+    from armrag.memory.retrieval.late import rescored
+    from armrag.models.encoders.tokens import TokenEncoder, open_colbert
+
+    encoder = query.encoder() if checkpoint is None else open_colbert(checkpoint)
+    if not isinstance(encoder, TokenEncoder):
+        raise InputError(
+            "This encoder gives no token vectors. Name a ColBERT model, as in late:ID."
+        )
+    return rescored(encoder, query.text, _hybrid(store, query, max(k, _LATE_DEPTH)))[:k]
+
+
+def _obfuscated(store: Store, query: Query, k: int) -> list[Hit]:
+    return store.nearest(query.disguised(), k, query.scope)
+
+
+def _likelihood(store: Store, query: Query, k: int) -> list[Hit]:
+    return store.nearest(likelihood.adapted(query.vector(), likelihood.load(store)), k, query.scope)
+
+
+def _structure(store: Store, query: Query, k: int) -> list[Hit]:
+    ids, scores = query.structure().scores(store, query.text, query.vector(), query.scope, k)
+    order = np.argsort(-scores, kind="stable")
+    hits: dict[str, Hit] = {}
+    for start in range(0, len(ids), 2 * k):
+        page = {ids[at]: float(scores[at]) for at in order[start : start + 2 * k]}
+        found = (Hit(entry, page[entry.id]) for entry in store.get([*page]))
+        for hit in sorted(found, key=lambda hit: -hit.score):
+            hits.setdefault(hit.entry.problem, hit)
+        if len(hits) >= k:
+            break
+    return [*hits.values()][:k]
+
+
+def _of_rationales(retriever: Retriever) -> Retriever:
+    """Passages have no solution, and what they are about is what matters."""
+
+    def retrieve(store: Store, query: Query, k: int) -> list[Hit]:
+        ways: dict[Kind, Retriever] = {"passage": _dense, "rationale": retriever}
+        hits = [
+            hit
+            for kind, way in ways.items()
+            if query.scope.kind in {None, kind} and store.has(kind)
+            for hit in way(store, replace(query, scope=replace(query.scope, kind=kind)), k)
+        ]
+        return sorted(hits, key=lambda hit: -hit.score)[:k]
+
+    return retrieve
+
+
+OFF_TOPIC: dict[str, Retriever] = {
+    "obfuscated": _of_rationales(_obfuscated),
+    "obfuscated-model": _of_rationales(_obfuscated),
+    "structure": _of_rationales(_structure),
+    "likelihood": _of_rationales(_likelihood),
+}
+"""Those whose best rationales may share no topic with the query."""
+RETRIEVERS: dict[str, Retriever] = {
+    "dense": _dense,
+    "bm25": _bm25,
+    "hybrid": _hybrid,
+    "late": _late,
+    **OFF_TOPIC,
+}
+
+
+def find_retriever(name: str) -> Retriever:
+    """The retriever of that name, or for `late:ID`, with that ColBERT model."""
+    if name.startswith("late:"):
+        return partial(_late, checkpoint=name.removeprefix("late:"))
+    if name not in RETRIEVERS:
+        raise InputError(f"There is no retriever {name!r}. Use {', '.join(RETRIEVERS)}.")
+    return RETRIEVERS[name]
+
+
+def relevant(store: Store, query: Query, name: str, hits: Sequence[Hit], floor: float) -> list[Hit]:
+    """The hits whose cosine with the query reaches a floor.
+
+    Where a retriever looks past the topic, its rationales all stay if any in the scope reaches it.
+    """
+    unit = normalised(query.vector())
+
+    def near(candidates: Sequence[Hit]) -> set[str]:
+        stored = store.vectors([hit.entry.id for hit in candidates])
+        return {key for key, row in stored.items() if normalised(row) @ unit >= floor}
+
+    kept, scope = near(hits), replace(query.scope, kind="rationale")
+    if name == "dense":  # these have been scored by what varies, and their vectors hold more
+        kept -= {hit.entry.id for hit in hits if hit.question and hit.score < floor}
+    if name in OFF_TOPIC and near(store.nearest(query.vector(), 1, scope)):
+        kept |= {hit.entry.id for hit in hits if hit.entry.kind == "rationale"}
+    return [hit for hit in hits if hit.entry.id in kept]
+
+
+def reranked(text: str, hits: Sequence[Hit], reranker: bool | str) -> list[Hit]:
+    """Hits with a cross-encoder's scores, best first."""
+    model = open_reranker(reranker if isinstance(reranker, str) else DEFAULT_RERANKER)
+    scores = model.score(text, [hit.entry.searched for hit in hits])
+    scored = [replace(hit, score=float(score)) for hit, score in zip(hits, scores, strict=True)]
+    return sorted(scored, key=lambda hit: -hit.score)
+
+
+def prior_temperature(store: Store, retriever: str | None, *, is_reranked: bool = False) -> float:
+    """What a retriever's scores are divided by to make a prior. Cosines alone give a flat one.
+
+    `benchmarks/prior.py` chose these.
+    """
+    if is_reranked:
+        return _RERANKED_TEMPERATURE
+    name, encoder = retriever or store.settings().get("retriever", "dense"), store.fingerprint()
+    is_unit = encoder is None or abs(encoder.passage_probe @ encoder.passage_probe - 1) < 0.01
+    return _TEMPERATURES.get(name, COSINE_TEMPERATURE if is_unit else 1.0)  # DPR gives logits

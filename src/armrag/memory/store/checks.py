@@ -1,0 +1,49 @@
+"""Find what is wrong with a collection's stored form, and mend what is only derived from it."""
+
+from secrets import token_hex
+
+from armrag.core.errors import some_of
+from armrag.core.records import Finding
+from armrag.memory.store.documents import UNFINISHED
+from armrag.memory.store.erasing import Erasing
+
+_MOST_NAMED = 3
+_PROBE = 64 << 10
+
+
+class Checks(Erasing):
+    """That part of a `Store`."""
+
+    def examine_database(self) -> list[Finding]:
+        """The state of the whole file or server."""
+        found = self._database.examine()
+        if not any(finding.level == "fault" for finding in found) and self.is_unscrubbed():
+            state = "A forget was cut short, so the text that it erased may still be in the files."
+            found.append(Finding("file", "fault", state, "Run: armrag doctor --mend"))
+        return found
+
+    def check_writable(self) -> None:
+        """Raise unless a write of some size succeeds now. It leaves nothing behind."""
+        with self._database.writing("") as db:  # no collection has that name
+            db.run("INSERT INTO collections (name, settings) VALUES ('', ?)", token_hex(_PROBE))
+            db.run("DELETE FROM collections WHERE name = ''")
+
+    def examine(self) -> list[Finding]:
+        """The state of the collection's indexes and documents."""
+        found = []
+        query = (
+            "SELECT source FROM documents WHERE collection = ? "
+            "AND substr(content_hash, 1, 1) IN ('', ?) ORDER BY source"
+        )
+        if sources := [source for (source,) in self._read(query, self.collection, UNFINISHED)]:
+            state = f"These are not held whole: {some_of(sources, _MOST_NAMED)}."
+            remedy = "Run armrag add on them, which ends the job or says what it cannot read."
+            found.append(Finding("documents", "warning", state, remedy))
+        return found + [finding for index in self._indexes.values() if (finding := index.examine())]
+
+    def mend(self) -> None:
+        """Build or update each index that needs it, and finish any erasure, now."""
+        if self.is_unscrubbed():
+            self.scrub()
+        for index in self._indexes.values():
+            index.mend()

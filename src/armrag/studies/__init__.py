@@ -1,0 +1,1 @@
+"""Measure, train, and reproduce the papers."""

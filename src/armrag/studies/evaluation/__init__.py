@@ -1,0 +1,5 @@
+"""Proof of whether the memory helped."""
+
+from armrag.studies.evaluation.experiment import evaluate
+
+__all__ = ["evaluate"]

@@ -1,0 +1,69 @@
+"""Tell whether two queries that return the same rows do so only by chance."""
+
+import time
+from decimal import Decimal
+
+from armrag.tasks.sql.comparison import Comparison
+from armrag.tasks.sql.copies import Copies
+from armrag.tasks.sql.database import BadQueryError, Database, NoResultError, Row, Snapshot
+from armrag.tasks.sql.reading import Reading, read_by
+from armrag.tasks.sql.samples import FEWEST_ROWS, Sample, take_samples
+
+_COPIES = 36
+_SECONDS_FOR_ALL = 10
+_SECONDS_FOR_ONE = 1
+_LEAST_TELLING = 1000
+
+
+def is_chance(
+    database: Database, snapshot: Snapshot, comparison: Comparison, rows: list[Row]
+) -> bool | None:
+    """Whether the queries differ on a changed copy of the data. None if nothing can tell."""
+    try:
+        tables, views = database.tables(), snapshot.views()
+        given, wanted = (
+            read_by(query, database.dialect, tables, views)
+            for query in (comparison.query, comparison.reference)
+        )
+        if given is None or wanted is None:
+            return None
+        samples = take_samples(snapshot, [given, wanted])
+    except (BadQueryError, NoResultError):
+        return None
+    if _is_total_kept_twice(given, wanted, samples, rows):
+        return False
+    found = _differs_on_copies(snapshot, Copies(samples, given, wanted), comparison)
+    is_alike = given.tables.keys() == wanted.tables.keys() and given.stated == wanted.stated
+    return False if found is None and is_alike else found
+
+
+def _differs_on_copies(snapshot: Snapshot, copies: Copies, comparison: Comparison) -> bool | None:
+    found, deadline = None, time.monotonic() + _SECONDS_FOR_ALL
+    for number in range(_COPIES):
+        try:
+            with snapshot.copy(copies.make(number), _SECONDS_FOR_ONE) as read:
+                if found := comparison.differs_on(read):
+                    break
+        except (BadQueryError, NoResultError):
+            pass  # a changed row may cause a division by zero, or not fit its column
+        if time.monotonic() > deadline:
+            break
+    return found
+
+
+def _is_total_kept_twice(
+    given: Reading, wanted: Reading, samples: dict[str, Sample], rows: list[Row]
+) -> bool:
+    """Whether other tables give the same long sum, as orders' totals and their lines do.
+
+    That is no chance, though a copy that holds only some of the lines would part them.
+    """
+    ours, theirs = ({place.table for place in reading.outputs} for reading in (given, wanted))
+    numbers = (float(v) for row in rows for v in row if isinstance(v, int | float | Decimal))
+    return (
+        bool(ours and theirs and not ours & theirs)
+        and (given.sums or wanted.sums)
+        and given.stated == wanted.stated
+        and all(len(sample.rows) >= FEWEST_ROWS for sample in samples.values())
+        and any(abs(number) >= _LEAST_TELLING or number % 1 for number in numbers)
+    )

@@ -1,5 +1,0 @@
-"""What changes weights. It needs the `train` extra."""
-
-from armrag.errors import require_extra
-
-require_extra("train", "Training", "torch", "transformers", "accelerate", "matplotlib", "peft")
