@@ -18,7 +18,7 @@ from armrag.learning.exchange import remember_task
 from armrag.learning.review import Review, reply_id
 from armrag.memory.retrieval import find_retriever
 from armrag.models import Model
-from armrag.models.endpoint import Address
+from armrag.models.address import Address
 from armrag.tasks import open_task
 
 _VERDICTS = {True: "right", False: "wrong", None: "unchecked"}

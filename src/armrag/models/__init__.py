@@ -37,7 +37,7 @@ def open_model(
     if ray is not None:
         if not isinstance(model, str):
             raise InputError("Ray's workers open the model by name. Give a name, or leave out ray.")
-        from armrag.models.endpoint import given_base_url
+        from armrag.models.address import given_base_url
         from armrag.models.remote import RemoteModel
 
         options: dict[str, Any] = {

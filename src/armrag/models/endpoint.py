@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import random
 import re
 import threading
@@ -14,6 +13,8 @@ from typing import Any, TypeVar
 import httpx
 
 from armrag.core.errors import InputError, ModelError, RequestRefusedError
+from armrag.models.address import Address
+from armrag.models.refusals import is_too_long
 
 _log = logging.getLogger(__name__)
 
@@ -24,11 +25,7 @@ _TRIES_IF_NEVER_REACHED = 2
 _FIRST_WAIT = 0.5
 _LONGEST_WAIT = 120
 _MAX_REPLY_BYTES = 256 << 20
-_PLACEHOLDER_KEYS = ("ollama", "empty", "none", "null", "lm-studio")
 _OUT_OF_CREDIT = re.compile("insufficient_quota|credit_balance|billing_hard_limit")
-_TOO_LONG = re.compile(
-    r"context.(?:length|size|window)|too long|too many tokens|maximum number of tokens", re.I
-)
 _FILTERED = re.compile("content_filter|content_policy|invalid_prompt|ResponsibleAI")
 
 
@@ -42,48 +39,6 @@ class PassingFaultError(ModelError):
 
 class BadRequestError(ModelError):
     """The server rejects something in the request."""
-
-
-def given_base_url(base_url: str | None) -> str | None:
-    """The argument, or else what the environment names."""
-    return base_url or os.environ.get("ARMRAG_BASE_URL") or os.environ.get("OPENAI_BASE_URL")
-
-
-class Address:
-    """A server's base URL, and the key for it."""
-
-    def __init__(self, base_url: str | None) -> None:
-        try:
-            self.url = httpx.URL(given_base_url(base_url) or "https://api.openai.com/v1")
-        except httpx.InvalidURL:
-            self.url = httpx.URL()
-        if self.url.scheme not in {"http", "https"} or not self.url.host:
-            raise InputError("Give --base-url a whole address, such as http://localhost:11434/v1.")
-        self.is_openai = self.url.host == "api.openai.com"
-        self.shown = str(self.url.copy_with(userinfo=b"", query=None))
-        self._key = os.environ.get("OPENAI_API_KEY", "").strip()
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise InputError("OPENAI_API_KEY holds a character that no key has. Set it again.")
-        self.is_azure = is_azure = "api-version" in self.url.params
-        login = {"api-key": self._key} if is_azure else {"authorization": f"Bearer {self._key}"}
-        self.login = login if self._key else {}
-
-    def of(self, path: str) -> httpx.URL:
-        """One route's URL."""
-        root = self.url.path.rstrip("/").removesuffix("/chat/completions")
-        return self.url.copy_with(path=f"{root}/{path}")
-
-    def beside(self, path: str) -> httpx.URL:
-        """The URL of one of the server's own routes, which are not under /v1."""
-        root = self.of("").path.rstrip("/").removesuffix("/v1")
-        return self.url.copy_with(path=f"{root}/{path}")
-
-    def hide(self, text: str) -> str:
-        """Without the key or the URL's password."""
-        for secret in filter(None, (self._key, self.url.password)):
-            if len(secret) > 3 and secret.lower() not in _PLACEHOLDER_KEYS:
-                text = text.replace(secret, "[hidden]")
-        return text
 
 
 class Endpoint:
@@ -192,11 +147,6 @@ class Endpoint:
         if status in {400, 422}:
             return BadRequestError(said)
         return ModelError(f"{said} Check the model's name and --base-url, which often ends in /v1.")
-
-
-def is_too_long(status: int, text: str) -> bool:
-    """Whether an error says that the prompt does not fit."""
-    return status != 429 and (status == 413 or bool(_TOO_LONG.search(text)))
 
 
 def _body(response: httpx.Response) -> str:

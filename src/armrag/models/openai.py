@@ -10,9 +10,10 @@ import httpx
 
 from armrag.core.errors import ModelError
 from armrag.core.records import Reply, Request, storable
+from armrag.models.address import Address
 from armrag.models.base import Model, estimate_tokens, reply_cap
 from armrag.models.endings import is_cut_off
-from armrag.models.endpoint import Address, BadRequestError, Endpoint, PassingFaultError
+from armrag.models.endpoint import BadRequestError, Endpoint, PassingFaultError
 from armrag.models.events import EventReader, event_data
 from armrag.models.windows import USUAL_WINDOW, Windows
 

@@ -17,7 +17,8 @@ import httpx
 
 from armrag.core.errors import RequestRefusedError
 from armrag.core.records import Message
-from armrag.models.endpoint import Address, is_too_long
+from armrag.models.address import Address
+from armrag.models.refusals import is_too_long
 
 _log = logging.getLogger(__name__)
 

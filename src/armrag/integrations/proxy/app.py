@@ -36,7 +36,7 @@ from armrag.integrations.proxy.tokens import Grant, Tokens
 from armrag.learning.review import DEFAULT_KEEP_DAYS
 from armrag.memory.collection import Memory
 from armrag.models import Model, open_model
-from armrag.models.endpoint import Address
+from armrag.models.address import Address
 from armrag.models.openai import OpenAIModel
 from armrag.models.windows import Windows
 from armrag.tasks import Task
@@ -119,7 +119,7 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
         lifespan=lifespan,
         exception_handlers={HTTPException: _refused, RequestValidationError: _invalid},
     )
-    app.include_router(openai_routes(Proxy(upstream, cases, room, name)))
+    app.include_router(openai_routes(Proxy(upstream, cases, room, name), upstream))
     app.include_router(teaching_routes(desks, metrics))
     app.include_router(asking_routes(desks, shown, using))
     _add_fixed_routes(app, metrics, desks.health)

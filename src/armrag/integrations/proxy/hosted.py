@@ -7,15 +7,17 @@ import secrets
 import urllib.request
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from urllib.parse import parse_qsl
 
 import aiohttp
 from yarl import URL
 
 from armrag.core.errors import ModelError
+from armrag.integrations.proxy.dialects import upstream_id
 from armrag.integrations.proxy.faults import RefusalError
 from armrag.integrations.proxy.upstream import UpstreamReply, UpstreamRequest
-from armrag.models.endpoint import Address
+from armrag.models.address import Address
 
 _log = logging.getLogger(__name__)
 
@@ -61,6 +63,7 @@ class Hosted:
             timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=600),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
+        request, shown_ids = _with_upstream_ids(request)
         url = URL(str(self._address.of(request.path).copy_with(userinfo=b"")), encoded=True)
         if request.query:  # the operator's own parameters win
             url = url.with_query(parse_qsl(request.query, True)).update_query(url.query)
@@ -91,7 +94,9 @@ class Hosted:
                 if not _is_among(name.decode("latin-1").lower(), _NOT_RETURNED)
             ]
             is_stream = response.ok and response.content_type == "text/event-stream"
-            yield UpstreamReply(response.status, headers, is_stream, self._chunks(response))
+            yield UpstreamReply(
+                response.status, headers, is_stream, self._chunks(response), shown_ids
+            )
         finally:
             response.release()  # this closes a connection whose reply is unfinished
 
@@ -137,6 +142,17 @@ class Hosted:
             f"The connection to {self._address.shown} failed ({cause}). Check --base-url, and that "
             "the server is running.",
         )
+
+
+def _with_upstream_ids(request: UpstreamRequest) -> tuple[UpstreamRequest, dict[str, str]]:
+    """No upstream knows the proxy's form of an id. Also gives that form, by the upstream's."""
+    body, parts = request.body or {}, request.path.split("/")
+    earlier = str(body.get("previous_response_id"))
+    shown = {own: given for given in (*parts, earlier) if (own := upstream_id(given)) != given}
+    if earlier in shown.values():
+        body = {**body, "previous_response_id": upstream_id(earlier)}
+        request = replace(request, body=body, raw=None)
+    return replace(request, path="/".join(map(upstream_id, parts))), shown
 
 
 def _is_among(name: str, names: tuple[str, ...]) -> bool:

@@ -12,7 +12,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from armrag.core.errors import InputError
-from armrag.models.endpoint import Address
+from armrag.models.address import Address
 
 _log = logging.getLogger(__name__)
 

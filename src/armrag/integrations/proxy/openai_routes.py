@@ -8,9 +8,11 @@ from fastapi import APIRouter, Request, Response
 from starlette.types import Receive, Scope, Send
 
 from armrag.core.errors import NotFoundError
-from armrag.integrations.proxy.dialects import CHAT, RESPONSES, Json, upstream_id
+from armrag.integrations.proxy.dialects import CHAT, RESPONSES, Json
 from armrag.integrations.proxy.faults import RefusalError
+from armrag.integrations.proxy.forwarding import forward
 from armrag.integrations.proxy.proxy import Proxy
+from armrag.integrations.proxy.upstream import Upstream
 
 _NAME = re.compile(r"\w[\w.:@+-]{0,200}(?:/\w[\w.:@+-]{0,200}){0,4}", re.ASCII)
 """It can neither climb out of its route nor begin a query."""
@@ -39,7 +41,7 @@ class _Relayed(Response):
         await self._work(send)
 
 
-def openai_routes(proxy: Proxy) -> APIRouter:
+def openai_routes(proxy: Proxy, upstream: Upstream) -> APIRouter:
     """Bodies are not validated here, so that whatever the upstream accepts gets through."""
     router = APIRouter(prefix="/v1")
 
@@ -53,22 +55,22 @@ def openai_routes(proxy: Proxy) -> APIRouter:
 
     @router.post("/embeddings", openapi_extra=_takes("input", {"type": ["string", "array"]}))
     async def embeddings(request: Request) -> Response:
-        return _Relayed(partial(proxy.forward, request, "embeddings"))
+        return _Relayed(partial(forward, upstream, request, "embeddings"))
 
     @router.get("/models")
     async def models(request: Request) -> Response:
-        return _Relayed(partial(proxy.forward, request, "models"))
+        return _Relayed(partial(forward, upstream, request, "models"))
 
     @router.get("/models/{name:path}")
     async def model(request: Request, name: str) -> Response:
-        return _Relayed(partial(proxy.forward, request, f"models/{_checked(name)}"))
+        return _Relayed(partial(forward, upstream, request, f"models/{_checked(name)}"))
 
     async def stored(request: Request) -> Response:
         """What the upstream keeps of the Responses API's state."""
         if request.method == "DELETE" and not request.state.caller.grant.can_teach:
             raise RefusalError(403, "This token may only ask. Use one without ask-only.")
-        path = "/".join(map(upstream_id, request.scope["path"].split("/")[2:]))
-        return _Relayed(partial(proxy.forward, request, _checked(path)))
+        path = request.scope["path"].removeprefix("/v1/")
+        return _Relayed(partial(forward, upstream, request, _checked(path)))
 
     for route in ("/responses/{rest:path}", "/conversations", "/conversations/{rest:path}"):
         router.add_api_route(

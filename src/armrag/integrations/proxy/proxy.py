@@ -8,13 +8,13 @@ from starlette.types import Send
 
 from armrag.core.errors import InputError, RequestRefusedError
 from armrag.integrations.proxy.cases import Case, Cases
-from armrag.integrations.proxy.dialects import Dialect, reply_cap, upstream_id
+from armrag.integrations.proxy.dialects import Dialect, reply_cap
 from armrag.integrations.proxy.hinting import Hints
-from armrag.integrations.proxy.relay import Relay, read_whole, send_whole
+from armrag.integrations.proxy.relay import Relay, read_whole
 from armrag.integrations.proxy.room import Room
 from armrag.integrations.proxy.upstream import Upstream, UpstreamRequest
 from armrag.learning.review import new_id
-from armrag.models.endpoint import is_too_long
+from armrag.models.refusals import is_too_long
 
 _log = logging.getLogger(__name__)
 
@@ -28,19 +28,12 @@ class Proxy:
         self._room = room
         self._upstream, self._cases, self._model = upstream, cases, model
 
-    async def forward(self, request: Request, path: str, send: Send) -> None:
-        """A request that the memory has no part in."""
-        async with self._upstream.send(_sent(request, path)) as response:
-            await send_whole(send, response.status, response.headers, await read_whole(response))
-
     async def complete(self, request: Request, dialect: Dialect, send: Send) -> None:
         """A chat completion, or a response."""
-        sent = _sent(request, dialect.path)
+        sent = UpstreamRequest.of(request, dialect.path)
         if (switch := request.headers.get("armrag-memory", "").lower()) not in _SWITCH:
             raise InputError("Set the Armrag-Memory header to on or off.")
         body = sent.body or {}
-        if isinstance(earlier := body.get("previous_response_id"), str):
-            sent = _changed(sent, previous_response_id=upstream_id(earlier))
         if self._model and body.get("model") != self._model:
             sent = _changed(sent, model=self._model)
         asked, case = dialect.asked(body), None
@@ -89,16 +82,6 @@ class Proxy:
         finally:
             if case and relay.is_kept:
                 self._cases.count(case, reader)
-
-
-def _sent(request: Request, path: str) -> UpstreamRequest:
-    state = request.state
-    if state.body and not isinstance(state.json, dict):
-        raise InputError("The body must be a JSON object.")
-    query, headers = request.scope["query_string"].decode("latin-1"), request.scope["headers"]
-    return UpstreamRequest(
-        request.method, path, query, state.json, state.body, headers, state.caller.keys
-    )
 
 
 def _changed(sent: UpstreamRequest, **fields: object) -> UpstreamRequest:

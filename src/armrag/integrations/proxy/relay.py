@@ -33,6 +33,12 @@ async def send_whole(send: Send, status: int, headers: Headers, data: bytes) -> 
     await send({"type": "http.response.body", "body": data})
 
 
+def error_event(message: str) -> bytes:
+    """An event that OpenAI's clients raise, in either API."""
+    body = error_body(502, message)
+    return with_data(b"event: error", body["error"] | body | {"type": "error"})
+
+
 class Relay:
     """With a `note`, the reply gets our id and that note, and `keep` is awaited once it is whole.
 
@@ -55,14 +61,15 @@ class Relay:
     async def whole(self, response: UpstreamReply, data: bytes) -> None:
         """Errors pass as they are."""
         headers = response.headers
-        if response.status < 300 and self._note and self._marked(value := _object(data)):
+        is_read = response.status < 300 and (self._note or response.shown_ids)
+        if is_read and self._changed(response, value := json_object(data)):
             data, headers = json.dumps(value).encode(), self._headers(response)
             self._tap.end(is_stream=False)
             await self._keep_if_whole()
         await send_whole(self._send, response.status, headers, data)
 
     async def stream(self, response: UpstreamReply) -> None:
-        """One that breaks off ends with an error event, which OpenAI's clients raise."""
+        """One that breaks off ends with an error event."""
         start = {
             "type": "http.response.start",
             "status": response.status,
@@ -72,24 +79,24 @@ class Relay:
         events, reader, cause, last = EventReader(), self._tap, "", b""
         try:
             async for chunk in response.chunks:
-                await self._pass(events.feed(chunk))
+                await self._pass(response, events.feed(chunk))
             unclosed = events.feed(EventReader.END)
             await self._pass(
-                [e for e in unclosed if event_data(e) == "[DONE]" or _object(event_data(e))]
+                response,
+                [e for e in unclosed if event_data(e) == "[DONE]" or json_object(event_data(e))],
             )
         except ArmragError as error:
             cause = f" {error}"
         await self._flush()
         if not (reader.is_whole or reader.has_failed):
-            body = error_body(502, f"The upstream's reply broke off, and is not kept.{cause}")
-            last = with_data(b"event: error", body["error"] | body | {"type": "error"})
+            last = error_event(f"The upstream's reply broke off, and is not kept.{cause}")
         await self._send({"type": "http.response.body", "body": last})
 
-    async def _pass(self, events: list[bytes]) -> None:
+    async def _pass(self, response: UpstreamReply, events: list[bytes]) -> None:
         for event in events:
             if (data := event_data(event)) == "[DONE]":
                 self._tap.end(is_stream=True)
-            is_changed = self._marked(value := _object(data))
+            is_changed = self._changed(response, value := json_object(data))
             self._unsent.append(with_data(event, value) if is_changed else event + b"\n\n")
         if not (self._note and self._tap.is_whole) or self._tap.is_final:
             await self._flush()
@@ -99,6 +106,10 @@ class Relay:
         body, self._unsent = b"".join(self._unsent), []
         if body:
             await self._send({"type": "http.response.body", "body": body, "more_body": True})
+
+    def _changed(self, response: UpstreamReply, value: Json | None) -> bool:
+        is_marked = self._marked(value)
+        return response.restore_ids(value) or is_marked
 
     def _marked(self, value: Json | None) -> bool:
         if value is None or (reply := self._tap.see(value)) is None or self._note is None:
@@ -121,7 +132,8 @@ class Relay:
         return [*response.headers, *((f"armrag-{k}".encode(), v.encode()) for k, v in own.items())]
 
 
-def _object(data: bytes | str) -> Json | None:
+def json_object(data: bytes | str) -> Json | None:
+    """None for anything else."""
     with suppress(ValueError, RecursionError):
         value: Any = json.loads(data) if data else None
         return value if isinstance(value, dict) else None

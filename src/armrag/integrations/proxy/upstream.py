@@ -2,9 +2,12 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import Protocol, Self
 
+from starlette.requests import Request
+
+from armrag.core.errors import InputError
 from armrag.integrations.proxy.dialects import Json
 
 Headers = Sequence[tuple[bytes, bytes]]
@@ -23,6 +26,15 @@ class UpstreamRequest:
     headers: Headers
     keys: Mapping[str, str]
 
+    @classmethod
+    def of(cls, request: Request, path: str) -> Self:
+        """A client's request, as it came."""
+        state = request.state
+        if state.body and not isinstance(state.json, dict):
+            raise InputError("The body must be a JSON object.")
+        query, headers = request.scope["query_string"].decode("latin-1"), request.scope["headers"]
+        return cls(request.method, path, query, state.json, state.body, headers, state.caller.keys)
+
 
 @dataclass(frozen=True)
 class UpstreamReply:
@@ -32,6 +44,17 @@ class UpstreamReply:
     headers: Headers
     is_stream: bool
     chunks: AsyncIterator[bytes]
+    shown_ids: Mapping[str, str] = field(default_factory=dict)
+    """The client's form of each id that the request named, by the upstream's form."""
+
+    def restore_ids(self, value: Json | None) -> bool:
+        """Put the client's ids back in a reply or an event, and say whether it held any."""
+        reply = value and value.get("response", value)
+        if not (self.shown_ids and isinstance(reply, dict)):
+            return False
+        names = [n for n in ("id", "previous_response_id") if str(reply.get(n)) in self.shown_ids]
+        reply.update({name: self.shown_ids[str(reply[name])] for name in names})
+        return bool(names)
 
 
 class Upstream(Protocol):

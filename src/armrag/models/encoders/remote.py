@@ -5,8 +5,8 @@ from functools import cache
 from armrag.core.errors import InputError
 from armrag.core.records import Fingerprint, Vectors
 from armrag.models import encoders
+from armrag.models.address import given_base_url
 from armrag.models.cluster import Cluster
-from armrag.models.endpoint import given_base_url
 
 
 class RemotePassages:

@@ -1,0 +1,106 @@
+"""Where a hosted model or encoder is, and which key goes there."""
+
+import os
+from typing import Self
+
+import httpx
+
+from armrag.core.errors import InputError
+
+_OPENAI = "https://api.openai.com/v1"
+_PLACEHOLDER_KEYS = ("ollama", "empty", "none", "null", "lm-studio")
+
+
+def given_base_url(base_url: str | None) -> str | None:
+    """The argument, or else what the environment names."""
+    return base_url or os.environ.get("ARMRAG_BASE_URL") or os.environ.get("OPENAI_BASE_URL")
+
+
+class Address:
+    """A server's base URL, and its key: `key`, or else the one in the variable `key_name`.
+
+    Errors tell the user to check `option` or `key_name`.
+    """
+
+    def __init__(
+        self,
+        base_url: str | None,
+        key: str | None = None,
+        *,
+        option: str = "--base-url",
+        key_name: str = "OPENAI_API_KEY",
+    ) -> None:
+        self.url = _parsed(given_base_url(base_url) or _OPENAI)
+        if self.url.scheme not in {"http", "https"} or not self.url.host:
+            raise InputError(f"Give {option} a whole address, such as http://localhost:11434/v1.")
+        self.option, self.key_name = option, key_name
+        self.is_openai = self.url.host == "api.openai.com"
+        self.shown = str(self.url.copy_with(userinfo=b"", query=None))
+        self._key = (os.environ.get(key_name, "") if key is None else key).strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InputError(f"{key_name} holds a character that no key has. Set it again.")
+        self.is_azure = is_azure = "api-version" in self.url.params
+        login = {"api-key": self._key} if is_azure else {"authorization": f"Bearer {self._key}"}
+        self.login = login if self._key else {}
+
+    def of(self, path: str) -> httpx.URL:
+        """One route's URL."""
+        root = self.url.path.rstrip("/").removesuffix("/chat/completions")
+        return self.url.copy_with(path=f"{root.removesuffix('/embeddings')}/{path}")
+
+    def beside(self, path: str) -> httpx.URL:
+        """The URL of one of the server's own routes, which are not under /v1."""
+        root = self.of("").path.rstrip("/").removesuffix("/v1")
+        return self.url.copy_with(path=f"{root}/{path}")
+
+    def hide(self, text: str) -> str:
+        """Without the key or the URL's password."""
+        for secret in filter(None, (self._key, self.url.password)):
+            if len(secret) > 3 and secret.lower() not in _PLACEHOLDER_KEYS:
+                text = text.replace(secret, "[hidden]")
+        return text
+
+
+class EncoderUrl(str):
+    """An encoder's base URL that also holds the model's, which OPENAI_API_KEY is meant for."""
+
+    model_url: str
+
+    def beside_model(self, model_url: str) -> Self:
+        """Note the model's base URL."""
+        self.model_url = model_url
+        return self
+
+
+def encoder_url(own: str | None, model_url: str | None = None) -> EncoderUrl:
+    """What was named for the encoder, or else the model's server."""
+    shared = given_base_url(model_url) or _OPENAI
+    return EncoderUrl(own or os.environ.get("ARMRAG_ENCODER_BASE_URL") or shared).beside_model(
+        shared
+    )
+
+
+def encoder_address(base_url: str | None) -> Address:
+    """OPENAI_API_KEY goes only to the model's host, and ARMRAG_ENCODER_API_KEY comes first."""
+    url = settled_encoder_url(base_url)
+    own, model = _parsed(url), _parsed(url.model_url)
+    shares_key = (own.scheme, own.netloc) == (model.scheme, model.netloc)
+    key_name = "ARMRAG_ENCODER_API_KEY"
+    if shares_key and not os.environ.get(key_name, "").strip():
+        key_name = "OPENAI_API_KEY"
+    option = "--base-url" if own == model else "--encoder-base-url"
+    return Address(url, option=option, key_name=key_name)
+
+
+def settled_encoder_url(base_url: str | None) -> EncoderUrl:
+    """Where no variable names a server for the model, a caller's address is the only one known."""
+    if isinstance(base_url, EncoderUrl):
+        return base_url
+    return encoder_url(base_url, given_base_url(None) or base_url)
+
+
+def _parsed(url: str) -> httpx.URL:
+    try:
+        return httpx.URL(url)
+    except (httpx.InvalidURL, ValueError):
+        return httpx.URL()
