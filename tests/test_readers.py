@@ -52,7 +52,7 @@ SAME = {
     "totals.csv": table([*ROWS, ["Total", "-3.5"]]),
     "accounting.csv": table([ROWS[0], [ROWS[1][0], "(7.5)"]]),
     "pasted.csv": f"```csv\n{table()}```",
-    "lines.jsonl": "// notes\n" + "\n\n".join(map(json.dumps, OBJECTS)),
+    "lines.jsonl": "\n\n".join(map(json.dumps, OBJECTS)),
     "lines.json": "\n".join(json.dumps(row, indent=2) for row in OBJECTS),
     "array.jsonl": json.dumps(OBJECTS),
     "wrapped.json": json.dumps({"version": 1, "data": OBJECTS}),
@@ -97,6 +97,7 @@ BAD = {
         '[\n{"question": "a", "answer": 1},\n{"question": "b", "label": 2}]',
         "line 3",
     ),
+    "comment.jsonl": ('{"question": "a", "answer": 1}\n// notes\n', "line 2.*not valid JSON"),
     "cut.json": ('[{"question": "a", "answer": 1},', "not valid JSON"),
     "deep.json": ("[" * 100_000, "nests over"),
     "damaged.jsonl": ('{"question": "éé", "answer": 1}\n'.encode() + b'"\xff"', "line 2"),
@@ -116,6 +117,21 @@ def test_options_settle_what_is_ambiguous():
     assert read("e.csv", BAD["either.csv"][0], fields={"question": "INPUT"}) == [["b", "1"]]
     assert read("two.xlsx", BAD["two.xlsx"][0], sheet="Sheet2") == [["a", "1"]]
     assert read("r.csv", "q,a\nЯ,1".encode("koi8-r"), encoding="koi8-r") == [["Я", "1"]]
+
+
+def test_a_guessed_encoding_is_reported_and_unicode_is_not(caplog):
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        read("p.csv", table().encode(encoding))
+    read("p.csv", "q,a\nx +AGEAYgBj- y,1")
+    assert not caplog.text
+    read("p.csv", table().encode("cp1252"))
+    assert "use --encoding" in caplog.text
+
+
+@pytest.mark.parametrize("encoding", ["cp850", "mac-roman"])
+def test_a_table_saved_for_dos_or_an_old_mac(encoding):
+    rows = [["Wie groß ist die Tür für die Küche?", "Größer als früher"]]
+    assert read("p.csv", table(rows).encode(encoding)) == rows
 
 
 def test_unquoted_tsv_other_scripts_and_falsy_answers():

@@ -12,8 +12,7 @@ from armrag.readers.text import decode, read_bytes, stream_lines
 
 _MAX_DEPTH = 50
 _STREAM_ABOVE_BYTES = 8 << 20
-_BLANK = re.compile(r"(?:[\s\ufeff\x1e]|(?://|#).*)*+")
-_BETWEEN = re.compile(r"(?:[\s\ufeff\x1e,]|(?://|#).*)*+")
+_BETWEEN = re.compile(r"[\s\ufeff\x1e,]*")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 Row = tuple[int, Any]
@@ -23,7 +22,7 @@ Row = tuple[int, Any]
 def json_rows(text: str, name: str, is_row: Callable[[Iterable[str]], bool]) -> list[Row]:
     """Each row with its line. `is_row` tells a row's field names from a wrapper's."""
     scanner = _Scanner(text, name)
-    start = _skip(_BLANK, text, 0)
+    start = _skip(text, 0)
     if text.startswith("[", start):
         rows, end = scanner.array(start)
         if text[end:].strip():
@@ -52,7 +51,7 @@ def stream_json_rows(path: Path, encoding: str | None) -> Iterator[Row]:
 
 def _all_of(text: str, name: str) -> Iterator[Row]:
     """The rows; or for one object, the items of its lists of objects and then the rest of it."""
-    start = _skip(_BLANK, text, 0)
+    start = _skip(text, 0)
     is_array = text.startswith("[", start)
     rows = json_rows(text, name, bool) if is_array else _Scanner(text, name).values(start, "")[0]
     if is_array or len(rows) != 1 or not isinstance(whole := rows[0][1], dict):
@@ -100,7 +99,7 @@ class _Scanner:
     def values(self, position: int, closer: str) -> tuple[list[Row], int]:
         rows: list[Row] = []
         while True:
-            position = _skip(_BETWEEN, self._text, position)
+            position = _skip(self._text, position)
             if self._text[position : position + 1] == closer:
                 return rows, position + 1
             line = self.line(position)
@@ -118,8 +117,8 @@ class _Scanner:
                 ) from None
 
 
-def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
-    match = pattern.match(text, position)
+def _skip(text: str, position: int) -> int:
+    match = _BETWEEN.match(text, position)
     return match.end() if match else position
 
 

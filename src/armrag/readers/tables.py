@@ -21,6 +21,9 @@ _SPREADSHEET_ERRORS = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", 
 _TOTAL = re.compile(r"(?:grand )?totals?:?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+$€£]{0,2}\d[\d.,]*%?")
 _YEAR = re.compile(r"(?:19|20)\d\d(?:\.\d\d?)?")
+_DECLARED = re.compile(r'"?sep=(.)', re.IGNORECASE)
+_NO_SEPARATOR = "\0"
+"""In a plain list of questions, a comma is only a comma."""
 _HEADER_WITHIN = 100
 _MAX_CELL_CHARACTERS = 10_000_000
 
@@ -38,59 +41,55 @@ class NoHeaderError(InputError):
 
 def delimited_rows(text: str, name: str, is_header: IsHeader) -> list[Row]:
     """Rows under the first header that any usual separator reveals."""
-    _allow_long_cells()
-    head = text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
-    declared = re.match(r'"?sep=(.)', text, re.IGNORECASE)
-    separators = declared[1] if declared else "\t,;|"
-    splits = [
-        (number, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
-        for number, line in enumerate(head)
-        for separator in separators
-        if line.strip()
-    ]
-    headers = [split for split in splits if is_header(split[2])]
+    lines = list(io.StringIO(text))
+    separator = _separator(lines[:_HEADER_WITHIN], is_header)
+    splits = [_cells(line, separator) for line in lines[:_HEADER_WITHIN]]
+    headers = [at for at, cells in enumerate(splits) if is_header(cells)]
     if not headers:
-        raise NoHeaderError(max((cells for _, _, cells in splits), key=len, default=[]))
-    fuller = [split for split in headers if len(split[2]) > 1 and split[0] <= headers[0][0] + 3]
-    headers = fuller or headers  # a title may be the very word "Questions"
-    skipped, separator, header = max(
-        (split for split in headers if split[0] == headers[0][0]), key=lambda split: len(split[2])
+        likeliest = _separator(lines[:_HEADER_WITHIN], any)
+        tops = (_cells(line, likeliest) for line in lines[:_HEADER_WITHIN])
+        raise NoHeaderError(max(tops, key=len, default=[]))
+    # A title may be the very word "Questions".
+    fuller = (at for at in headers if len(splits[at]) > 1 and at <= headers[0] + 3)
+    start = next(fuller, headers[0])
+    if len(splits[start]) == 1 and not _DECLARED.match(text):
+        separator = _NO_SEPARATOR
+    return _without_totals(
+        _under_header(_split(lines[start:], (), name, start, separator), name), name
     )
-    body = text.split("\n", skipped)[-1]
-    if len(header) == 1 and not declared:
-        separator = "\0"  # in a plain list of questions, a comma is only a comma
-    try:
-        lines = list(_split(io.StringIO(body), name, skipped, separator, csv.QUOTE_MINIMAL))
-    except InputError:
-        if separator not in "\t\0":
-            raise
-        # Much TSV has no quoting at all, so a quotation mark is ordinary text.
-        lines = list(_split(io.StringIO(body), name, skipped, separator, csv.QUOTE_NONE))
-    return _without_totals(_under_header(lines, name), name)
 
 
 def stream_delimited_rows(lines: Iterator[str], name: str) -> Iterator[Row]:
     """Rows with any columns. The first lines settle the separator, quoting and header."""
-    _allow_long_cells()
     head = list(islice(lines, 10 * _HEADER_WITHIN))
-    declared = re.match(r'"?sep=(.)', head[0], re.IGNORECASE) if head else None
-    skipped = int(bool(declared))
+    separator = _separator(head, any)
+    if 2 * _evenness(head, separator)[0] < sum(bool(line.strip()) for line in head[:3]):
+        separator = _NO_SEPARATOR
+    start = int(bool(head and _DECLARED.match(head[0])))
+    return _under_likeliest_header(_split(head[start:], lines, name, start, separator), name)
 
-    def evenness(separator: str) -> tuple[int, int]:
-        widths = Counter(map(len, csv.reader(head[skipped:], delimiter=separator)))
-        return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
 
-    separator = declared[1] if declared else max("\t,;|", key=evenness)
-    if 2 * evenness(separator)[0] < sum(bool(line.strip()) for line in head[:3]):
-        separator = "\0"
-    quoting: Any = csv.QUOTE_MINIMAL
-    if separator in "\t\0":
-        try:
-            list(csv.reader(head, delimiter=separator, strict=True))
-        except csv.Error:
-            quoting = csv.QUOTE_NONE
-    split = _split(chain(head[skipped:], lines), name, skipped, separator, quoting)
-    return _under_likeliest_header(split, name)
+def _separator(head: list[str], is_header: IsHeader) -> str:
+    """Of those that split some line into a header, the one that splits most lines alike."""
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
+    if head and (declared := _DECLARED.match(head[0])):
+        return declared[1]
+    fitting = [
+        separator
+        for separator in "\t,;|"
+        if any(len(cells := _cells(line, separator)) > 1 and is_header(cells) for line in head)
+    ]
+    return max(fitting, key=lambda separator: _evenness(head, separator), default=_NO_SEPARATOR)
+
+
+def _evenness(head: list[str], separator: str) -> tuple[int, int]:
+    """How many rows have the commonest number of cells above one, and that number."""
+    widths = Counter(map(len, csv.reader(head, delimiter=separator)))
+    return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line.rstrip("\n")], delimiter=separator, skipinitialspace=True))
 
 
 def every_sheet(data: bytes, name: str) -> dict[str, Iterator[Row]]:
@@ -141,17 +140,20 @@ def _is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell.strip()))
 
 
-def _allow_long_cells() -> None:
-    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
-
-
 def _split(
-    text: Iterable[str], name: str, skipped: int, separator: str, quoting: Any
+    head: list[str], rest: Iterable[str], name: str, skipped: int, separator: str
 ) -> Iterator[tuple[int, list[str]]]:
-    lines = (re.sub(r'" +$', '"', line) for line in text)
-    reader = csv.reader(
-        lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True
-    )
+    def read(text: Iterable[str], quoting: Any = csv.QUOTE_MINIMAL) -> Any:
+        lines = (re.sub(r'" +$', '"', line) for line in text)
+        return csv.reader(
+            lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True
+        )
+
+    reader = read(chain(head, rest))
+    try:
+        list(read(head if separator in {"\t", _NO_SEPARATOR} else ()))
+    except csv.Error:  # much TSV has no quoting at all, so a quotation mark is ordinary text
+        reader = read(chain(head, rest), csv.QUOTE_NONE)
     line = skipped + 1
     try:
         for cells in reader:

@@ -1,6 +1,5 @@
 """Decode a text file, whatever saved it."""
 
-import codecs
 import io
 import logging
 import re
@@ -16,14 +15,6 @@ _log = logging.getLogger(__name__)
 MAX_FILE_BYTES = 1 << 30
 _MAX_LINE_CHARACTERS = 100_000_000
 _BLOCK_BYTES = 1 << 20
-_BINARY = re.compile("[\x01-\x08\x0e-\x19]")
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -53,12 +44,11 @@ def check_unzipped_size(data: bytes) -> None:
 def stream_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
     """The lines that `decode` would give, with their ends, from a file of any size."""
     with path.open("rb") as file:
-        sample = block = file.read(_BLOCK_BYTES)
-        while block and block.isascii() and b"\0" not in block:
+        # ASCII reads the same in most encodings, so the first block that is not ASCII tells most.
+        first = block = file.read(_BLOCK_BYTES)
+        while block and block.isascii():
             block = file.read(_BLOCK_BYTES)
-        encoding = encoding or _encoding(block or sample, str(path))
-        _check_encoding(encoding)
-        _refuse_binary(sample[:10_000].decode(encoding, errors="replace"), str(path))
+        encoding = _encoding(block + file.read(_BLOCK_BYTES) or first, str(path), encoding)
         file.seek(0)
         lines = io.TextIOWrapper(file, encoding, errors="surrogateescape")
         number = 0
@@ -78,26 +68,12 @@ def stream_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
 
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:
     """Text with plain line ends. An encoding that had to be guessed is reported."""
-    encoding = encoding or _encoding(data, name)
-    _check_encoding(encoding)
-    _refuse_binary(data[:10_000].decode(encoding, errors="replace"), name)
+    encoding = _encoding(data, name, encoding)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         raise _undecodable(name, data.count(b"\n", 0, error.start) + 1, encoding) from error
     return re.sub("\r+\n|\r", "\n", text.replace("\0", "")).lstrip("\ufeff").rstrip("\x1a")
-
-
-def _check_encoding(encoding: str) -> None:
-    try:
-        "a".encode(encoding)
-    except LookupError as error:
-        raise InputError(f"There is no encoding {encoding!r}. Try utf-8 or cp1252.") from error
-
-
-def _refuse_binary(head: str, name: str) -> None:
-    if "\0" in head and len(_BINARY.findall(head)) > 2:
-        raise InputError(f"{name} is not a text file. Save it in a format that armrag reads.")
 
 
 def _undecodable(name: str, line: int, encoding: str) -> InputError:
@@ -107,30 +83,29 @@ def _undecodable(name: str, line: int, encoding: str) -> InputError:
     )
 
 
-def _encoding(data: bytes, name: str) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    head = data[:2000]
-    for zeros, encoding in ((head[1::2], "utf-16-le"), (head[::2], "utf-16-be")):
-        if zeros.count(0) > len(zeros) / 3:
-            return encoding
-    if b"\0" in head and len(_BINARY.findall(head.decode("latin-1"))) > 2:
-        return "latin-1"  # not text at all, as the caller will find
-    # The data may be one block of a file, which can begin and end within a character.
-    text = data.decode(errors="replace")
-    text = text.strip("\ufffd") if len(data) == _BLOCK_BYTES else text
-    damaged = text.count("\ufffd") - data.count("\ufffd".encode())
-    if damaged <= len(re.findall("[^\0-\x7f\ufffd]", text)):
-        return "utf-8"  # if it is damaged, decoding names the line
-    # Detectors misjudge mostly ASCII text. Western European accents rarely come in runs.
-    runs = re.findall(rb"[\x80-\xff]+", data)
-    guess = "cp1252"
-    if sum(len(run) > 2 for run in runs) > len(runs) / 5:
-        from charset_normalizer import from_bytes
+def _encoding(data: bytes, name: str, given: str | None) -> str:
+    if given:
+        try:
+            "a".encode(given)
+        except LookupError as error:
+            raise InputError(f"There is no encoding {given!r}. Try utf-8 or cp1252.") from error
+        return given
+    import chardet
 
-        guess = best.encoding if (best := from_bytes(data).best()) else guess
-    _log.warning(
-        "%s is not UTF-8. Reading it as %s; if that is wrong, use --encoding.", name, guess
-    )
+    guess = chardet.detect(
+        data,
+        max_bytes=len(data) + 1,
+        prefer_superset=True,
+        compat_names=False,
+        exclude_encodings=["utf-7", "hz"],  # plain ASCII can look like these
+    )["encoding"]
+    if guess is None:
+        raise InputError(
+            f"{name} is not a text file. Save it in a format that armrag reads, or if it is "
+            "text, name its encoding with --encoding."
+        )
+    if not (guess.startswith("utf") or data.isascii()):
+        _log.warning(
+            "%s is not UTF-8. Reading it as %s; if that is wrong, use --encoding.", name, guess
+        )
     return guess

@@ -1,8 +1,6 @@
 """A web page, without its navigation."""
 
-import codecs
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +10,6 @@ from armrag.core.errors import InputError
 from armrag.readers.documents.section import Block, Section, table_blocks, under_headings
 from armrag.readers.text import decode, read_bytes
 
-_CHARSET = re.compile(rb"<meta[^>]+charset=[\"']?([\w-]+)", re.IGNORECASE)
 _NEVER_TEXT = "script style noscript template svg iframe nav select dialog del s strike"
 _CHROME_ROLES = {"navigation", "banner", "contentinfo", "search", "menu", "menubar", "dialog"}
 _CHROME_NAME = re.compile(
@@ -35,8 +32,7 @@ _WIDEST_CELL = 50
 
 def read(path: Path, encoding: str | None) -> list[Section]:
     """A section for each heading of the page's main content."""
-    data = read_bytes(path)
-    text = decode(data, str(path), encoding or _declared(data))
+    text = decode(read_bytes(path), str(path), encoding)
     if not text.strip():
         return []
     parser = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
@@ -53,18 +49,6 @@ def read(path: Path, encoding: str | None) -> list[Section]:
     title = page.findtext("head/title") or ""
     tops = [" ".join(top.text_content().split()) for top in main[0].iter("h1")]
     return under_headings(_blocks(main[0]), tops[0] if tops and tops[0] in title else title)
-
-
-def _declared(data: bytes) -> str | None:
-    """The page's own charset, unless it has since been saved as Unicode."""
-    with suppress(UnicodeDecodeError):
-        data.decode()
-        return None
-    with suppress(LookupError):
-        if found := _CHARSET.search(data[:4096]):
-            name = codecs.lookup(found[1].decode()).name
-            return {"iso8859-1": "cp1252", "ascii": "cp1252", "utf-8": None}.get(name, name)
-    return None
 
 
 def _drop_chrome(root: Any) -> None:
