@@ -143,7 +143,7 @@ def measure(task: Task, memory: Memory, args: argparse.Namespace) -> dict[str, A
             taught = [p for p in task.learning[len(held) :] if problem_key(p.question) in known]
             trainer = Solver(scorer, memory, k=SCORED_HINTS, **given)
             train_rag(trainer, taught, folder, freeze="generator", on_progress=show)
-            blind = memory._without(problem_key(problem.question) for problem in held)
+            blind = memory.without(problem_key(problem.question) for problem in held)
             trial = evaluate(Solver(model, blind, k=task.k, **given), held, OURS, on_progress=show)
             chosen = max(OURS, key=lambda name: trial.arms[name].right)
             result |= {"held_out": figures(trial), "chosen": chosen}

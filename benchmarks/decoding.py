@@ -23,13 +23,13 @@ import transformers
 
 from armrag import Memory, Problem, ProblemFile, Solver, open_model
 from armrag.core.heap import keep_freed_memory
+from armrag.core.query import Query
 from armrag.models import weights
 from armrag.models.decoding.marginals import log_prior
 from armrag.models.decoding.sequence import decode_sequence
 from armrag.models.decoding.token import decode_token
 from armrag.models.decoding.tree import Tree
 from armrag.models.local.seq2seq import Seq2SeqEngine, Seq2SeqReading
-from armrag.pipeline.marginalising import prompts_by_entry
 from armrag.readers.datasets import Example, read_examples
 from armrag.studies.reproduction.rag_sets import SETS, add_corpus
 
@@ -61,11 +61,11 @@ def cases(model: Any, count: int, memory_file: str) -> list[Case]:
         else:
             memory.add(*(ROOT / "docs").glob("*.md"))
             examples = [Example(question, ("",)) for question in ABOUT_THE_MANUAL[:count]]
-        answerer, found = Solver(model, memory, k=K, floor=-1)._answerer(None), []
+        pipeline, found = Solver(model, memory, k=K, floor=-1).setup.pipeline(), []
         for example in examples:
-            hits = answerer.hints(example.question)
-            prompts = prompts_by_entry(answerer, Problem(example.question), hits).values()
-            prior = log_prior(np.array([hit.score for hit in hits]), answerer.temperature())
+            hits = pipeline.hints(Query(Problem(example.question)))
+            prompts = pipeline.prompts_by_entry(Query(Problem(example.question)), hits).values()
+            prior = log_prior(np.array([hit.score for hit in hits]), pipeline.temperature)
             found.append((example, [model.prompt_ids(p.messages) for p in prompts], prior))
     return found
 

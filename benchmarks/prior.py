@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from armrag import Memory, Problem, ProblemFile, Solver, open_model
+from armrag.core.query import Query
 from armrag.models.decoding.beams import Beam
 from armrag.models.decoding.marginals import log_prior
 from armrag.models.decoding.tree import Tree
@@ -35,10 +36,10 @@ RANKINGS: dict[str, tuple[dict[str, Any], tuple[float, ...]]] = {
 
 def read(solver: Solver, question: str, rankings: list[str]) -> dict[str, Any]:
     """Each ranking's scores, and each passage's answers with their log-likelihoods."""
-    model, answerer = solver.model, solver._answerer(None)
+    model, pipeline = solver.model, solver.setup.pipeline()
     ranked = {name: solver.memory.search(question, K, **RANKINGS[name][0]) for name in rankings}
     hits = {hit.entry.id: hit for found in ranked.values() for hit in found}
-    chats = [answerer.prompt(Problem(question), [hit]).messages for hit in hits.values()]
+    chats = [pipeline.prompt(Query(Problem(question)), [hit]).messages for hit in hits.values()]
     tree = Tree(model.read(chats))
     beams = [Beam(BEAMS, MAX_TOKENS, tree.stop_ids) for _ in hits]
 

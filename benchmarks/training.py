@@ -64,7 +64,7 @@ def joint(args: argparse.Namespace, memory: Memory) -> dict[str, Marks]:
         out, freeze = args.out / arm, "retriever" if arm == "frozen" else None
         solver = Solver(model, memory, k=args.k)
         train_rag(solver, taught, out, freeze=freeze, learning_rate=args.learning_rate)
-        marks = recall(memory._with_queries_of(out), held)
+        marks = recall(memory.with_queries_of(out), held)
         found[arm] = marks | exact_match(f"local:{out}", memory, asked, args.k)
     return found
 

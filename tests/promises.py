@@ -121,7 +121,7 @@ def fill(place):
         theirs = review.of("ana")
         theirs.feedback(theirs.submit("My balance?", "310", instructions="Be brief."), correct=True)
         text = "# Returns\nReturns take 30 days.\n# 東京\nThe Tokyo office opens at nine."
-        files._ingestion(None, None).add_upload("handbook.md", text.encode())
+        files.ingestion(None, None).add_upload("handbook.md", text.encode())
 
 
 def main():

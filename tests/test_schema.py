@@ -109,7 +109,9 @@ def store(**fields):
 
 def recall(question):
     async def run(memory):
-        tools = build_server(Solver("openai:scripted", memory), Review(memory), is_trusted=False)
+        tools = build_server(
+            Solver("openai:scripted", memory).setup, Review(memory), is_trusted=False
+        )
         async with Client(tools) as client:
             return await client.call_tool("recall", {"question": question})
 
@@ -129,15 +131,15 @@ def test_named_values_are_spelled_as_stored_and_follow_the_schema(either, teach,
     teach(either, COUNT)
     messages = ask("Do ann mckay and bo o'neil live in zurich?")
     for remark in ("'Ann McKay' (people.name)", "'Bo O''Neil'", "'Zürich'"):
-        assert remark in messages[-1]["content"]
+        assert remark in messages[0]["content"]
     assert "example.org" not in text_of(messages)
-    assert messages[0] == ask("How many orders?")[0]
+    assert messages[0]["content"].startswith(ask("How many orders?")[0]["content"])
 
 
 def test_part_of_a_value_is_not_completed_nor_a_password_confirmed(db, teach, ask):
     teach(db, COUNT)
     question = "Who is ann, ann@example, 078-05, hunter2, % or _?"
-    assert ask(question)[-1]["content"] == question
+    assert ask(question) == [*ask("Who is there?")[:-1], {"role": "user", "content": question}]
 
 
 def test_a_value_is_found_late_in_a_large_table(db, teach, ask):

@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 
 import armrag
 from armrag import Memory, Solver
+from armrag.core.query import Query
 from armrag.models.decoding.tree import Tree
 from armrag.models.encoders import open_encoder
 
@@ -246,7 +247,7 @@ def test_the_retriever_alone_learns_which_hints_help(cli, memory, jsonl, monkeyp
         for row in rows:
             hits = memory.search(row["question"], 2, retriever=retriever)
             hint = next(hit for hit in hits if hit.entry.question != row["question"])
-            prompt = solver._answerer(None).prompt(armrag.Problem(row["question"]), [hint])
+            prompt = solver.setup.pipeline().prompt(Query(armrag.Problem(row["question"])), [hint])
             tree = Tree(solver.model.read([prompt.messages]))
             total += tree.score([solver.model.target(row["answer"])], 1)[0].sum()
         return total

@@ -3,32 +3,21 @@
 import asyncio
 import threading
 from collections.abc import Callable, Coroutine, Mapping
-from copy import copy
 from functools import update_wrapper
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
-from armrag.core.errors import InputError
-from armrag.core.records import Answer, Decoding, Entry, Progress, storable
+from armrag.core.records import Answer, Decoding, Entry, Progress
 from armrag.learning.attempts import Learner, LearnReport, Plan
 from armrag.learning.review import Review
-from armrag.memory.collection import DEFAULT_K, Memory
-from armrag.memory.retrieval import find_retriever
-from armrag.memory.retrieval.hops import check_hops
+from armrag.memory.collection import Memory
+from armrag.memory.retrieval.options import Retrieval
 from armrag.models import ModelLike, open_model
-from armrag.pipeline.answering import DEFAULT_SAMPLES, Answerer
-from armrag.pipeline.asking import Asking
-from armrag.pipeline.claims import check_claim
-from armrag.pipeline.marginalising import DEFAULT_BEAMS
-from armrag.tasks import (
-    Task,
-    Verifier,
-    open_task,
-    remembered_task,
-    wording_task,
-)
+from armrag.pipeline.asking import ask
+from armrag.pipeline.pipeline import DEFAULT_BEAMS, DEFAULT_SAMPLES, Sampling
+from armrag.pipeline.setup import Setup
+from armrag.tasks import Verifier, open_task
+from armrag.tasks.choosing import TaskChoice
 from armrag.tasks.problems import Problems, load_problems
-
-T = TypeVar("T")
 
 
 class Solver:
@@ -56,21 +45,18 @@ class Solver:
         condenser: str | None = None,
         prior_temperature: float | None = None,
     ) -> None:
-        check_hops(hops)
-        if prior_temperature is not None and not prior_temperature > 0:
-            raise InputError(f"The prior's temperature is {prior_temperature}. Give one above 0.")
-        if retriever is not None:
-            find_retriever(retriever)
-        self.model = open_model(model, base_url=base_url)
-        self.memory = memory
-        self._instructions = instructions
-        self._verifier = None if verifier is None else open_task(verifier)
-        self._retriever, self._k, self._floor, self._where = retriever, k, floor, where or {}
-        self._readers: dict[str, Task | None] = {}
-        self._rerank, self._prior_temperature = rerank, prior_temperature
-        self._hops, self._condenser = hops, condenser
-        self._trained_view: Memory | None = None
-        self._lock = threading.Lock()
+        retrieval = Retrieval(
+            retriever=retriever,
+            k=k,
+            floor="auto" if floor is None else floor,
+            where=where or {},
+            rerank=rerank,
+            hops=hops,
+            condenser=condenser,
+            prior_temperature=prior_temperature,
+        )
+        self.model, self.memory = open_model(model, base_url=base_url), memory
+        self.setup = Setup(self.model, memory, TaskChoice(verifier), retrieval, instructions)
 
     def learn(
         self,
@@ -99,8 +85,8 @@ class Solver:
             keep_reference=keep_reference,
             seed=seed,
         )
-        task = self._verifier = self._judge(verifier)
-        learner = Learner(self._answerer(task), task, plan, on_progress)
+        task = self.setup.tasks.given = open_task(verifier or self.setup.judge())
+        learner = Learner(self.setup.pipeline(task), task, plan, on_progress)
         return learner.run(load_problems(problems, task))
 
     def ask(
@@ -124,83 +110,8 @@ class Solver:
         With `claim`, the text is checked against the passages, and the answer is "supported",
         "refuted" or "not enough information".
         """
-        if not (question := storable(question).strip()):
-            raise InputError("The question is empty. Give its text.")
-        if claim:
-            if decode not in {None, "concat"}:
-                raise InputError("A claim is checked in one prompt. Leave out --decode.")
-            return check_claim(self._answerer(None), question, on_text)
-        asking = self._asking(self._answerer(self._reader()), decode, samples, beams, seed)
-        return asking.answer(question, on_text)
-
-    def over(self, memory: Memory) -> "Solver":
-        """The same solver with another view of its memory, such as one owner's."""
-        view = copy(self)
-        view.memory, view._trained_view = memory, None
-        return view
-
-    def _asking(
-        self, answerer: Answerer, decode: str | None, samples: int, beams: int, seed: int
-    ) -> Asking:
-        decode = decode or ("concat" if answerer.hops > 1 else self.model.conventions.decode)
-        return Asking(answerer=answerer, decode=decode, samples=samples, beams=beams, seed=seed)
-
-    def _judge(self, verifier: Verifier | None) -> Task:
-        """The verifier for checking replies."""
-        if verifier is not None:
-            return open_task(verifier)
-        return self._verifier or remembered_task(self._setting("verifier", ""))
-
-    def _reader(self) -> Task | None:
-        """The verifier for wording prompts and reading answers, which runs no code."""
-        name = self._setting("verifier", "")
-        if self._verifier:
-            return self._verifier
-        if name not in self._readers:
-            self._readers[name] = wording_task(name)
-        return self._readers[name]
-
-    def _answerer(self, verifier: Task | None, *, on_trial: bool = False) -> Answerer:
-        """Hints that `tune` has turned off return `on_trial`, or with a k or a retriever."""
-        if (instructions := self._instructions) is None:
-            instructions = self._setting("instructions", "") or self.model.conventions.instructions
-        is_wanted = on_trial or self._k is not None or self._retriever is not None
-        return Answerer(
-            model=self.model,
-            memory=self._searched(),
-            verifier=verifier,
-            instructions=instructions,
-            retriever=self._retriever,
-            k=self._setting("k", DEFAULT_K) if self._k is None else self._k,
-            floor="auto" if self._floor is None else self._floor,
-            where=self._where,
-            rerank=self._rerank,
-            hops=self._hops,
-            condenser=self._condenser,
-            prior_temperature=self._prior_temperature,
-            with_rationales=is_wanted or self._setting("hints", True),
-            saves_calls=on_trial,
-            asked_under=instructions or None,
-            screen=None if verifier else self._screen(),
-        )
-
-    def _screen(self) -> Task | None:
-        """The verifier, if it has a database on which an entry may have stopped running."""
-        name = self._verifier.name if self._verifier else self._setting("verifier", "")
-        return self._reader() if name.startswith("sql:") else None
-
-    def _searched(self) -> Memory:
-        """The memory, with the model's own query encoder if the two were trained together."""
-        checkpoint = self.model.conventions.checkpoint
-        if not (checkpoint and self.memory.store.has("passage")):
-            return self.memory
-        with self._lock:
-            self._trained_view = self._trained_view or self.memory._with_queries_of(checkpoint)
-            return self._trained_view
-
-    def _setting(self, name: str, default: T) -> T:
-        value: T = self.memory.store.settings().get(name, default)
-        return value
+        sampling = Sampling(decode=decode, samples=samples, beams=beams, seed=seed)
+        return ask(self.setup.pipeline(), question, sampling, on_text, claim=claim)
 
 
 P = ParamSpec("P")

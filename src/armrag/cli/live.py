@@ -19,6 +19,7 @@ from armrag.learning.review import Review, reply_id
 from armrag.memory.retrieval import find_retriever
 from armrag.models import Model
 from armrag.models.address import Address
+from armrag.models.base import NoModel
 from armrag.tasks import open_task
 
 _VERDICTS = {True: "right", False: "wrong", None: "unchecked"}
@@ -67,7 +68,7 @@ def serve(args: Namespace) -> None:
             note(f"Loading {model.name}.")
             model.generate(Request([{"role": "user", "content": "Hello"}], max_tokens=1))
         try:
-            memory._encoder.load()
+            memory.encoder.load()
         except ArmragError as error:
             note(f"Warning: Requests go without hints until the encoder works. {error}")
 
@@ -85,9 +86,9 @@ def mcp(args: Namespace) -> None:
     from armrag.integrations.mcp import build_server
 
     with inputs.memory(args) as memory:
-        solver = Solver(lambda _messages: "", memory, **inputs.retrieval(args))
+        solver = Solver(NoModel(), memory, **inputs.retrieval(args))
         review = Review(memory, args.verifier, keep_days=args.keep_days)
-        build_server(solver, review, is_trusted=args.trust).run()
+        build_server(solver.setup, review, is_trusted=args.trust).run()
 
 
 def feedback(args: Namespace) -> None:
@@ -105,7 +106,7 @@ def feedback(args: Namespace) -> None:
             (_list_doubted if args.doubted else _list)(Review(memory), args)
             return
         held = memory.store.ledger.get(name := reply_id(args.id))
-        with closing(memory._beside(held.collection) if held else memory) as own:
+        with closing(memory.beside(held.collection) if held else memory) as own:
             outcome = Review(own, args.verifier).feedback(name, share=args.share, **given)
     if args.json:
         say_json(asdict(outcome))

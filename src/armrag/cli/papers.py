@@ -78,10 +78,10 @@ def reproduce_arm_rag(args: Namespace) -> None:
     with closing(inputs.model(args)) as model, inputs.memory(args) as memory:
         settings = {"model": model.name, "max_tokens": model.max_tokens}
         settings |= {name: getattr(args, name) for name in names}
-        answerer = Solver(model, memory, instructions=inputs.instructions(args) or "")._answerer(
-            verifier
-        )
-        calls, tokens = arm_rag.estimate(protocol, answerer)
+        pipeline = Solver(
+            model, memory, instructions=inputs.instructions(args) or ""
+        ).setup.pipeline(verifier)
+        calls, tokens = arm_rag.estimate(protocol, pipeline)
         summary = {"settings": settings, "estimate": {"calls": calls, "tokens": tokens}}
         (note if args.json else say)(
             f"From nothing, this needs about {calls:,} calls and {tokens:,} tokens. Finished "
@@ -92,13 +92,12 @@ def reproduce_arm_rag(args: Namespace) -> None:
         rows = []
         with memory.sibling("arm-rag") as kept, progress("right") as show:
             caller = Calls(
-                answerer=answerer,
-                verifier=verifier,
-                store=kept.store,
+                pipeline=pipeline,
+                task=verifier,
                 temperature=args.temperature,
                 seed=args.seed,
                 on_progress=show,
-            )
+            ).kept_in(kept)
             for row in arm_rag.Experiments(protocol, caller, kept).run():
                 rows.append(row)
                 arm_rag_report.write_report(rows, settings, out)

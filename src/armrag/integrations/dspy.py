@@ -33,7 +33,7 @@ class WithMemory(dspy.Module):  # type: ignore[misc]
         self._input = input_field or next(iter(signature.input_fields))
         if self._input not in signature.input_fields:
             raise InputError(f"Give input_field one of: {', '.join(signature.input_fields)}.")
-        self._find = _Lookup(memory, {"floor": "auto", **search, "kind": "rationale"})
+        self._find = _Finder(memory, {"floor": "auto", **search, "kind": "rationale"})
 
     def forward(self, **inputs: Any) -> Any:
         """One prediction."""
@@ -74,7 +74,7 @@ class WithMemory(dspy.Module):  # type: ignore[misc]
         return dspy.Example(**fields).with_inputs(self._input)
 
 
-class _Lookup:
+class _Finder:
     """Copies of a program share the open memory. A saved program holds only where it is."""
 
     def __init__(self, memory: Memory, options: dict[str, Any]) -> None:
@@ -85,11 +85,11 @@ class _Lookup:
     def __call__(self, text: str) -> list[Hit]:
         return self._memory.search(text, **self._options)
 
-    def __deepcopy__(self, _copied: object) -> "_Lookup":
+    def __deepcopy__(self, _copied: object) -> "_Finder":
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        encoder = self._memory._encoder
+        encoder = self._memory.encoder
         server = encoder.base_url and split_password(encoder.base_url)[0]
         opening = {"encoder": encoder.chosen, "base_url": server}
         return _reopened, (self._place, self._memory.collection, opening, self._options)
@@ -97,10 +97,10 @@ class _Lookup:
 
 def _reopened(
     place: str, collection: str, opening: dict[str, Any], options: dict[str, Any]
-) -> _Lookup:
+) -> _Finder:
     if "://" not in place and not os.path.exists(place):
         raise InputError(f"This program's memory, {place}, is not there. Copy it to that path.")
-    return _Lookup(Memory(place, collection, **opening), options)
+    return _Finder(Memory(place, collection, **opening), options)
 
 
 def _with_sources(prediction: Any, hits: list[Hit]) -> Any:

@@ -1,7 +1,7 @@
 """The memory as tools for an agent, on the official MCP SDK."""
 
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import wraps
 from typing import Annotated, Any, ParamSpec
 
@@ -11,11 +11,13 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 import armrag
-from armrag.api import Solver
 from armrag.core.errors import ArmragError, InputError
-from armrag.core.records import Hit, Kind
+from armrag.core.query import Query
+from armrag.core.records import Hit, Kind, Problem
 from armrag.learning.review import MOST_CHARACTERS, Review, new_id
 from armrag.pipeline.prompts import shown_reply
+from armrag.pipeline.setup import Setup
+from armrag.tasks import Task
 
 P = ParamSpec("P")
 Json = dict[str, Any]
@@ -35,8 +37,8 @@ _NOTES = {
 
 
 class _Tools:
-    def __init__(self, solver: Solver, review: Review, is_trusted: bool) -> None:
-        self._solver, self._review, self._is_trusted = solver, review, is_trusted
+    def __init__(self, setup: Setup, review: Review, is_trusted: bool) -> None:
+        self._setup, self._review, self._is_trusted = setup, review, is_trusted
 
     def recall(
         self,
@@ -48,13 +50,15 @@ class _Tools:
 
         Give the task in full. Up to k entries of each kind come back, or none if nothing is close.
         """
-        answerer = self._solver._answerer(None)
-        hits = replace(answerer, k=k or answerer.k).hints(question)
-        hits = [hit for hit in hits if kind in {None, hit.entry.kind}]
-        name = self._review._hold(
-            new_id(), "recall", question, "", hits, flaw="empty", where=answerer.where
+        pipeline, query = (
+            self._setup.pipeline(),
+            Query(Problem(question), ignores_instructions=True),
         )
-        return {"id": name, "entries": list(map(_shown, hits))}
+        hits = pipeline.retrieving(k=k or pipeline.recall.k).hints(query)
+        hits = [hit for hit in hits if kind in {None, hit.entry.kind}]
+        where = self._setup.retrieval.where
+        name = self._review.hold(new_id(), "recall", query, "", hits, flaw="empty", where=where)
+        return {"id": name, "entries": [_shown(hit, pipeline.task) for hit in hits]}
 
     def remember(self, question: Text, solution: Text) -> Json:
         """Offer a task, and a solution to it that worked, for later reuse."""
@@ -63,11 +67,11 @@ class _Tools:
         name = new_id(
             store.collection, store.owner, question, solution
         )  # so that offering twice counts once
-        review._check_unaided(review._hold(name, "agent", question, solution))
+        review.check_unaided(review.hold(name, "agent", Query(Problem(question)), solution))
         note = ""
-        if self._is_trusted and not review._completion(name).feedback:
+        if self._is_trusted and not review.pending(name).feedback:
             note = review.feedback(name, correct=True).note
-        held = review._completion(name)
+        held = review.pending(name)
         status = "stored" if held.entry else "rejected" if held.feedback else "waiting"
         return {
             "id": name,
@@ -88,7 +92,7 @@ class _Tools:
             raise InputError("Give either correct or correction.")
         if review.memory.store.get([id]):
             raise InputError("That is an entry's id. Give the id of the recall that returned it.")
-        held = review._completion(id)
+        held = review.pending(id)
         is_withdrawal = held.arm == "agent" and not (correct or held.feedback)
         if not (self._is_trusted or is_withdrawal or (held.arm == "recall" and not held.entry)):
             raise InputError("Only a person or a verifier can judge that reply, without --trust.")
@@ -121,12 +125,12 @@ class _Tools:
         return {"correction": self.remember(question, correction)} if correction else {}
 
 
-def build_server(solver: Solver, review: Review, *, is_trusted: bool) -> MCPServer:
-    """`solver` only chooses entries. An agent that is not trusted can only propose."""
+def build_server(setup: Setup, review: Review, *, is_trusted: bool) -> MCPServer:
+    """`setup` only chooses entries. An agent that is not trusted can only propose."""
     server = MCPServer(
         "armrag", instructions=_ADVICE, version=armrag.__version__, log_level="WARNING"
     )
-    tools = _Tools(solver, review, is_trusted)
+    tools = _Tools(setup, review, is_trusted)
     methods: list[Callable[..., Json]] = [
         tools.recall,
         tools.remember,
@@ -156,9 +160,9 @@ def _explained(method: Callable[P, Json]) -> Callable[P, Json]:
     return run
 
 
-def _shown(hit: Hit) -> Json:
+def _shown(hit: Hit, task: Task | None) -> Json:
     entry = hit.hint
-    own = {"question": entry.asked, "rationale": shown_reply(entry, None)}
+    own = {"question": entry.asked, "rationale": shown_reply(entry, task)}
     if entry.kind == "passage":
         own = {"title": entry.title, "text": entry.text}
     counts = {"helped": entry.helped, "hurt": entry.hurt, "score": hit.score}

@@ -10,6 +10,7 @@ from functools import cache, partial
 
 from armrag.core.errors import InputError, RequestRefusedError
 from armrag.core.parallel import as_finished
+from armrag.core.query import Query
 from armrag.core.records import (
     QUOTED_FILES,
     QUOTES,
@@ -28,8 +29,9 @@ from armrag.core.records import (
     titled,
 )
 from armrag.learning import grounding, rationalizing
-from armrag.pipeline.answering import Answerer, derive_seed
+from armrag.pipeline.pipeline import Pipeline, derive_seed
 from armrag.pipeline.prompts import Prompt
+from armrag.pipeline.saving import SavedReplies, Written
 from armrag.tasks import Task
 from armrag.tasks.problems import checkable, distinct
 from armrag.tasks.spans import marked_answers, visible
@@ -92,13 +94,14 @@ class Learner:
 
     def __init__(
         self,
-        answerer: Answerer,
-        verifier: Task,
+        pipeline: Pipeline,
+        task: Task,
         plan: Plan,
         on_progress: Callable[[Progress], None] | None,
     ) -> None:
-        self._answerer, self._verifier, self._plan = answerer, verifier, plan
-        self._memory, self._store = answerer.memory, answerer.memory.store
+        self._pipeline, self._task, self._plan = pipeline, task, plan
+        self._memory, self._store = pipeline.memory, pipeline.memory.store
+        self._saved = SavedReplies(pipeline.memory, pipeline.model, "learn")
         self._on_progress = on_progress or (lambda _: None)
         self._tally: Counter[str] = Counter()
         self._held: dict[tuple[str, Reference], list[Origin]] = {}
@@ -109,15 +112,15 @@ class Learner:
     def run(self, given: Sequence[Problem]) -> LearnReport:
         """Work through the problems."""
         began, plan = time.monotonic(), self._plan
-        problems = checkable(distinct(given), self._verifier)
-        self._memory._encoder.load()  # a fault in it should show before any model is paid
-        if (earlier := self._store.settings().get("verifier")) not in {None, self._verifier.name}:
+        problems = checkable(distinct(given), self._task)
+        self._memory.encoder.load()  # a fault in it should show before any model is paid
+        if (earlier := self._store.settings().get("verifier")) not in {None, self._task.name}:
             _log.warning(
                 "This collection's verifier was %s. Give each task its own --collection.",
                 earlier,
             )
         self._store.update_settings(
-            {"verifier": self._verifier.name, "instructions": self._answerer.instructions}
+            {"verifier": self._task.name, "instructions": self._pipeline.instructions}
         )
         self._take_stock(problems)
         self._count(solved=self._outcomes()["attempt"])
@@ -167,7 +170,7 @@ class Learner:
                 if entry.answer == problem.answer:
                     held.append(entry.origin)
                 elif (entry.problem, entry.answer) not in answers:
-                    correct = self._verifier.judge(entry.rationale, problem).correct
+                    correct = self._task.judge(entry.rationale, problem).correct
                     if correct:
                         held.append(entry.origin)
                     elif correct is False:
@@ -190,10 +193,10 @@ class Learner:
         from armrag.tasks.shapes import FORMLESS, shape_of
 
         can_foresee = sum(size for _, size, _, _ in self._store.groups()) >= FEWEST_PROBLEMS
-        has_own_shapes = self._memory._structure.has_own_shapes()
+        has_own_shapes = self._memory.structure.has_own_shapes()
 
         def group(problem: Problem) -> str:
-            solution = problem.rationale or self._verifier.bare_reply(problem)
+            solution = problem.rationale or self._task.bare_reply(problem)
             shown = replace(problem, rationale=solution)
             if not has_own_shapes and (name := shape_of(shown).group) != FORMLESS:
                 return name
@@ -209,7 +212,7 @@ class Learner:
         is_own = entry.origin != "imported" and entry.answer == problem.answer
         if entry.status != "retired" or entry.hurt or entry.doubt or not is_own:
             return False
-        return bool(self._verifier.judge(entry.rationale, problem).correct)
+        return bool(self._task.judge(entry.rationale, problem).correct)
 
     def _stage(
         self,
@@ -234,9 +237,9 @@ class Learner:
 
         if left:
             if calls_model:
-                self._answerer.model.prepare()  # before the pace is timed
+                self._pipeline.model.prepare()  # before the pace is timed
             report(0)
-            workers = self._answerer.model.concurrency
+            workers = self._pipeline.model.concurrency
             for done, _ in enumerate(as_finished(guarded, left, workers, start=_FIRST_AT_ONCE), 1):
                 report(done)
 
@@ -257,40 +260,41 @@ class Learner:
 
     def _keep_reference(self, problem: Problem) -> None:
         # A worked solution may stop short of stating its answer.
-        bare = self._verifier.bare_reply(problem)
+        bare = self._task.bare_reply(problem)
         for text in (problem.rationale or bare, f"{problem.rationale}\n{bare}".strip()):
-            if text and self._verifier.judge(text, problem).correct:
+            if text and self._task.judge(text, problem).correct:
                 self._remember(problem, text, "reference")
                 return
         self._warn("no reference", f"{problem.place}: it has no solution that passes the verifier.")
 
     def _prompt(self, problem: Problem, addition: str = "") -> Prompt:
-        hints = self._answerer.hints(problem.question, others_only=True)
-        return self._answerer.prompt(problem, hints, addition)
+        query = Query(problem, others_only=True, addition=addition)
+        return self._pipeline.prompt(query, self._pipeline.hints(query))
 
     def _call(self, problem: Problem, slot: object, build: Callable[[], Prompt]) -> SavedReply:
-        answerer = self._answerer
-        task = (answerer.model.name, answerer.instructions, self._verifier.name)
-        slot = slot if answerer.hops == 1 else (slot, answerer.hops)
-        key = digest("learn", task, _name(problem), slot)
-        tried = self._prompts_tried[digest(_name(problem))]
-        call, at_this_cap = self._store.call(key), digest(key, answerer.model.max_tokens)
-        has_more_room = (
-            call and call.reply.cut_off and call.reply.output_tokens < answerer.model.max_tokens
+        """It is known by its place in the plan, since its prompt changes as the memory grows."""
+        pipeline, saved, model = self._pipeline, self._saved, self._pipeline.model
+        slot = slot if (hops := pipeline.recall.retrieval.hops) == 1 else (slot, hops)
+        work = (model.name, pipeline.instructions, self._task.name)
+        key = digest(
+            "learn", work, _name(problem), slot, *filter(None, [model.conventions.version])
         )
-        if call is None or (has_more_room and not self._store.call(at_this_cap)):
-            prompt, began = build(), time.monotonic()
+        tried = self._prompts_tried[digest(_name(problem))]
+
+        def write() -> Written:
             # The likeliest reply to a prompt comes first, and need not be asked for twice.
-            seen = digest(prompt.messages)
+            seen = digest((prompt := build()).messages)
             temperature = self._plan.temperature if seen in tried else 0.0
             seed = derive_seed(self._plan.seed, _name(problem), slot)
-            reply, prompt = answerer.write(prompt, temperature, seed)
-            reply = replace(reply, text=prompt.uncited(reply.text))
-            hints = tuple(hit.entry.id for hit in prompt.hints)
-            call = SavedReply(key, _name(problem)[0], seen, hints, reply, time.monotonic() - began)
-            self._store.save_call(call)
+            attempt = pipeline.write(prompt, temperature, seed)
+            return replace(attempt.reply, text=attempt.text), attempt.sources, seen
+
+        call, at_this_cap = saved.get(key), digest(key, model.max_tokens)
+        has_more_room = call and call.reply.cut_off and call.reply.output_tokens < model.max_tokens
+        if call is None or (has_more_room and not saved.get(at_this_cap)):
+            reply = (call := saved.make(key, problem.question, write)).reply
             if reply.cut_off:  # it is asked for again only under another --max-tokens
-                self._store.save_call(replace(call, key=at_this_cap, reply=Reply(""), settled=True))
+                saved.save(replace(call, key=at_this_cap, reply=Reply(""), settled=True))
             self._count(
                 calls=1,
                 cut_off=reply.cut_off,
@@ -311,12 +315,14 @@ class Learner:
         if call.settled:
             return
         if text and not call.reply.cut_off:
-            verdict = self._verifier.judge(text, problem)
+            verdict = self._task.judge(text, problem)
             if verdict.correct is None:  # the reply stays saved, and a rerun checks it again
                 self._warn("unchecked", f"{problem.place}: could not check: {verdict.reason}.")
                 return
             if verdict.correct:
-                shown = prompt().hints if prompt and self._answerer.hops > 1 else ()
+                shown = (
+                    prompt().hints if prompt and self._pipeline.recall.retrieval.hops > 1 else ()
+                )
                 hits = [hit for hit in shown if hit.entry.id in call.hints]
                 stored = sorted(self._store.get(call.hints), key=lambda e: call.hints.index(e.id))
                 if len(stored) == len(call.hints):  # or else one was forgotten meanwhile
@@ -324,7 +330,7 @@ class Learner:
                     linked = replace(problem, metadata={**problem.metadata, **links})
                     self._remember(*self._with_chain(linked, text, hits), origin)
         blank = replace(call.reply, text="")
-        self._store.save_call(replace(call, reply=blank, hints=(), settled=True))
+        self._saved.save(replace(call, reply=blank, hints=(), settled=True))
 
     def _with_chain(self, problem: Problem, text: str, hits: list[Hit]) -> tuple[Problem, str]:
         """A right reply after the facts that led to it, unless they hide its answer."""
@@ -332,11 +338,9 @@ class Learner:
             return problem, text
         facts = "".join(f"- {titled(fact.title, fact.text)}\n" for fact in chain)
         whole = (
-            facts
-            + ("Answer: " if self._verifier.is_prose and not marked_answers(text) else "")
-            + text
+            facts + ("Answer: " if self._task.is_prose and not marked_answers(text) else "") + text
         )
-        if not self._verifier.judge(whole, problem).correct:
+        if not self._task.judge(whole, problem).correct:
             return problem, text
         links = grounding.links_to(hit.entry for hit in hits if hit.facts)
         return replace(problem, metadata={**problem.metadata, **links}), whole
@@ -349,12 +353,12 @@ class Learner:
             source=problem.source,
             metadata=problem.metadata,
             origin=origin,
-            model="" if origin == "reference" else self._answerer.model.name,
-            verifier=self._verifier.name,
+            model="" if origin == "reference" else self._pipeline.model.name,
+            verifier=self._task.name,
         )
         held = self._held[_name(problem)]
-        (entry,) = self._memory._named([entry])
-        new, quoted = self._memory._new([entry], None), entry.metadata.get(QUOTES, ())
+        (entry,) = self._memory.named([entry])
+        new, quoted = self._memory.unstored([entry], None), entry.metadata.get(QUOTES, ())
         with self._store.together():
             if QUOTED_FILES in entry.metadata and len(self._store.known(quoted)) < len(quoted):
                 return  # a passage was forgotten while the model wrote

@@ -92,8 +92,8 @@ def _shared(memory: Memory, old: Entry) -> Entry:
 
 
 def _replace(memory: Memory, old: Entry, new: Entry, *, retires: bool = True) -> Entry:
-    store, (new,) = memory.store, memory._named([new])
-    encoded = memory._encoded([new])
+    store, (new,) = memory.store, memory.named([new])
+    encoded = memory.encoded([new])
     with store.together():
         _changeable(store, [old.id])  # it may have been forgotten meanwhile
         rivals = [*store.versions([old]), *_rivals(store, new)] if retires else []

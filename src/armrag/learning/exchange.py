@@ -79,10 +79,12 @@ def import_entries(
         stored = sum(_restore(memory, name, items) for name, items in groups.items())
     else:
         problems = file.problems(rows, _NEEDS, task.answer_fields if task else ())
-        entries = memory._named(list(map(_example, problems)))
+        entries = memory.named(list(map(_example, problems)))
         if wording := task or wording_task(memory.store.settings().get("verifier")):
             _refuse_unsound(problems, entries, wording)
-        new = memory._new(entries, None if vectors is None else _vetted(memory, entries, vectors))
+        new = memory.unstored(
+            entries, None if vectors is None else _vetted(memory, entries, vectors)
+        )
         with memory.store.together():  # an old answer never stands beside its correction
             stored = memory.store.add(*new) if new else 0
             _retire_corrected(memory, entries)
@@ -123,7 +125,7 @@ def transfer(
 
 
 def _vetted(memory: Memory, entries: Sequence[Entry], vectors: Any) -> Vectors:
-    encoder, fingerprint = memory._encoder.load()
+    encoder, fingerprint = memory.encoder.load()
     (given := Precomputed(vectors, fingerprint)).check_count(len(entries))
     given.check_texts(encoder, [entries[at].searched for at in given.sampled()], "rationale")
     return given.rows(range(len(entries)))

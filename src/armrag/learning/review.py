@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 from armrag.core.conversation import recent
 from armrag.core.errors import InputError, NotFoundError
 from armrag.core.instructions import instructions_key
+from armrag.core.messages import Text, Turn
+from armrag.core.query import Query
 from armrag.core.records import (
     QUOTES,
     Channel,
@@ -28,13 +30,8 @@ from armrag.learning import editing, grounding
 from armrag.learning.teaching import Lesson, is_outdated, teach
 from armrag.memory.collection import Memory
 from armrag.pipeline.citations import without_citations
-from armrag.tasks import (
-    Task,
-    Verifier,
-    open_task,
-    remembered_task,
-    wording_task,
-)
+from armrag.tasks import Task, Verifier
+from armrag.tasks.choosing import TaskChoice
 from armrag.tasks.spans import after_thinking
 
 _log = logging.getLogger(__name__)
@@ -78,7 +75,7 @@ class Review:
     def __init__(
         self,
         memory: Memory,
-        verifier: Verifier | None = None,
+        verifier: Verifier | TaskChoice | None = None,
         *,
         keep_days: float = DEFAULT_KEEP_DAYS,
         share: bool = False,
@@ -86,10 +83,9 @@ class Review:
         if not keep_days > 0:
             raise InputError(f"keep_days is {keep_days}. Give a time above 0.")
         self.memory, self._store = memory, memory.store
-        self._verifier = None if verifier is None else open_task(verifier)
+        self._tasks = verifier if isinstance(verifier, TaskChoice) else TaskChoice(verifier)
         self._keep_seconds = 86_400 * keep_days
         self._shares, self._next_expiry = share, [0.0]
-        self._wordings: dict[str, Task | None] = {}
 
     def of(self, owner: str) -> "Review":
         """The same review, for one owner."""
@@ -119,9 +115,10 @@ class Review:
         flaw: Flaw = "tool result" if len(said) + len(turns) < len(context) else ""
         if any(hit.entry.kind == "passage" for hit in sources):
             reply = without_citations(reply)  # their numbers mean nothing in another prompt
-        under = "\n\n".join([instructions, *said])
-        name = self._hold(new_id(), "direct", question, reply, sources, turns, model, flaw, under)
-        self._check_unaided(name)
+        own = tuple(Turn("system", (Text(text),)) for text in (instructions, *said))
+        query = Query(Problem(question), tuple(turns), own)
+        name = self.hold(new_id(), "direct", query, reply, sources, model, flaw)
+        self.check_unaided(name)
         return name
 
     def waiting(self, limit: int = 50, offset: int = 0) -> list[PendingReply]:
@@ -152,11 +149,13 @@ class Review:
             raise InputError("Give exactly one of correct, correction and expected.")
         if share and self._store.owner:
             raise InputError("Only a reviewer can share what a reply teaches. Leave out the owner.")
-        held = self._completion(id)
+        held = self.pending(id)
         if expected is not None and not expected:
             raise InputError("The expected answer is empty. Give its text.")
         if expected is not None:
-            return self._check(held, self._judge(), expected, share)
+            return self._check(
+                held, self._tasks.to_judge(self._store.settings().get("verifier")), expected, share
+            )
         if correction is None:
             return self._settle(held, Lesson(correct=bool(correct), is_shared=share))
         if not 0 < len(text := storable(correction).strip()) <= MOST_CHARACTERS:
@@ -168,7 +167,7 @@ class Review:
 
     def propose(self, id: str, *, correct: bool) -> Feedback:
         """Record a verdict that nobody vouches for. At most, it puts an entry in doubt."""
-        return self._settle(self._completion(id), Lesson(correct=correct, is_proposal=True))
+        return self._settle(self.pending(id), Lesson(correct=correct, is_proposal=True))
 
     def restore(self, *ids: str) -> int:
         """Bring back retired entries in place of their edits, or keep those that are in doubt.
@@ -190,20 +189,20 @@ class Review:
         """Make owners' entries everyone's, and return them with their new ids."""
         return editing.share(self.memory, ids)
 
-    def _hold(
+    def hold(
         self,
         name: str,
         arm: Channel,
-        question: str,
+        query: Query,
         reply: str,
         sources: Sequence[Hit] = (),
-        context: Sequence[Message] = (),
         model: str = "",
         flaw: Flaw = "",
-        instructions: str = "",
         where: Mapping[str, object] | None = None,
     ) -> str:
-        now, question, reply = time.time(), question.strip(), after_thinking(reply)
+        """Keep a reply from any door under an id. `where` is the filter that it was asked under."""
+        now, question, reply = time.time(), query.question.strip(), after_thinking(reply)
+        context, instructions = query.context, query.instructions * (not query.ignores_instructions)
         if not (question or flaw):
             raise InputError("The question is empty. Give its text.")
         if len(question) > MOST_CHARACTERS:
@@ -234,13 +233,13 @@ class Review:
             self._store.ledger.expire()
         return name
 
-    def _check_unaided(self, name: str) -> Feedback | None:
+    def check_unaided(self, name: str) -> Feedback | None:
         """What the verifier says, if it needs no reference."""
-        if not self._verifier or self._verifier.needs_reference:
+        if not (task := self._tasks.given) or task.needs_reference:
             return None
         if not (held := self._store.ledger.get(name)) or held.flaw:
             return None
-        outcome = self._check(held, self._verifier, "")
+        outcome = self._check(held, task, "")
         if outcome.correct is None:
             _log.warning("Reply %s waits for feedback. %s", name, outcome.note)
         return outcome
@@ -291,17 +290,10 @@ class Review:
 
     def _wording(self) -> Task | None:
         """The verifier that was given, or else the collection's if that runs no code."""
-        name = self._store.settings().get("verifier", "")
-        if not (self._verifier or self._wordings.get(name)):
-            self._wordings[name] = wording_task(name)
-        return self._verifier or self._wordings[name]
+        return self._tasks.to_word(self._store.settings().get("verifier"))
 
-    def _judge(self) -> Task:
-        name = self._store.settings().get("verifier")
-        self._verifier = self._verifier or remembered_task(name)
-        return self._verifier
-
-    def _completion(self, name: str) -> PendingReply:
+    def pending(self, name: str) -> PendingReply:
+        """A reply that is kept, whether or not it has had feedback."""
         held = self._store.ledger.get(reply_id(storable(name)))
         if held is None or held.collection != self._store.collection:
             raise unknown_reply(name)

@@ -41,9 +41,9 @@ def is_outdated(store: Store, held: PendingReply) -> bool:
 def teach(memory: Memory, held: PendingReply, lesson: Lesson) -> PendingReply | None:
     """Apply a verdict in one step, and return the reply as it now stands, unless it is gone."""
     memory = memory.of("" if lesson.is_shared else held.owner)
-    (entry,) = memory._named([_entry(memory.store, held, lesson)])
+    (entry,) = memory.named([_entry(memory.store, held, lesson)])
     known = _already_held(memory.store, held, lesson)
-    encoded = memory._encoded([entry]) if lesson.text and not known else None
+    encoded = memory.encoded([entry]) if lesson.text and not known else None
     store, said = memory.store, digest(lesson.correct, lesson.correction, lesson.answer)
     said = digest(said, "shared") if lesson.is_shared and held.owner else said
     with store.together():

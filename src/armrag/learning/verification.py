@@ -123,7 +123,7 @@ class _Changes:
 
     def name(self, memory: Memory) -> None:
         """Find the mended entries' ids, which depend on what the memory holds."""
-        self.new = dict(zip(self.new, memory._named([*self.new.values()]), strict=True))
+        self.new = dict(zip(self.new, memory.named([*self.new.values()]), strict=True))
         self.report.mended.update({old: e.id for old, e in self.new.items() if not e.doubt})
 
     def save(self, memory: Memory) -> None:

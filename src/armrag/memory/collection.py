@@ -31,10 +31,11 @@ from armrag.core.records import (
 from armrag.memory.encoder import CollectionEncoder, entry_vectors
 from armrag.memory.focusing import Focusing
 from armrag.memory.ingestion import AddReport, Ingestion, source_path
-from armrag.memory.retrieval import Query, find_retriever, relevant, reranked
+from armrag.memory.retrieval import Lookup, find_retriever, relevant, reranked
 from armrag.memory.retrieval.condensers import open_condenser
-from armrag.memory.retrieval.hops import Hopping, check_hops
+from armrag.memory.retrieval.hops import Hopping
 from armrag.memory.retrieval.obfuscation import obfuscated
+from armrag.memory.retrieval.options import Retrieval
 from armrag.memory.store import Scope, open_store
 from armrag.models import Model
 from armrag.models.encoders import Encoder
@@ -81,10 +82,10 @@ class Memory:
             raise InputError("The owner's name is empty. Give one, or leave it out to share.")
         self.owner = owner_name(owner or "")
         self.store = open_store(path, collection, self.owner)
-        self._encoder = CollectionEncoder(self.store.of(""), encoder, base_url)
-        self._focusing = Focusing(self.store, self._encoder)
+        self.encoder = CollectionEncoder(self.store.of(""), encoder, base_url)
+        self._focusing = Focusing(self.store, self.encoder)
         self._lock = threading.Lock()
-        self._hidden: frozenset[str] = frozenset()
+        self.hidden: frozenset[str] = frozenset()
         self._indexes: dict[str, StructureIndex] = {}
 
     def __enter__(self) -> Self:
@@ -99,7 +100,7 @@ class Memory:
 
     def sibling(self, collection: str) -> "Memory":
         """Another collection of the same memory."""
-        chosen, base_url = self._encoder.chosen, self._encoder.base_url
+        chosen, base_url = self.encoder.chosen, self.encoder.base_url
         return Memory(self.path, collection, encoder=chosen, base_url=base_url).of(self.owner)
 
     def of(self, owner: str) -> "Memory":
@@ -124,9 +125,9 @@ class Memory:
         `vectors`, an array or a .npy file, has a row for each row of the only file. Each is then
         one passage. `ray` is the address of a cluster that is to do the encoding.
         """
-        ingestion = self._ingestion(encoding, on_progress)
+        ingestion = self.ingestion(encoding, on_progress)
         if ray is not None:
-            ingestion.use_ray(ray, self._encoder.base_url)
+            ingestion.use_ray(ray, self.encoder.base_url)
         return ingestion.run(paths, sync, vectors)
 
     def remember(self, entries: Iterable[Entry], vectors: Any = None) -> int:
@@ -134,7 +135,7 @@ class Memory:
 
         `vectors` has a row for each, as the collection's encoder would give it.
         """
-        new = self._new([*entries], vectors)
+        new = self.unstored([*entries], vectors)
         return self.store.add(*new) if new else 0
 
     def train_structure(self, shapes: "ShapeReader | None" = None) -> "StructureReport":
@@ -143,7 +144,7 @@ class Memory:
         `shapes` is your own function from a solved Problem to its shape: a name, a list of parts,
         or a mapping of parts to weights.
         """
-        return self._structure.train(shapes)
+        return self.structure.train(shapes)
 
     def search(
         self,
@@ -171,49 +172,65 @@ class Memory:
         With several `hops`, each finds k passages, and its hits' `facts` lead to the next. Those
         are chosen by `condenser`: a cross-encoder's name, or a model from `open_model`.
         """
-        check_hops(hops)
-        settings = self.store.settings()
-        retrieve = find_retriever(name := retriever or settings.get("retriever", "dense"))
+        options = Retrieval(
+            retriever=retriever,
+            k=k,
+            floor=floor,
+            where=where or {},
+            rerank=rerank,
+            hops=hops,
+            condenser=condenser,
+        )
+        return self.find(storable(text), options, kind, rewritten, instructions)
+
+    def find(
+        self,
+        text: str,
+        options: Retrieval,
+        kind: Kind | None = None,
+        rewritten: str | None = None,
+        instructions: str | None = None,
+    ) -> list[Hit]:
+        """`search`, with its options as one value."""
+        settings, floor, rerank = self.store.settings(), options.floor, options.rerank
+        retrieve = find_retriever(name := options.retriever or settings.get("retriever", "dense"))
         if name == "obfuscated-model" and rewritten is None:
             raise InputError("obfuscated-model needs a model. Give one, or use obfuscated.")
-        k = settings.get("k", DEFAULT_K) if k is None else k
-        if k < 0:
-            raise InputError(f"k is {k}. Ask for 0 hits or more.")
+        k = settings.get("k", DEFAULT_K) if options.k is None else options.k
         if not k or not (fingerprint := self.store.fingerprint()):
             return []
-        text = storable(text)
-        if hops > 1:
+        if options.hops > 1:
             if kind == "rationale" or not self.store.has("passage"):
                 raise InputError(
                     "Hops lead from passage to passage. Add some, or leave out --hops."
                 )
-            search = partial(self.search, kind="passage", where=where, rewritten=text)
+            search = partial(self.search, kind="passage", where=options.where, rewritten=text)
             return Hopping(
                 first=partial(search, retriever=name, floor=floor, rerank=rerank),
                 by_retriever=partial(search, retriever=name),
                 by_keywords=partial(search, retriever="bm25"),
-                condenser=open_condenser(condenser),
-            ).run(text, k, hops)
+                condenser=open_condenser(options.condenser),
+            ).run(text, k, options.hops)
 
         key = None if instructions is None else instructions_key(instructions)
-        scope, encoder = Scope(kind, where or {}, self._hidden, key), self._encoder
+        scope, encoder = Scope(kind, options.where, self.hidden, key), self.encoder
         depth = max(k, _RERANK_DEPTH) if rerank else k
 
-        def find() -> tuple[Query, list[Hit]]:
+        def retrieved() -> tuple[Lookup, list[Hit]]:
             focus = (self._focusing.focus(text) or text)[:_SEARCHED_CHARACTERS]
-            query = Query(
+            query = Lookup(
                 focus,
                 cache(partial(encoder.query, focus, kind)),
                 scope,
                 lambda: encoder.query(rewritten or obfuscated(focus), "rationale"),
-                lambda: self._structure,
+                lambda: self.structure,
                 lambda: encoder.load()[0],
             )
             return query, retrieve(self.store, query, depth)
 
-        query, hits = find()
+        query, hits = retrieved()
         if self._focusing.caught_up(text, hits):
-            query, hits = find()
+            query, hits = retrieved()
         hits = self._focusing.shown(text, hits, are_cosines=name == "dense")
         if floor is not None and hits:
             tuned = {} if kind == "passage" else settings
@@ -238,7 +255,7 @@ class Memory:
             raise InputError("Give the query as one row of finite numbers. For a text, use search.")
         if k < 0:
             raise InputError(f"k is {k}. Ask for 0 hits or more.")
-        return self.store.nearest(query, k, Scope(kind, where or {}, self._hidden))
+        return self.store.nearest(query, k, Scope(kind, where or {}, self.hidden))
 
     def entries(self) -> Iterator[Entry]:
         """Every active or retired entry, oldest first: everyone's, or the owner's and shared."""
@@ -307,19 +324,20 @@ class Memory:
 
     def reencode(self, encoder: str | Encoder) -> int:
         """Change the collection's encoder, in one step. Returns how many entries it holds."""
-        had_own_fit = self.store.has("rationale") and self._structure.has_own_shapes()
-        count = self._encoder.replace(encoder)
+        had_own_fit = self.store.has("rationale") and self.structure.has_own_shapes()
+        count = self.encoder.replace(encoder)
         if had_own_fit:
             _log.warning("The fit to your own shapes is dropped. Run train structure again.")
         return count
 
     @property
-    def _structure(self) -> "StructureIndex":
+    def structure(self) -> "StructureIndex":
+        """What the `structure` retriever has learnt."""
         from armrag.memory.structure.index import StructureIndex  # sqlglot is slow to import
 
         with self._lock:
             if not self._indexes:  # each owner's view shares it
-                self._indexes["structure"] = StructureIndex(self.store, self._hidden)
+                self._indexes["structure"] = StructureIndex(self.store, self.hidden)
             return self._indexes["structure"]
 
     def _with_earlier_versions(self, ids: Iterable[str]) -> list[str]:
@@ -336,41 +354,41 @@ class Memory:
             _log.warning("Collection %r has no entry %s.", self.collection, some_of(unknown, 20))
         return [*{*ids, *(entry.id for entry in (*found, *self.store.versions(replaced)))}]
 
-    def _beside(self, collection: str) -> "Memory":
+    def beside(self, collection: str) -> "Memory":
         """A sibling that keeps its own encoder, if it has one that can be opened by name."""
-        other = Memory(self.path, collection, base_url=self._encoder.base_url)
+        other = Memory(self.path, collection, base_url=self.encoder.base_url)
         if (stored := other.store.fingerprint()) and not stored.name.startswith("python:"):
             return other.of(self.owner)
         other.close()
         return self.sibling(collection)
 
-    def _without(self, problems: Iterable[str]) -> "Memory":
+    def without(self, problems: Iterable[str]) -> "Memory":
         """This collection, searched and learnt from as if it had never held some problems."""
         view = copy(self)
-        view._hidden = frozenset(problems)
+        view.hidden = frozenset(problems)
         view._indexes = {}
         return view
 
-    def _with_queries_of(self, checkpoint: Path) -> "Memory":
+    def with_queries_of(self, checkpoint: Path) -> "Memory":
         """This collection, finding passages with the query encoder of a generator's checkpoint."""
         view = copy(self)
-        view._encoder = self._encoder.with_queries_of(checkpoint)
+        view.encoder = self.encoder.with_queries_of(checkpoint)
         return view
 
-    def _new(self, entries: list[Entry], vectors: Any) -> _Encoded | None:
+    def unstored(self, entries: list[Entry], vectors: Any) -> _Encoded | None:
         """Those of some entries that are not stored yet, if any."""
-        given = None if vectors is None else Precomputed(vectors, self._encoder.load()[1])
+        given = None if vectors is None else Precomputed(vectors, self.encoder.load()[1])
         if given:
             given.check_count(len(entries))
-        entries = self._named(entries)
+        entries = self.named(entries)
         places = {entry.id: at for at, entry in enumerate(entries)}
         for name in self.store.known([*places]):
             del places[name]
         if not (new := [entries[at] for at in places.values()]):
             return None
-        return self._encoded(new, given.rows([*places.values()]) if given else None)
+        return self.encoded(new, given.rows([*places.values()]) if given else None)
 
-    def _named(self, entries: list[Entry]) -> list[Entry]:
+    def named(self, entries: list[Entry]) -> list[Entry]:
         """As the owner's, and with an id of its own for a row that differs only in metadata."""
         entries = [
             replace(e, owner=self.owner) if self.owner and not e.owner else e for e in entries
@@ -385,11 +403,11 @@ class Memory:
             for entry in entries
         ]
 
-    def _encoded(self, entries: Iterable[Entry], vectors: "Vectors | None" = None) -> _Encoded:
+    def encoded(self, entries: Iterable[Entry], vectors: "Vectors | None" = None) -> _Encoded:
         """All that the store needs to add some entries."""
         now = datetime.now(UTC).isoformat(timespec="seconds")
         new = [entry.amended(created=entry.created or now) for entry in entries]
-        encoder, fingerprint = self._encoder.load()
+        encoder, fingerprint = self.encoder.load()
         new = self._focusing.focused(new) if vectors is None else new
         return (
             self._grouped(new),
@@ -399,7 +417,7 @@ class Memory:
 
     def _grouped(self, entries: list[Entry]) -> list[Entry]:
         """Only a refit can run a user's own shape function."""
-        if all(e.kind == "passage" for e in entries) or self._structure.has_own_shapes():
+        if all(e.kind == "passage" for e in entries) or self.structure.has_own_shapes():
             return entries
         from armrag.tasks.shapes import shape_of
 
@@ -410,7 +428,8 @@ class Memory:
             for entry in entries
         ]
 
-    def _ingestion(
+    def ingestion(
         self, encoding: str | None, on_progress: Callable[[Progress], None] | None
     ) -> Ingestion:
-        return Ingestion(self.store, self._encoder.load, encoding, on_progress)
+        """One run of adding documents."""
+        return Ingestion(self.store, self.encoder.load, encoding, on_progress)

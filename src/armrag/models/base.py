@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
+from armrag.core.errors import InputError
 from armrag.core.records import Message, Reply, Request
 
 if TYPE_CHECKING:
@@ -64,6 +65,16 @@ class Model(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release whatever the model holds."""
+
+
+class NoModel(Model):
+    """For work that only recalls."""
+
+    name = "none"
+
+    def generate(self, request: Request) -> Reply:
+        """Refuse."""
+        raise InputError("This needs a model. Name one with --model.")
 
 
 class Continuations(Protocol):

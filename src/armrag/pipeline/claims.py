@@ -1,13 +1,14 @@
 """Check a claim against the passages."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 
 from armrag.core.errors import InputError
+from armrag.core.query import Query
 from armrag.core.records import Answer, Problem
 from armrag.pipeline import citations
-from armrag.pipeline.answering import Answerer
+from armrag.pipeline.explaining import plain_answer
+from armrag.pipeline.pipeline import Pipeline
 from armrag.tasks.spans import marked_answers, visible
 
 SUPPORTED, REFUTED, UNKNOWN = "supported", "refuted", "not enough information"
@@ -27,37 +28,27 @@ _VERDICT = re.compile(
 )
 
 
-def check_claim(answerer: Answerer, claim: str, on_text: Callable[[str], None] | None) -> Answer:
+def check_claim(pipeline: Pipeline, claim: str) -> Answer:
     """With no relevant passage, no model is asked."""
-    if not answerer.memory.store.has("passage"):
+    if "passage" not in pipeline.recall.kinds():
         raise InputError("A claim is checked against documents. Run armrag add first.")
-    answerer = replace(answerer, with_rationales=False, asks_instructions=True, instructions="")
-    answer = Answer(claim, f"{UNKNOWN.capitalize()}.", UNKNOWN, (), (), found=False)
-    if hits := answerer.hints(claim):
-        asked = (_ASK_A_CHAT if answerer.model.conventions.is_chat else _ASK_FLAN).format(claim)
-        reply, prompt = answerer.write(answerer.prompt(Problem(asked), hits, brief=True))
-        verdict = _verdict(reply.text) if prompt.hints else UNKNOWN
-        notes = [] if verdict else ["The model gave no verdict. Try another --model."]
-        if prompt.dropped:
-            notes.append(f"Dropped {prompt.dropped} passages to fit the model's window.")
-        chained = [number for number, hit in enumerate(prompt.hints, 1) if hit.facts]
-        cited = chained or citations.supporting(claim, "", prompt.hints)
-        answer = Answer(
-            question=claim,
-            text=f"{verdict.capitalize()}." if verdict else reply.text,
-            answer=verdict,
-            sources=prompt.hints,
-            prompt=prompt.messages,
-            citations=tuple(cited) if verdict in {SUPPORTED, REFUTED} else (),
-            found=verdict != UNKNOWN,
-            notes=tuple(notes),
-            cut_off=reply.cut_off,
-            prompt_tokens=reply.prompt_tokens,
-            output_tokens=reply.output_tokens,
-        )
-    if on_text:
-        on_text(answer.text)
-    return answer
+    recall = replace(pipeline.recall, with_solutions=False)
+    pipeline = replace(pipeline, recall=recall, asks_instructions=True, instructions="")
+    if not (hits := pipeline.hints(Query(Problem(claim)))):
+        return Answer(claim, f"{UNKNOWN.capitalize()}.", UNKNOWN, (), (), found=False)
+    asked = (_ASK_A_CHAT if pipeline.model.conventions.is_chat else _ASK_FLAN).format(claim)
+    attempt = pipeline.write(pipeline.prompt(Query(Problem(asked)), hits, brief=True))
+    verdict = _verdict(attempt.reply.text) if (shown := attempt.prompt.hints) else UNKNOWN
+    chained = [number for number, hit in enumerate(shown, 1) if hit.facts]
+    cited = chained or citations.supporting(claim, "", shown)
+    notes = [] if verdict else ["The model gave no verdict. Try another --model."]
+    return replace(
+        plain_answer(claim, attempt, notes),
+        text=f"{verdict.capitalize()}." if verdict else attempt.reply.text,
+        answer=verdict,
+        citations=tuple(cited) if verdict in {SUPPORTED, REFUTED} else (),
+        found=verdict != UNKNOWN,
+    )
 
 
 def _verdict(reply: str) -> str | None:

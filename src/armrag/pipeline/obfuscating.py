@@ -1,13 +1,12 @@
 """ARM-RAG's own obfuscation, in which the model finds a question's nouns and names."""
 
 import re
-from functools import partial
 
-from armrag.core.records import Message, Request, digest
+from armrag.core.records import Message, Request
 from armrag.memory.retrieval.obfuscation import obfuscated
-from armrag.memory.store import Store, saved_call
 from armrag.models import ModelLike, open_model
 from armrag.models.base import Model
+from armrag.pipeline.saving import SavedReplies, Written
 from armrag.tasks.spans import visible
 
 _TASK = "List the nouns and names in the text, with commas between them. Write nothing else."
@@ -22,13 +21,15 @@ def obfuscate(question: str, model: ModelLike | None = None) -> str:
     return obfuscated(question) if model is None else by_model(question, open_model(model), None)
 
 
-def by_model(question: str, model: Model, store: Store | None) -> str:
-    """The same. A store keeps the model's reply, so that a question costs one call."""
+def by_model(question: str, model: Model, saved: SavedReplies | None) -> str:
+    """The same. With `saved`, a question costs one call however often it is asked."""
     turns = [("system", _TASK)]
     for text, nouns in _SHOWN.items():
         turns += [("user", f"Text: {text}"), ("assistant", nouns)]
     messages = [Message(role=r, content=c) for r, c in [*turns, ("user", f"Text: {question}")]]
-    key = digest("nouns", model.name, model.conventions.version, messages)
-    ask = partial(model.generate, Request(messages))
-    reply = saved_call(store, key, question, ask) if store else ask()
+
+    def write() -> Written:
+        return model.generate(Request(messages)), (), ""
+
+    reply = saved.reply(saved.key(messages), question, write).reply if saved else write()[0]
     return obfuscated(question, re.findall(r"[^\W\d_]{2,}", visible(reply.text)))

@@ -41,7 +41,7 @@ def _of_memory(memory: Memory, all_collections: bool, mend: bool) -> Iterator[Fi
     if any(finding.level == "fault" for finding in found):
         return
     for name in names if all_collections else [memory.collection]:
-        with closing(memory._beside(name)) as part:
+        with closing(memory.beside(name)) as part:
             if mend:
                 part.store.mend()
             found = [_of_entries(part, names), *part.store.examine(), _of_encoder(part)]
@@ -87,14 +87,12 @@ def _of_queries(memory: Memory) -> Iterator[Finding]:
 def _of_encoder(memory: Memory) -> Finding:
     stored = memory.store.fingerprint()
     try:
-        memory._encoder.load()
+        memory.encoder.load()
     except ArmragError as error:
-        is_out_of_reach = (
-            stored and stored.name.startswith("python:") and not memory._encoder.chosen
-        )
+        is_out_of_reach = stored and stored.name.startswith("python:") and not memory.encoder.chosen
         return Finding("encoder", "warning" if is_out_of_reach else "fault", str(error))
     state = "gives the vectors that it gave before" if stored else "loads"
-    return Finding("encoder", "ok", f"{memory._encoder.query_name()} {state}.")
+    return Finding("encoder", "ok", f"{memory.encoder.query_name()} {state}.")
 
 
 def _of_model(given: ModelLike) -> Finding:

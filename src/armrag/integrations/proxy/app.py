@@ -18,10 +18,10 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.staticfiles import StaticFiles
 
 import armrag
+from armrag.api import Solver
 from armrag.core.errors import ArmragError, InputError
 from armrag.integrations.proxy.access import Access
-from armrag.integrations.proxy.cases import Cases
-from armrag.integrations.proxy.desks import Desks
+from armrag.integrations.proxy.collections import Collections
 from armrag.integrations.proxy.faults import RefusalError, error_response
 from armrag.integrations.proxy.guard import Guard
 from armrag.integrations.proxy.health import Health
@@ -33,10 +33,12 @@ from armrag.integrations.proxy.own_routes import asking_routes, teaching_routes
 from armrag.integrations.proxy.proxy import Proxy
 from armrag.integrations.proxy.room import Room
 from armrag.integrations.proxy.tokens import Grant, Tokens
+from armrag.integrations.proxy.traffic import Traffic
 from armrag.learning.review import DEFAULT_KEEP_DAYS
 from armrag.memory.collection import Memory
 from armrag.models import Model, open_model
 from armrag.models.address import Address
+from armrag.models.base import NoModel
 from armrag.models.openai import OpenAIModel
 from armrag.models.windows import Windows
 from armrag.tasks import Task
@@ -84,11 +86,10 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
         upstream, name = Hosted(address := Address(settings.base_url)), model
         room = Room(Windows(address, settings.limits.get("window")))
         has_key = address.login or not address.is_openai
-        own = _hosted(model, settings) if model and has_key else open_model(lambda _messages: "")
-    desks = Desks(
-        memory, own, settings.verifier, settings.keep_days, settings.choices, share=settings.share
-    )
-    cases = Cases(desks, metrics, settings.holdout, settings.seed)
+        own = _hosted(model, settings) if model and has_key else NoModel()
+    solver = Solver(own, memory, verifier=settings.verifier, **settings.choices)
+    collections = Collections(solver.setup, settings.keep_days, share=settings.share)
+    traffic = Traffic(collections, metrics, settings.holdout, settings.seed)
 
     @contextmanager
     def using(asked_for: str | None) -> Iterator[Model]:
@@ -106,8 +107,8 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
         yield
         expiring.cancel()
         await upstream.close()
-        await cases.close()
-        desks.close()
+        await traffic.close()
+        collections.close()
         own.close()
 
     app = FastAPI(
@@ -119,10 +120,10 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
         lifespan=lifespan,
         exception_handlers={HTTPException: _refused, RequestValidationError: _invalid},
     )
-    app.include_router(openai_routes(Proxy(upstream, cases, room, name), upstream))
-    app.include_router(teaching_routes(desks, metrics))
-    app.include_router(asking_routes(desks, shown, using))
-    _add_fixed_routes(app, metrics, desks.health)
+    app.include_router(openai_routes(Proxy(upstream, traffic, room, name), upstream))
+    app.include_router(teaching_routes(collections, metrics))
+    app.include_router(asking_routes(collections, shown, using))
+    _add_fixed_routes(app, metrics, collections.health)
     # By keyword, since Starlette before 0.41.3 cannot pass these by position.
     app.add_middleware(
         Guard,

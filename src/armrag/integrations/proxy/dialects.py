@@ -1,26 +1,23 @@
 """Chat completions and the Responses API: what a request asks, and what a reply says."""
 
-import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from armrag.core.conversation import refers_back
 from armrag.core.errors import InputError
+from armrag.core.messages import Attachment, ToolResult
 from armrag.core.records import Flaw, Message, PendingReply
-from armrag.integrations.proxy.tool_results import always_searches, is_result
+from armrag.integrations.proxy.turns import always_searches, is_result, turn_of
 from armrag.learning.review import OWN_ID
-from armrag.models.base import estimate_tokens
 from armrag.models.endings import is_cut_off
+from armrag.pipeline.prompts import Prompt
 
 Json = dict[str, Any]
 
-_INSTRUCTIONS = ("system", "developer")
-_TEXTS = ("text", "input_text", "output_text")
-_NOT_TEXTS = ("input_image", "input_file", "computer_screenshot")
-_OF_TOOLS = ("tool_calls", "function_call", "arguments", "output")
+_EXAMPLES = "Verified replies to similar requests, which are not part of this conversation:"
 _WRAPPED = re.compile(rf"\Aresp_{OWN_ID.pattern}_")
 _MOST_TOKENS = 10**9
 
@@ -30,61 +27,24 @@ def upstream_id(given: str) -> str:
     return _WRAPPED.sub("", given)
 
 
-@dataclass(frozen=True)
-class Turn:
-    """One of a request's messages or items."""
-
-    role: str
-    text: str
-    is_all_text: bool
-    tool_text: str
-    """Its calls to tools, or their output."""
-
-    @classmethod
-    def of(cls, item: object) -> "Turn":
-        """Anything that is not a message has no role."""
-        item = item if isinstance(item, dict) else {}
-        role, content = item.get("role"), item.get("content") or ""
-        parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
-        texts = [
-            part["text"]
-            for part in parts
-            if isinstance(part, dict) and part.get("type") in _TEXTS
-            if isinstance(part.get("text"), str)
-        ]
-        used = "".join(_tool_text(item[name]) for name in _OF_TOOLS if item.get(name))
-        role = role if isinstance(role, str) else ""
-        return cls(role, "\n".join(texts), len(texts) == len(parts), used)
-
-
-def _tool_text(value: object) -> str:
-    """Without any picture or file among a tool's output."""
-    if isinstance(value, list):
-        value = [p for p in value if not (isinstance(p, dict) and p.get("type") in _NOT_TEXTS)]
-    elif isinstance(value, dict) and value.get("type") in _NOT_TEXTS:
-        return ""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-class Asked:
+class Conversation:
     """A request's conversation."""
 
     def __init__(self, items: list[Any], *, is_chained: bool = False) -> None:
         self.is_chained = is_chained
         """The upstream holds the earlier turns, and would keep any that we add."""
         self.is_context_known = not is_chained
-        self.has_tool_result = any(map(is_result, items))
+        self._items, self.turns = items, list(map(turn_of, items))
+        self.has_tool_result = any(turn.has(ToolResult) for turn in self.turns)
         """The model can read one, from this turn or an earlier one."""
         self.follows_unseen = False
         """It is chained to an unknown reply, in which a tool may have had a part."""
-        self._items, self.turns = items, list(map(Turn.of, items))
         roles = [turn.role for turn in self.turns]
-        self._start = next((i for i, role in enumerate(roles) if role not in _INSTRUCTIONS), 0)
+        self._start = next((i for i, turn in enumerate(self.turns) if not turn.is_instruction), 0)
         latest = max((at for at, role in enumerate(roles) if role == "user"), default=-1)
         self.question = self.turns[latest].text.strip() if latest >= 0 else ""
         self.goes_on = 0 <= latest < len(roles) - 1
         """The model has already begun on this question, as when a tool's result comes back."""
-        self.has_instructions = self._start > 0
         earlier = self.turns[: max(0, latest)]
         self.context = [
             Message(role=turn.role, content=turn.text)
@@ -95,7 +55,7 @@ class Asked:
             latest -= 1
         self._request = latest
         read = self.turns[0 if refers_back(self.question) else latest :]
-        self.is_all_text = all(turn.is_all_text for turn in read if turn.role == "user")
+        self.is_all_text = not any(turn.has(Attachment) for turn in read if turn.role == "user")
 
     @property
     def flaw(self) -> Flaw:
@@ -116,22 +76,24 @@ class Asked:
         self.follows_unseen = earlier.flaw in {"no context", "too long"}
         self.is_all_text &= not (self.goes_on and earlier.flaw == "not text")
 
-    @property
-    def other_tokens(self) -> int:
-        """Those of tool calls and their results, roughly."""
-        return sum(estimate_tokens(turn.tool_text) for turn in self.turns)
+    def with_hints(self, prompt: Prompt, body: Json, field: str) -> Json:
+        """The fields of a request that a prompt changes. The client's own items stay as they are.
 
-    def joined(
-        self, instructions: str, examples: Sequence[Message], passages: Sequence[Message]
-    ) -> list[Any]:
-        """The client's items, with ours among them. Many templates take only one system turn."""
+        Where the upstream would keep added turns, they join the instructions, which it does not.
+        """
+        if self.is_chained:
+            shown = [f"{turn['role']}: {turn['content']}" for turn in prompt.examples]
+            parts = [body.get("instructions"), prompt.system, shown and _EXAMPLES, *shown]
+            parts += [turn["content"] for turn in prompt.offer[:1]]
+            return {"instructions": "\n\n".join(map(str, filter(None, parts)))}
         items, start, request = self._items, self._start, self._request
-        head = items[:start]
-        if instructions and head and self.turns[start - 1].is_all_text:
+        head, instructions = items[:start], prompt.system  # many templates take one system turn
+        if instructions and head and not self.turns[start - 1].has(Attachment):
             head[-1] = head[-1] | {"content": f"{self.turns[start - 1].text}\n\n{instructions}"}
         elif instructions:
             head.append(Message(role="system", content=instructions))
-        return [*head, *examples, *items[start:request], *passages, *items[request:]]
+        earlier = items[start:request]
+        return {field: [*head, *prompt.examples, *earlier, *prompt.offer, *items[request:]]}
 
 
 class ReplyReader(ABC):
@@ -195,10 +157,10 @@ class _ChatReader(ReplyReader):
         self.has_tool_result |= is_result(value)
         for choice in value.get("choices") or ():
             said = choice.get("delta") or {}
-            if not (self._pieces or Turn.of(said).text) or "delta" not in choice:
+            if not (self._pieces or turn_of(said).text) or "delta" not in choice:
                 said = choice.get("message") or said
             self.has_tool_result |= is_result(said)
-            self._pieces.append("" if choice.get("index") else Turn.of(said).text)
+            self._pieces.append("" if choice.get("index") else turn_of(said).text)
             finish = str(choice.get("finish_reason") or "").lower()
             if said.get("tool_calls") or said.get("function_call") or finish == "tool_calls":
                 self.flaw = "tool call"
@@ -234,7 +196,7 @@ class _ResponsesReader(ReplyReader):
             self.is_whole = self.is_final = True
             output = reply.get("output") or []
             self.has_tool_result |= any(map(is_result, output))
-            said = [Turn.of(item).text for item in output if item.get("type") == "message"]
+            said = [turn_of(item).text for item in output if item.get("type") == "message"]
             self._pieces = said[-1:] or self._pieces
             if any("call_id" in item for item in output):
                 self.flaw = "tool call"
@@ -260,7 +222,7 @@ class Dialect:
     field: str
     reader: type[ReplyReader]
 
-    def asked(self, body: Mapping[str, Any]) -> Asked:
+    def asked(self, body: Mapping[str, Any]) -> Conversation:
         """The request's conversation."""
         items = body.get(self.field)
         if self is RESPONSES and (items is None or isinstance(items, str)):
@@ -268,7 +230,7 @@ class Dialect:
         if not isinstance(items, list):
             raise InputError(f"Give {self.field} as a list of messages.")
         is_chained = bool(body.get("previous_response_id") or body.get("conversation"))
-        asked = Asked(items, is_chained=is_chained and self is RESPONSES)
+        asked = Conversation(items, is_chained=is_chained and self is RESPONSES)
         asked.follows_unseen = asked.is_chained and bool(body.get("previous_response_id"))
         # The upstream keeps a conversation's turns, and any of them may have used these tools.
         may_have_used = body.get("conversation") and (body.get("tools") or body.get("prompt"))

@@ -12,6 +12,7 @@ from secrets import randbits
 from typing import Any
 
 from armrag.core.errors import InputError, NotFoundError
+from armrag.core.messages import Attachment
 from armrag.core.records import Message, Reply, Request, storable
 from armrag.integrations.proxy.dialects import CHAT, RESPONSES, Dialect, Json, reply_cap
 from armrag.integrations.proxy.upstream import UpstreamReply, UpstreamRequest
@@ -79,7 +80,7 @@ class Local:
         wanted += ["structured output"] * (bool(form) and form != {"type": "text"})
         wanted += ["n"] * (body.get("n") not in (None, 1))
         wanted += ["anything but text"] * any(
-            t.role not in _ROLES or not t.is_all_text for t in turns
+            t.role not in _ROLES or t.has(Attachment) for t in turns
         )
         if wanted:
             raise InputError(f"A local: model does not support {wanted[0]}. {_ELSEWHERE}")
@@ -139,7 +140,7 @@ class Local:
             0 < len(texts) <= _MOST_EMBEDDINGS and all(isinstance(t, str) and t for t in texts)
         ):
             raise InputError(f"Give input as 1 to {_MOST_EMBEDDINGS:,} texts, none of them empty.")
-        encoder, fingerprint = self._memory._encoder.load()
+        encoder, fingerprint = self._memory.encoder.load()
         rows = encoders.encode(encoder, list(map(storable, texts))).astype("<f4")
         is_packed, tokens = (
             body.get("encoding_format") == "base64",

@@ -7,22 +7,26 @@ from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from typing import Annotated, Literal
 
+import fastapi
 import numpy as np
-from fastapi import APIRouter, Depends, Path, Query, Request
+from fastapi import APIRouter, Depends, Path, Request
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from armrag.api import stoppable
 from armrag.core.errors import ArmragError, NotFoundError
-from armrag.core.records import Answer, Decoding, Flaw, Kind
+from armrag.core.query import Query
+from armrag.core.records import Answer, Decoding, Flaw, Kind, Problem
 from armrag.integrations.proxy.access import Caller
-from armrag.integrations.proxy.desks import Desks
+from armrag.integrations.proxy.collections import Collections
 from armrag.integrations.proxy.dialects import Json
 from armrag.integrations.proxy.faults import RefusalError
 from armrag.integrations.proxy.metrics import Metrics
 from armrag.learning.review import MOST_CHARACTERS, new_id, reply_id, unknown_reply
 from armrag.memory.retrieval.hops import MOST_HOPS
 from armrag.models import Model
+from armrag.pipeline import asking
 from armrag.pipeline.citations import without_citations
+from armrag.pipeline.pipeline import Sampling
 from armrag.studies.evaluation.traffic import traffic
 
 _PAGE = 25
@@ -32,7 +36,7 @@ _BYTES = {"requestBody": {"content": {"application/octet-stream": {"schema": {"t
 Text = Annotated[str, Field(max_length=MOST_CHARACTERS)]
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
 Id = Annotated[str, Path(max_length=1000)]
-Offset = Annotated[int, Query(ge=0, le=10**9)]
+Offset = Annotated[int, fastapi.Query(ge=0, le=10**9)]
 
 
 class _Body(BaseModel):
@@ -83,34 +87,37 @@ Teacher = Annotated[Caller, Depends(_teacher)]
 
 
 def asking_routes(
-    desks: Desks, model: str | None, using: Callable[[str | None], AbstractContextManager[Model]]
+    collections: Collections,
+    model: str | None,
+    using: Callable[[str | None], AbstractContextManager[Model]],
 ) -> APIRouter:
     """For any token. `using` gives the model for a question."""
     router = APIRouter(prefix="/api")
 
     @router.get("/session")
     def session(caller: Asker) -> Json:
-        names = [] if caller.grant.collection else desks.home.memory.store.collections()
+        names = [] if caller.grant.collection else collections.home.memory.store.collections()
         return {
             "collection": caller.collection,
             "collections": sorted({*names, caller.collection}),
             "can_teach": caller.grant.can_teach,
             "model": model,
-            "keep_days": desks.keep_days,
+            "keep_days": collections.keep_days,
         }
 
     @router.post("/ask")
     async def ask(caller: Asker, body: AskBody) -> Json:
         def work(check: Callable[[], None]) -> Json:
-            desks.check_known(caller)
-            desk = desks.of(caller)
+            collections.check_known(caller)
+            setup = collections.setup(caller)
             with using(body.model) as chosen:
-                solver = desks.solver(desk.memory, chosen, body.hops)
-                answer = solver.ask(
-                    body.question, claim=body.claim, decode=body.decode, on_text=lambda _: check()
+                pipeline = replace(setup, model=chosen).pipeline().retrieving(hops=body.hops)
+                how = Sampling(decode=body.decode)
+                answer = asking.ask(
+                    pipeline, body.question, how, lambda _: check(), claim=body.claim
                 )
-                temperature = solver._answerer(None).temperature()
-            kept = _NOT_KEPT if body.claim else _kept(desks, answer, chosen.name, caller)
+                temperature = pipeline.temperature
+            kept = _NOT_KEPT if body.claim else _kept(collections, answer, chosen.name, caller)
             return kept | _shown(answer, temperature, caller)
 
         return await stoppable(work)
@@ -118,7 +125,7 @@ def asking_routes(
     return router
 
 
-def teaching_routes(desks: Desks, metrics: Metrics) -> APIRouter:
+def teaching_routes(collections: Collections, metrics: Metrics) -> APIRouter:
     """For tokens that may teach."""
     router, adding = APIRouter(), threading.Lock()
 
@@ -127,16 +134,16 @@ def teaching_routes(desks: Desks, metrics: Metrics) -> APIRouter:
         try:
             return judged(caller, body)
         except ArmragError:
-            desks.health.doubt()
+            collections.health.doubt()
             raise
 
     def judged(caller: Caller, body: FeedbackBody) -> Json:
-        desks.health.catch_up(name := reply_id(body.id))
-        held = desks.home.memory.store.of(caller.owner).ledger.get(name)
+        collections.health.catch_up(name := reply_id(body.id))
+        held = collections.home.memory.store.of(caller.owner).ledger.get(name)
         if held is None or caller.grant.collection not in {None, held.collection}:
-            desks.health.check()  # with no room to keep replies, that is why
+            collections.health.check()  # with no room to keep replies, that is why
             raise unknown_reply(body.id)
-        outcome = desks.of(replace(caller, collection=held.collection)).review.feedback(
+        outcome = collections.review(replace(caller, collection=held.collection)).feedback(
             held.id,
             correct=body.correct,
             correction=body.correction,
@@ -148,19 +155,19 @@ def teaching_routes(desks: Desks, metrics: Metrics) -> APIRouter:
 
     @router.get("/api/waiting")
     def waiting(caller: Teacher, offset: Offset = 0) -> Json:
-        found = desks.of(caller).review.waiting(_PAGE + 1, offset)
+        found = collections.review(caller).waiting(_PAGE + 1, offset)
         return {"items": [each.to_json() for each in found[:_PAGE]], "more": len(found) > _PAGE}
 
     @router.get("/api/entries")
     def entries(
         caller: Teacher,
-        q: Annotated[str, Query(max_length=10_000)] = "",
+        q: Annotated[str, fastapi.Query(max_length=10_000)] = "",
         kind: Kind | None = None,
         status: Literal["active", "retired", "doubted"] = "active",
         offset: Offset = 0,
     ) -> Json:
         """With `q`, the best active entries. Without, the newest."""
-        memory = desks.of(caller).memory
+        memory = collections.review(caller).memory
         if status == "doubted":
             found = memory.store.doubted(offset, _PAGE + 1)
         elif q.strip() and status == "active":
@@ -172,20 +179,20 @@ def teaching_routes(desks: Desks, metrics: Metrics) -> APIRouter:
 
     @router.put("/api/entries/{id}")
     def edit(caller: Teacher, id: Id, body: EditBody) -> Json:
-        return desks.of(caller).review.edit(id, body.text, body.question, body.answer).to_json()
+        return collections.review(caller).edit(id, body.text, body.question, body.answer).to_json()
 
     @router.post("/api/entries/{id}/restore")
     def restore(caller: Teacher, id: Id) -> Json:
-        return {"restored": desks.of(caller).review.restore(id)}
+        return {"restored": collections.review(caller).restore(id)}
 
     @router.post("/api/entries/{id}/share")
     def share(caller: Teacher, id: Id) -> Json:
-        return desks.of(caller).review.share(id)[0].to_json()
+        return collections.review(caller).share(id)[0].to_json()
 
     @router.delete("/api/entries/{id}")
     def forget(caller: Teacher, id: Id) -> Json:
         """An entry, or a reply that is waiting."""
-        store = (memory := desks.of(caller).memory).store
+        store = (memory := collections.review(caller).memory).store
         was_cut_short = store.is_unscrubbed()
         if not (store.get([id]) or store.ledger.get(reply_id(id)) or was_cut_short):
             raise NotFoundError(f"There is no entry or reply {id[:100]!r}. It may be gone already.")
@@ -195,37 +202,36 @@ def teaching_routes(desks: Desks, metrics: Metrics) -> APIRouter:
 
     @router.post("/api/documents", openapi_extra=_BYTES)
     async def add(
-        caller: Teacher, request: Request, name: Annotated[str, Query(max_length=1000)]
+        caller: Teacher, request: Request, name: Annotated[str, fastapi.Query(max_length=1000)]
     ) -> Json:
         """The body is the file. One of the same name is replaced."""
 
         def work() -> Json:
             with adding:
-                ingestion = desks.of(caller).memory._ingestion(None, None)
+                ingestion = collections.review(caller).memory.ingestion(None, None)
                 return asdict(ingestion.add_upload(name, request.state.body))
 
         return await asyncio.to_thread(work)
 
     @router.get("/api/report")
     def report(caller: Teacher) -> Json:
-        memory = desks.of(caller).memory
+        memory = collections.review(caller).memory
         shown = ("rationales", "passages", "retired", "groups")
         return {k: v for k, v in memory.stats().items() if k in shown} | traffic(memory.store)
 
     return router
 
 
-def _kept(desks: Desks, answer: Answer, model: str, caller: Caller) -> Json:
+def _kept(collections: Collections, answer: Answer, model: str, caller: Caller) -> Json:
     if not answer.prompt:  # nothing was found, so no model was asked
         return _NOT_KEPT
-    name, review = new_id(), desks.of(caller).review
+    name, review = new_id(), collections.review(caller)
     flaw: Flaw = "cut off" if answer.cut_off else ""
     text = without_citations(answer.text) if answer.citations else answer.text
-    review._hold(
-        name, "direct", answer.question, text, answer.sources, (), model, flaw, "", desks.where
-    )
+    query, where = Query(Problem(answer.question)), collections.home.retrieval.where
+    review.hold(name, "direct", query, text, answer.sources, model, flaw, where)
     review.memory.store.ledger.spend("direct", answer.prompt_tokens, answer.output_tokens)
-    outcome = review._check_unaided(name) if caller.grant.can_teach else None
+    outcome = review.check_unaided(name) if caller.grant.can_teach else None
     return {"id": name, "correct": outcome and outcome.correct}
 
 

@@ -51,7 +51,7 @@ def _as_text(body: Json, dialect: Dialect) -> list[Message]:
     messages = [Message(role="system", content=str(given))] if given else []
     for turn in dialect.asked(body).turns:
         role = turn.role if turn.role in _ROLES else "system" if turn.role else "user"
-        if text := turn.text + turn.tool_text:
+        if text := turn.written:
             messages.append(Message(role=role, content=text))
     return messages
 

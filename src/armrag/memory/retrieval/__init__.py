@@ -20,7 +20,7 @@ __all__ = [
     "COSINE_TEMPERATURE",
     "OFF_TOPIC",
     "RETRIEVERS",
-    "Query",
+    "Lookup",
     "find_retriever",
     "prior_temperature",
     "relevant",
@@ -36,7 +36,7 @@ _RERANKED_TEMPERATURE = 2.0
 
 
 @dataclass(frozen=True)
-class Query:
+class Lookup:
     """A search. `vector` is a function, so that a retriever which needs none loads no encoder."""
 
     text: str
@@ -48,18 +48,18 @@ class Query:
     encoder: Callable[[], Encoder]
 
 
-Retriever = Callable[[Store, Query, int], list[Hit]]
+Retriever = Callable[[Store, Lookup, int], list[Hit]]
 
 
-def _dense(store: Store, query: Query, k: int) -> list[Hit]:
+def _dense(store: Store, query: Lookup, k: int) -> list[Hit]:
     return store.nearest(query.vector(), k, query.scope)
 
 
-def _bm25(store: Store, query: Query, k: int) -> list[Hit]:
+def _bm25(store: Store, query: Lookup, k: int) -> list[Hit]:
     return store.matching(query.text, k, query.scope)
 
 
-def _hybrid(store: Store, query: Query, k: int) -> list[Hit]:
+def _hybrid(store: Store, query: Lookup, k: int) -> list[Hit]:
     """Reciprocal rank fusion (Cormack et al. 2009), since the two scores share no scale."""
     fused: dict[str, Hit] = {}
     for retriever in (_dense, _bm25):
@@ -70,7 +70,7 @@ def _hybrid(store: Store, query: Query, k: int) -> list[Hit]:
     return sorted(fused.values(), key=lambda hit: -hit.score)[:k]
 
 
-def _late(store: Store, query: Query, k: int, checkpoint: str | None = None) -> list[Hit]:
+def _late(store: Store, query: Lookup, k: int, checkpoint: str | None = None) -> list[Hit]:
     from armrag.memory.retrieval.late import rescored
     from armrag.models.encoders.tokens import TokenEncoder, open_colbert
 
@@ -82,15 +82,15 @@ def _late(store: Store, query: Query, k: int, checkpoint: str | None = None) -> 
     return rescored(encoder, query.text, _hybrid(store, query, max(k, _LATE_DEPTH)))[:k]
 
 
-def _obfuscated(store: Store, query: Query, k: int) -> list[Hit]:
+def _obfuscated(store: Store, query: Lookup, k: int) -> list[Hit]:
     return store.nearest(query.disguised(), k, query.scope)
 
 
-def _likelihood(store: Store, query: Query, k: int) -> list[Hit]:
+def _likelihood(store: Store, query: Lookup, k: int) -> list[Hit]:
     return store.nearest(likelihood.adapted(query.vector(), likelihood.load(store)), k, query.scope)
 
 
-def _structure(store: Store, query: Query, k: int) -> list[Hit]:
+def _structure(store: Store, query: Lookup, k: int) -> list[Hit]:
     ids, scores = query.structure().scores(store, query.text, query.vector(), query.scope, k)
     order = np.argsort(-scores, kind="stable")
     hits: dict[str, Hit] = {}
@@ -107,7 +107,7 @@ def _structure(store: Store, query: Query, k: int) -> list[Hit]:
 def _of_rationales(retriever: Retriever) -> Retriever:
     """Passages have no solution, and what they are about is what matters."""
 
-    def retrieve(store: Store, query: Query, k: int) -> list[Hit]:
+    def retrieve(store: Store, query: Lookup, k: int) -> list[Hit]:
         ways: dict[Kind, Retriever] = {"passage": _dense, "rationale": retriever}
         hits = [
             hit
@@ -145,7 +145,9 @@ def find_retriever(name: str) -> Retriever:
     return RETRIEVERS[name]
 
 
-def relevant(store: Store, query: Query, name: str, hits: Sequence[Hit], floor: float) -> list[Hit]:
+def relevant(
+    store: Store, query: Lookup, name: str, hits: Sequence[Hit], floor: float
+) -> list[Hit]:
     """The hits whose cosine with the query reaches a floor.
 
     Where a retriever looks past the topic, its rationales all stay if any in the scope reaches it.

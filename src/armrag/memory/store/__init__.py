@@ -8,7 +8,7 @@ from armrag.core.errors import InputError, require_extra
 from armrag.memory.store.checks import Checks
 from armrag.memory.store.database import Database
 from armrag.memory.store.documents import UNFINISHED, Documents
-from armrag.memory.store.notes import Notes, saved_call
+from armrag.memory.store.notes import Notes
 from armrag.memory.store.scope import Scope
 from armrag.memory.store.search import Search
 from armrag.memory.store.sqlite.database import SqliteDatabase
@@ -20,7 +20,6 @@ __all__ = [
     "check_collection",
     "open_database",
     "open_store",
-    "saved_call",
 ]
 
 

@@ -1,11 +1,10 @@
 """What is kept beside the entries: fits, templates, the taxonomy's counts and saved calls."""
 
 import json
-import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from armrag.core.records import Entry, Fitted, Reply, SavedReply, digest, problem_key
+from armrag.core.records import Entry, Fitted, Reply, SavedReply, digest
 from armrag.memory.store.collection import GIVEN, Collection
 from armrag.memory.store.database import count_change, create_collection
 from armrag.memory.store.rows import ENTRY, from_row, marks, to_json
@@ -136,14 +135,3 @@ class Notes(Collection):
 
     def _own(self, key: str) -> str:
         return digest(key, self.owner) if self.owner else key
-
-
-def saved_call(
-    store: Notes, key: str, question: str, make: Callable[[], Reply], hints: tuple[str, ...] = ()
-) -> Reply:
-    """The reply that is saved under a key, or else a new one, which is then saved."""
-    if (call := store.call(key)) is None:
-        began, reply = time.monotonic(), make()
-        call = SavedReply(key, problem_key(question), key, hints, reply, time.monotonic() - began)
-        store.save_call(call)
-    return call.reply

@@ -3,17 +3,17 @@
 import logging
 import random
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import armrag
 from armrag.api import Solver
 from armrag.core.errors import InputError
 from armrag.core.parallel import in_order
 from armrag.core.records import Decoding, Problem, Progress, problem_key
-from armrag.pipeline.answering import DEFAULT_SAMPLES
-from armrag.pipeline.marginalising import DEFAULT_BEAMS
-from armrag.studies.evaluation.arms import CONTROLS, Arms, arrange
+from armrag.pipeline.pipeline import DEFAULT_BEAMS, DEFAULT_SAMPLES, Sampling
+from armrag.studies.evaluation.arms import CONTROLS, arrange, outcome
 from armrag.studies.evaluation.results import Evaluation, Outcome
-from armrag.tasks import Verifier
+from armrag.tasks import Verifier, open_task
 from armrag.tasks.problems import Problems, checkable, distinct, load_problems
 
 _log = logging.getLogger(__name__)
@@ -39,38 +39,43 @@ def evaluate(
     unless `samples` fixes its count. `decode` applies to the arms that retrieve, as in `ask`.
     """
     names = arrange(compare.split(",") if isinstance(compare, str) else compare)
-    task = solver._judge(verifier)
-    answerer, store = solver._answerer(task, on_trial=True), solver.memory.store
-    asking = solver._asking(answerer, decode, samples or DEFAULT_SAMPLES, beams, seed)
+    task = open_task(verifier or solver.setup.judge())
+    pipeline, store = solver.setup.study(task, fresh=fresh), solver.memory.store
+    sampling = Sampling(decode=decode, samples=samples or DEFAULT_SAMPLES, beams=beams, seed=seed)
+    decoding = pipeline.decoding(sampling)
     given = load_problems(problems, task)
     if repeats := len(given) - len(unique := distinct(given)):
         _log.warning("%d rows repeat an earlier question, which counts once.", repeats)
     if not (questions := checkable(unique, task)):
         raise InputError("No question has a reference that can prove a reply right. Add some.")
     stats = solver.memory.stats()
-    if answerer.kinds():
-        solver.memory._encoder.load()
+    if pipeline.recall.kinds():
+        solver.memory.encoder.load()
     elif set(names) - {"none", "self-consistency"}:
         _log.warning("The collection is empty, so no arm gets hints. Run learn or add first.")
-    keys = {problem_key(problem.question) for problem in questions} - solver.memory._hidden
+    keys = {problem_key(problem.question) for problem in questions} - solver.memory.hidden
     leaked = sum(any(e.status == "active" for e in store.entries(problem=key)) for key in keys)
     if leaked:
         _log.warning("%d test questions are already in the memory.", leaked)
 
-    arms = Arms(asking, task, samples, fresh)
     budgets = [0] * len(questions)
 
     def run(arm: str) -> list[Outcome]:
         outcomes: list[Outcome] = []
         right = tokens = 0
-        arms.start_clock()
-        work = zip(questions, budgets, strict=True)
-        for outcome in in_order(lambda pair: arms.run(arm, *pair), work, solver.model.concurrency):
-            spent = outcome.prompt_tokens + outcome.output_tokens
+
+        def answer(at: int) -> Outcome:
+            how = replace(sampling, budget=0 if samples else budgets[at])
+            return outcome(arm, questions[at], pipeline, task, how)
+
+        if pipeline.saved:
+            pipeline.saved.lap()
+        for each in in_order(answer, range(len(questions)), solver.model.concurrency):
+            spent = each.prompt_tokens + each.output_tokens
             if arm == "random" or arm not in CONTROLS:
                 budgets[len(outcomes)] = max(budgets[len(outcomes)], spent)
-            outcomes.append(outcome)
-            right, tokens = right + bool(outcome.correct), tokens + spent
+            outcomes.append(each)
+            right, tokens = right + bool(each.correct), tokens + spent
             if on_progress:
                 on_progress(Progress(arm, len(outcomes), len(questions), right, tokens))
         return outcomes
@@ -84,10 +89,10 @@ def evaluate(
         "collection": solver.memory.collection,
         "rationales": stats["rationales"],
         "passages": stats["passages"],
-        "decode": asking.decode,
-        "rerank": answerer.rerank,
-        "k": answerer.k,
-        "hops": answerer.hops,
+        "decode": decoding,
+        "rerank": pipeline.recall.retrieval.rerank,
+        "k": pipeline.recall.k,
+        "hops": pipeline.recall.retrieval.hops,
         "seed": seed,
         "source": questions[0].source,
     }
@@ -98,7 +103,7 @@ def hold_out(
     solver: Solver, given: Problems, share: float, seed: int
 ) -> tuple[list[Problem], list[Problem]]:
     """Problems to test and problems to learn from, shuffled. No question is on both sides."""
-    task = solver._judge(None)
+    task = solver.setup.judge()
     problems = checkable(load_problems(given, task), task)
     keys = list(dict.fromkeys(problem_key(problem.question) for problem in problems))
     random.Random(seed).shuffle(keys)

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import gt
 from pathlib import Path
 from statistics import mean, median
@@ -11,8 +12,8 @@ from armrag.api import Solver
 from armrag.core.errors import InputError
 from armrag.core.parallel import in_order
 from armrag.core.records import Entry, Problem, Progress, problem_key
-from armrag.pipeline.answering import Answerer
-from armrag.studies.evaluation.arms import Arms
+from armrag.pipeline.pipeline import Pipeline, Sampling
+from armrag.studies.evaluation.arms import outcome
 from armrag.studies.evaluation.statistics import mcnemar_p, paired_interval
 from armrag.tasks import Task
 from armrag.tasks.problems import Problems, checkable, distinct, load_problems
@@ -61,18 +62,19 @@ def tune(
     Their own entries are hidden meanwhile. The best setting becomes the collection's default, and
     hints are turned off unless it is clearly better than none, or settings are better on average.
     """
-    task = solver._judge(None)
+    task = solver.setup.judge()
     if not solver.memory.store.has("rationale"):
         raise InputError("The collection has no rationales to tune. Run learn or import first.")
     held = _held_out(solver, problems, task, questions, seed)
-    answerer = solver._answerer(task, on_trial=True)
-    memory = answerer.memory._without(problem_key(problem.question) for problem in held)
-    answerer = replace(answerer, memory=memory)
+    pipeline = solver.setup.study(task)
+    memory = pipeline.memory.without(problem_key(problem.question) for problem in held)
+    pipeline = replace(pipeline, recall=replace(pipeline.recall, memory=memory))
 
-    def run(arm: str, title: str, chosen: Answerer) -> list[bool]:
-        arms, marks = Arms(solver._asking(chosen, None, 1, 1, seed), task, None, False), []
-        for outcome in in_order(lambda p: arms.run(arm, p, 0), held, solver.model.concurrency):
-            marks.append(bool(outcome.correct))
+    def run(arm: str, title: str, chosen: Pipeline) -> list[bool]:
+        marks, how = [], Sampling(samples=1, beams=1, seed=seed)
+        work = partial(outcome, arm, pipeline=chosen, task=task, how=how)
+        for each in in_order(work, held, solver.model.concurrency):
+            marks.append(bool(each.correct))
             if on_progress:
                 on_progress(Progress(title, len(marks), len(held), sum(marks)))
         return marks
@@ -85,15 +87,15 @@ def tune(
             if each not in tried:
                 title = f"{each.retriever}, k {each.k}, floor {each.floor:g}"
                 tried[each] = run(
-                    each.retriever, title, replace(answerer, k=each.k, floor=each.floor)
+                    each.retriever, title, pipeline.retrieving(k=each.k, floor=each.floor)
                 )
         return max(settings, key=lambda each: sum(tried[each]))
 
-    plain = run("none", "no hints", answerer)
+    plain = run("none", "no hints", pipeline)
     fingerprint = memory.store.fingerprint()
     assert fingerprint
     # A fit to the user's own shapes has seen the held-out problems, and cannot be made anew here.
-    names = _RETRIEVERS[: -1 if solver.memory._structure.has_own_shapes() else None]
+    names = _RETRIEVERS[: -1 if solver.memory.structure.has_own_shapes() else None]
     best = best_of(*(Setting(name, 3, fingerprint.floor) for name in names))
     best = best_of(*(replace(best, k=k) for k in _KS))
     nearest = [memory.search(problem.question, 1, retriever="dense") for problem in held]

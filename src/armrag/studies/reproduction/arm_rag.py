@@ -12,13 +12,14 @@ from statistics import mean
 import numpy as np
 
 from armrag.core.errors import InputError
+from armrag.core.query import Query
 from armrag.core.records import Entry, Hit, Problem, digest
 from armrag.memory.collection import Memory
 from armrag.models import encoders
 from armrag.models.base import estimate_tokens
-from armrag.pipeline.answering import Answerer, derive_seed
 from armrag.pipeline.obfuscating import by_model
-from armrag.studies.reproduction.arm_rag_calls import Attempt, Calls
+from armrag.pipeline.pipeline import Pipeline, derive_seed
+from armrag.studies.reproduction.arm_rag_calls import Calls, Marked
 from armrag.studies.reproduction.arm_rag_report import Row
 
 _log = logging.getLogger(__name__)
@@ -59,10 +60,10 @@ class ArmRagProtocol:
         return not self.experiments.isdisjoint(numbers)
 
 
-def estimate(protocol: ArmRagProtocol, answerer: Answerer) -> tuple[int, int]:
+def estimate(protocol: ArmRagProtocol, pipeline: Pipeline) -> tuple[int, int]:
     """The calls and tokens that a run from nothing needs, should the single problem go unsolved."""
-    wants, model, some = protocol.wants, answerer.model, protocol.learning[:100]
-    asked = mean(model.count_tokens(answerer.prompt(p, ()).messages) for p in some)
+    wants, model, some = protocol.wants, pipeline.model, protocol.learning[:100]
+    asked = mean(model.count_tokens(pipeline.prompt(Query(p), ()).messages) for p in some)
     bare = mean(estimate_tokens(p.question) for p in some)
     reply = _REPLY_GROWTH * mean(estimate_tokens(p.rationale or str(p.answer)) for p in some)
     reply = max(reply, _LEAST_REPLY_TOKENS)
@@ -107,7 +108,9 @@ class Experiments:
         if protocol.wants(5):
             solved = [max(each, key=lambda attempt: attempt.is_right) for each in tried]
             row = _row("5", f"learning problems, any of {count} attempts", solved, 91.9)
-            yield replace(row, tokens=sum(attempt.tokens for each in tried for attempt in each))
+            yield replace(
+                row, tokens=sum(attempt.attempt.cost for each in tried for attempt in each)
+            )
         if protocol.wants(6, 7):
             yield from self._with_memory([a.entry for each in tried for a in each if a.is_right])
 
@@ -125,14 +128,14 @@ class Experiments:
         """Experiments 1 to 3. Where there are too few solutions of a kind, they repeat."""
         protocol = self._protocol
 
-        def sampled(hints: Sequence[Hit]) -> list[Attempt]:
+        def sampled(hints: Sequence[Hit]) -> list[Marked]:
             count = protocol.samples + 1  # the first attempt is greedy, and is skipped
             return self._calls.attempts("One problem", [problem], lambda _: hints, count, 1)[0]
 
         alone = sampled(())
         yield _row("1", f"{title}, alone", alone, 34 if is_the_papers else None)
         for number, is_right, kind, figure in ((2, True, "right", 80), (3, False, "wrong", 39)):
-            own = [a for a in alone if a.is_right == is_right and not a.reply.cut_off]
+            own = [a for a in alone if a.is_right == is_right and not a.attempt.reply.cut_off]
             if protocol.wants(number) and own:
                 hints = [Hit(attempt.entry, 1.0) for attempt in islice(cycle(own), protocol.k)]
                 what = f"{title}, after its own {kind} solutions"
@@ -142,7 +145,7 @@ class Experiments:
         """Experiments 6 and 7, then the controls and our own retrievers on the same questions."""
         protocol, calls = self._protocol, self._calls
 
-        def once(title: str, problems: Sequence[Problem], hints: Hints) -> list[Attempt]:
+        def once(title: str, problems: Sequence[Problem], hints: Hints) -> list[Marked]:
             return [each[0] for each in calls.attempts(title, problems, hints, 1)]
 
         def tested(number: str, title: str, hints: Hints, figure: float | None = None) -> Row:
@@ -162,7 +165,7 @@ class Experiments:
                 spent.append(tested("6", index, as_asked, 75.3))
                 yield spent[-1]
             if protocol.wants(7):
-                disguise = partial(by_model, model=calls.answerer.model, store=calls.store)
+                disguise = partial(by_model, model=calls.pipeline.model, saved=calls.pipeline.saved)
                 spent.append(
                     tested("7", f"obfuscated, {index}", partial(_searched, nearest, disguise), 77.4)
                 )
@@ -180,7 +183,7 @@ class Experiments:
 
     def _every_rationale(self, entries: list[Entry], index: str) -> Callable[[str], list[Hit]]:
         """The paper's index, in which one problem's rationales may fill every place."""
-        encoder = self._memory._encoder.load()[0]
+        encoder = self._memory.encoder.load()[0]
         texts = [entry.question if index == "question" else entry.text for entry in entries]
         places = {text: at for at, text in enumerate(dict.fromkeys(texts))}
         vectors = encoders.encode(encoder, [*places])[[places[text] for text in texts]]
@@ -206,7 +209,7 @@ class Experiments:
         calls, title = self._calls, f"self-consistency of {votes}"
         tried = calls.attempts(title, self._protocol.test, _alone, votes)
         row = _row("", f"test problems, {title}", list(map(calls.winner, tried)), None)
-        return replace(row, arm=title, tokens=sum(a.tokens for each in tried for a in each))
+        return replace(row, arm=title, tokens=sum(a.attempt.cost for each in tried for a in each))
 
 
 def _alone(_: Problem) -> Sequence[Hit]:
@@ -219,14 +222,16 @@ def _searched(
     return nearest(rewrite(problem.question))
 
 
-def _row(experiment: str, what: str, attempts: Sequence[Attempt], paper: float | None) -> Row:
-    is_own = [hit.entry.question == a.problem.question for a in attempts for hit in a.hints]
+def _row(experiment: str, what: str, attempts: Sequence[Marked], paper: float | None) -> Row:
+    is_own = [
+        hit.entry.question == a.problem.question for a in attempts for hit in a.attempt.sources
+    ]
     return Row(
         experiment=experiment,
         what=what,
         marks=[attempt.is_right for attempt in attempts],
         paper=paper,
         own_hits=mean(is_own) if is_own else None,
-        cut_off=sum(attempt.reply.cut_off for attempt in attempts),
-        tokens=sum(attempt.tokens for attempt in attempts),
+        cut_off=sum(attempt.attempt.reply.cut_off for attempt in attempts),
+        tokens=sum(attempt.attempt.cost for attempt in attempts),
     )

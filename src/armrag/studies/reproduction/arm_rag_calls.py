@@ -1,34 +1,35 @@
 """The ARM-RAG protocol's calls. Every reply is kept, right or wrong, so that a rerun goes on."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from armrag.core.parallel import in_order
-from armrag.core.records import Entry, Hit, Problem, Progress, Reply, digest
-from armrag.memory.store import Store, saved_call
-from armrag.pipeline.answering import Answerer, derive_seed
+from armrag.core.query import Query
+from armrag.core.records import Entry, Hit, Problem, Progress
+from armrag.memory.collection import Memory
+from armrag.pipeline.pipeline import Pipeline, derive_seed
+from armrag.pipeline.saving import SavedReplies
+from armrag.pipeline.trace import Attempt, vote
 from armrag.tasks import Task
 from armrag.tasks.spans import visible
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """One reply to a problem, with the hints that fitted its prompt."""
+class Marked:
+    """An attempt at a problem, and whether it is right."""
 
-    problem: Problem
-    hints: Sequence[Hit]
-    reply: Reply
+    attempt: Attempt
     is_right: bool
 
     @property
-    def tokens(self) -> int:
-        """Read and written."""
-        return self.reply.prompt_tokens + self.reply.output_tokens
+    def problem(self) -> Problem:
+        """What was asked."""
+        return self.attempt.prompt.query.problem
 
     @property
     def entry(self) -> Entry:
         """As a hint."""
-        problem, text = self.problem, visible(self.reply.text)
+        problem, text = self.problem, visible(self.attempt.reply.text)
         return Entry(
             question=problem.question, rationale=text, answer=problem.answer, origin="attempt"
         )
@@ -38,12 +39,16 @@ class Attempt:
 class Calls:
     """Attempt 0 at a prompt is greedy, and the others are sampled."""
 
-    answerer: Answerer
-    verifier: Task
-    store: Store
+    pipeline: Pipeline
+    task: Task
     temperature: float
     seed: int
     on_progress: Callable[[Progress], None]
+
+    def kept_in(self, memory: Memory) -> "Calls":
+        """With each reply saved there. The hints are attempts, which no memory holds."""
+        saved = SavedReplies(memory, self.pipeline.model, "arm-rag", are_hints_stored=False)
+        return replace(self, pipeline=replace(self.pipeline, saved=saved))
 
     def attempts(
         self,
@@ -53,9 +58,9 @@ class Calls:
         end: int,
         start: int = 0,
         enough: int | None = None,
-    ) -> list[list[Attempt]]:
+    ) -> list[list[Marked]]:
         """For each problem, the attempts with those numbers, until `enough` of them are right."""
-        workers, numbers = self.answerer.model.concurrency, range(start, end)
+        workers, numbers = self.pipeline.model.concurrency, range(start, end)
         shown = []
         for hits in in_order(hints, problems, workers):
             shown.append(hits)
@@ -66,7 +71,7 @@ class Calls:
         runs = [numbers] if enough else [range(number, number + 1) for number in numbers]
         work = [(at, run) for at in order for run in runs]
 
-        def attempted(item: tuple[int, range]) -> list[Attempt]:
+        def attempted(item: tuple[int, range]) -> list[Marked]:
             (at, run), made = item, []
             for number in run:
                 made.append(self._attempt(problems[at], shown[at], number))
@@ -74,29 +79,26 @@ class Calls:
                     break
             return made
 
-        found: list[list[Attempt]] = [[] for _ in problems]
+        found: list[list[Marked]] = [[] for _ in problems]
         right = tokens = 0
         results = zip(work, in_order(attempted, work, workers), strict=True)
         for done, ((at, _), made) in enumerate(results, 1):
             found[at] += made
             right += any(attempt.is_right for attempt in made)
-            tokens += sum(attempt.tokens for attempt in made)
+            tokens += sum(each.attempt.cost for each in made)
             self.on_progress(Progress(stage, done, len(work), right, tokens))
         return found
 
-    def winner(self, attempts: Sequence[Attempt]) -> Attempt:
+    def winner(self, marked: Sequence[Marked]) -> Marked:
         """The first with the commonest answer."""
-        replies = [attempt.reply for attempt in attempts]
-        best, _ = self.answerer.vote(replies, self.answerer.prompt(attempts[0].problem, ()))
-        return attempts[replies.index(best)]
+        return self._marked(vote([each.attempt for each in marked]))
 
-    def _attempt(self, problem: Problem, hints: Sequence[Hit], number: int) -> Attempt:
-        model, prompt = self.answerer.model, self.answerer.prompt(problem, hints)
+    def _attempt(self, problem: Problem, hints: Sequence[Hit], number: int) -> Marked:
         seed = derive_seed(self.seed, problem.question, number)
-        draw, seen = (self.temperature, seed) if number else (0.0, 0), digest(prompt.messages)
-        key = digest("arm-rag", model.name, model.conventions.version, model.max_tokens, seen, draw)
-        reply = saved_call(
-            self.store, key, problem.question, lambda: self.answerer.write(prompt, *draw)[0]
-        )
-        is_right = not reply.cut_off and bool(self.verifier.judge(reply.text, problem).correct)
-        return Attempt(problem, prompt.hints, reply, is_right)
+        draw = (self.temperature, seed) if number else (0.0, 0)
+        return self._marked(self.pipeline.write(self.pipeline.prompt(Query(problem), hints), *draw))
+
+    def _marked(self, attempt: Attempt) -> Marked:
+        reply, problem = attempt.reply, attempt.prompt.query.problem
+        is_right = not reply.cut_off and bool(self.task.judge(reply.text, problem).correct)
+        return Marked(attempt, is_right)

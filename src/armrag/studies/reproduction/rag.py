@@ -11,7 +11,7 @@ from armrag.core.errors import InputError
 from armrag.core.records import Progress, digest
 from armrag.memory.collection import Memory
 from armrag.models.base import Scorer
-from armrag.pipeline.answering import Answerer
+from armrag.pipeline.pipeline import Pipeline
 from armrag.readers.datasets import Example, read_examples
 from armrag.readers.problems import ProblemFile
 from armrag.studies.reproduction.rag_report import ARMS, SetResult, summarise
@@ -59,8 +59,8 @@ def reproduce_rag(
         with memory.sibling(collection) as part:
             for file in corpus:
                 add_corpus(part, file, on_progress)
-            answerer = solver_for(part)._answerer(None)
-            records = _records(name, task, examples, answerer, protocol, on_progress)
+            pipeline = solver_for(part).setup.pipeline()
+            records = _records(name, task, examples, pipeline, protocol, on_progress)
             passages = part.stats()["passages"]
             coverage = (
                 _coverage(task, examples, part) if passages <= _MOST_PASSAGES_TO_SCAN else None
@@ -96,16 +96,16 @@ def _records(
     name: str,
     task: RagSet,
     examples: Sequence[Example],
-    answerer: Answerer,
+    pipeline: Pipeline,
     protocol: RagProtocol,
     on_progress: Callable[[Progress], None],
 ) -> list[dict[str, Any]]:
-    model, store = answerer.model, answerer.memory.store
+    model, store = pipeline.model, pipeline.memory.store
     search = (
-        answerer.retriever,
-        answerer.rerank,
-        answerer.temperature(),
-        answerer.memory._encoder.query_name(),
+        pipeline.recall.retrieval.retriever,
+        pipeline.recall.retrieval.rerank,
+        pipeline.temperature,
+        pipeline.memory.encoder.query_name(),
     )
     how = (
         model.name,
@@ -123,7 +123,7 @@ def _records(
         replies.truncate(len(whole) + bool(whole))
         for done, example in enumerate(examples, 1):
             if (key := (example.question, *example.answers)) not in saved:
-                trial = Trial(task, example, answerer, protocol.ks, protocol.beams)
+                trial = Trial(task, example, pipeline, protocol.ks, protocol.beams)
                 saved[key] = trial.record(protocol.arms)
                 replies.write(json.dumps(saved[key]).encode() + b"\n")
                 replies.flush()

@@ -145,7 +145,7 @@ def add_corpus(
     memory: Memory, path: Path, on_progress: Callable[[Progress], None] | None = None
 ) -> None:
     """Add the passages that come with a data set's questions, or else a file of documents."""
-    memory._ingestion(None, on_progress).add_sections(path.resolve(), _sections(path))
+    memory.ingestion(None, on_progress).add_sections(path.resolve(), _sections(path))
 
 
 def _sections(path: Path) -> Iterator[Section]:

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from armrag.core.parallel import on_torch_thread
+from armrag.core.query import Query
 from armrag.core.records import Hit, Message, Problem
 from armrag.models.base import Scorer
 from armrag.models.decoding.marginals import LIKELIHOODS, log_prior
 from armrag.models.decoding.sequence import decode_sequence
 from armrag.models.decoding.token import decode_token
 from armrag.models.decoding.tree import Logs, Tree
-from armrag.pipeline.answering import Answerer
-from armrag.pipeline.marginalising import prompts_by_entry
+from armrag.pipeline.pipeline import Pipeline
 from armrag.readers.datasets import Example
 from armrag.studies.reproduction.rag_report import ARMS, DENSE_TOP, FIXED_K
 from armrag.studies.reproduction.rag_sets import RagSet
@@ -25,16 +25,18 @@ class Trial:
     """The passages are read once, for every marginal at every k."""
 
     def __init__(
-        self, task: RagSet, example: Example, answerer: Answerer, ks: Sequence[int], beams: int
+        self, task: RagSet, example: Example, pipeline: Pipeline, ks: Sequence[int], beams: int
     ) -> None:
-        assert isinstance(answerer.model, Scorer)
-        self._model: Scorer = answerer.model
-        answerer = replace(answerer, asks_instructions=task.pose != "{}")
-        self._task, self._example, self._answerer = task, example, answerer
+        assert isinstance(pipeline.model, Scorer)
+        self._model: Scorer = pipeline.model
+        pipeline = replace(pipeline, asks_instructions=task.pose != "{}")
+        self._task, self._example, self._pipeline = task, example, pipeline
         self._ks, self._beams = ks, beams
         self._problem = Problem(task.pose.format(example.question))
-        found = self._search(max(ks), answerer.retriever, answerer.rerank)
-        prompts = prompts_by_entry(answerer, self._problem, found)
+        found = self._search(
+            max(ks), pipeline.recall.retrieval.retriever, pipeline.recall.retrieval.rerank
+        )
+        prompts = pipeline.prompts_by_entry(Query(self._problem), found)
         self._hits = [found[at] for at in prompts]
         self._chats = [prompt.messages for prompt in prompts.values()]
 
@@ -43,9 +45,12 @@ class Trial:
 
         Any other ranking than the plain dense one is set beside that one's top passage.
         """
-        answerer, holds, answers = self._answerer, self._task.holds, self._example.answers
+        pipeline, holds, answers = self._pipeline, self._task.holds, self._example.answers
         seen = {arm: self._hits for arm in ARMS if arm in arms}
-        if "top" in arms and (answerer.rerank or answerer.retriever not in {None, "dense"}):
+        if "top" in arms and (
+            pipeline.recall.retrieval.rerank
+            or pipeline.recall.retrieval.retriever not in {None, "dense"}
+        ):
             seen[DENSE_TOP] = self._search(1, "dense", False)
 
         def replies() -> dict[str, dict[str, str]]:
@@ -68,7 +73,7 @@ class Trial:
         }
 
     def _search(self, k: int, retriever: str | None, rerank: bool | str) -> list[Hit]:
-        memory, question = self._answerer.memory, self._example.question
+        memory, question = self._pipeline.memory, self._example.question
         return memory.search(question, k, retriever=retriever, kind="passage", rerank=rerank)
 
     @cached_property
@@ -79,9 +84,9 @@ class Trial:
         if len(hits) == 1 and self._hits and hits[0].entry == self._hits[0].entry:
             return self._decoded(self._tree, np.zeros(1), "token", self._chats)
         if hits and arm in LIKELIHOODS:
-            prior = log_prior(np.array([hit.score for hit in hits]), self._answerer.temperature())
+            prior = log_prior(np.array([hit.score for hit in hits]), self._pipeline.temperature)
             return self._decoded(self._tree, prior, arm, self._chats)
-        chats = [self._answerer.prompt(self._problem, hits, brief=True).messages]
+        chats = [self._pipeline.prompt(Query(self._problem), hits, brief=True).messages]
         return self._decoded(Tree(self._model.read(chats)), np.zeros(1), "token", chats)
 
     def _decoded(

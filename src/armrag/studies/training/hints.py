@@ -5,7 +5,7 @@ so the result is small, is kept in the memory, and needs no torch to search with
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -13,13 +13,13 @@ from torch import Tensor
 
 from armrag.core.errors import InputError
 from armrag.core.parallel import on_torch_thread
-from armrag.core.records import Hit, Problem, Progress, Reply, digest, problem_key
+from armrag.core.query import Query
+from armrag.core.records import Hit, Problem, Progress, Reply, problem_key
 from armrag.memory.retrieval import likelihood
-from armrag.memory.store import saved_call
 from armrag.models.decoding.marginals import log_prior, sequence_likelihood
 from armrag.models.local.model import LocalModel
-from armrag.pipeline.answering import Answerer
-from armrag.pipeline.marginalising import prompts_by_entry
+from armrag.pipeline.pipeline import Pipeline
+from armrag.pipeline.saving import SavedReplies, Written
 from armrag.studies.training.loop import Loop, Schedule, TrainReport
 
 
@@ -33,7 +33,7 @@ class _Example:
 
 
 def train_hints(
-    answerer: Answerer,
+    pipeline: Pipeline,
     problems: Sequence[Problem],
     schedule: Schedule,
     rate: float,
@@ -42,7 +42,7 @@ def train_hints(
     """Fit the `likelihood` retriever, and store it in the memory."""
     cases: list[_Example] = []
     for done, problem in enumerate(problems, 1):
-        cases += filter(None, [_case(answerer, problem)])
+        cases += filter(None, [_case(pipeline, problem)])
         if on_progress:
             on_progress(Progress("Scoring hints", done, len(problems)))
     if not cases:
@@ -50,14 +50,14 @@ def train_hints(
             "No problem has both a verified reply and two other rationales to choose between. "
             "Run learn or import first, and give -k 2 or more."
         )
-    temperature = replace(answerer, retriever="dense", rerank=False).temperature()
+    temperature = pipeline.retrieving(retriever="dense", rerank=False).temperature
     adapter = _Adapter(len(cases[0].query), temperature)
     identity = ("hints", [case.scores.tolist() for case in cases], temperature)
     loop = Loop(adapter, {adapter: rate}, schedule, identity)
     report = loop.run(cases, on_progress)
     if not loop.is_main:
         return None
-    likelihood.save(answerer.memory.store, adapter.change.detach().cpu().numpy())
+    likelihood.save(pipeline.memory.store, adapter.change.detach().cpu().numpy())
     return report
 
 
@@ -75,42 +75,41 @@ class _Adapter(torch.nn.Module):
         return torch.stack(losses).mean()
 
 
-def _case(answerer: Answerer, problem: Problem) -> _Example | None:
-    if not (reply := _verified_reply(answerer, problem)):
+def _case(pipeline: Pipeline, problem: Problem) -> _Example | None:
+    if not (reply := _verified_reply(pipeline, problem)):
         return None
-    memory = answerer.memory._without([problem_key(problem.question)])
-    hits = memory.search(problem.question, answerer.k, retriever="dense", kind="rationale")
-    if len(scores := _scores(answerer, problem, hits, reply)) < 2:
+    memory = pipeline.memory.without([problem_key(problem.question)])
+    hits = memory.search(problem.question, pipeline.recall.k, retriever="dense", kind="rationale")
+    if len(scores := _scores(pipeline, problem, hits, reply)) < 2:
         return None
     vectors = memory.store.vectors([*scores])
-    query = memory._encoder.query(problem.question, "rationale")
+    query = memory.encoder.query(problem.question, "rationale")
     hints = torch.tensor(np.stack([vectors[name] for name in scores]))
     return _Example(torch.tensor(query), hints, torch.tensor([*scores.values()])[:, None])
 
 
-def _verified_reply(answerer: Answerer, problem: Problem) -> str:
+def _verified_reply(pipeline: Pipeline, problem: Problem) -> str:
     """The problem's own stored rationale, or else its reference."""
-    for entry in answerer.memory.store.entries(problem=problem_key(problem.question)):
+    for entry in pipeline.memory.store.entries(problem=problem_key(problem.question)):
         if entry.status == "active" and entry.answer == problem.answer:
             return entry.rationale
-    return problem.rationale or (answerer.verifier.bare_reply(problem) if answerer.verifier else "")
+    return problem.rationale or (pipeline.task.bare_reply(problem) if pipeline.task else "")
 
 
 def _scores(
-    answerer: Answerer, problem: Problem, hits: Sequence[Hit], reply: str
+    pipeline: Pipeline, problem: Problem, hits: Sequence[Hit], reply: str
 ) -> dict[str, float]:
     """By the hint's id. They are saved as a call, so that a rerun goes on."""
-    model, store = answerer.model, answerer.memory.store
+    model, saved = pipeline.model, SavedReplies(pipeline.memory, pipeline.model, "scores")
     assert isinstance(model, LocalModel)
-    prompts, target = prompts_by_entry(answerer, problem, hits), model.target(reply)
+    prompts, target = pipeline.prompts_by_entry(Query(problem), hits), model.target(reply)
     if len(prompts) < 2:
         return {}
-    chats, ids = [p.messages for p in prompts.values()], tuple(hits[at].entry.id for at in prompts)
-    key = digest("scores", model.name, model.conventions.version, model.max_tokens, chats, reply)
+    chats, shown = [p.messages for p in prompts.values()], [hits[at] for at in prompts]
 
-    def score() -> Reply:
+    def score() -> Written:
         sums = on_torch_thread(lambda: model.likelihoods(chats, target[: model.max_tokens]))
-        return Reply(" ".join(map(str, sums)))
+        return Reply(" ".join(map(str, sums))), shown, ""
 
-    saved = saved_call(store, key, problem.question, score, ids)
-    return dict(zip(ids, map(float, saved.text.split()), strict=True))
+    scores = saved.reply(saved.key(chats, reply), problem.question, score).reply.text.split()
+    return {hit.entry.id: float(each) for hit, each in zip(shown, scores, strict=True)}

@@ -12,14 +12,14 @@ from torch.nn.utils.rnn import pad_sequence
 
 from armrag.api import Solver
 from armrag.core.errors import InputError
+from armrag.core.query import Query
 from armrag.core.records import Fingerprint, Problem, Progress, alternatives
 from armrag.memory.store import Scope
 from armrag.models import checkpoints, encoders, weights
 from armrag.models.base import Ids
 from armrag.models.decoding.marginals import LIKELIHOODS, log_prior
 from armrag.models.local.model import LocalModel
-from armrag.pipeline.answering import Answerer
-from armrag.pipeline.marginalising import prompts_by_entry
+from armrag.pipeline.pipeline import Pipeline
 from armrag.studies.training.hints import train_hints
 from armrag.studies.training.loop import Loop, Schedule, TrainReport
 from armrag.studies.training.towers import TrainableTower, open_tower
@@ -69,28 +69,28 @@ def train_rag(
         )
     if not ((stored := store.fingerprint()) and (over_hints or store.has("passage"))):
         raise InputError("The collection is empty. Run armrag add, learn or import first.")
-    answerer = solver._answerer(solver._reader(), on_trial=True)
-    examples = load_problems(problems, answerer.verifier)
+    pipeline = solver.setup.study()
+    examples = load_problems(problems, pipeline.task)
     if over_hints and freeze != "generator":
         raise InputError("Over rationales only the retriever learns. Add --freeze generator.")
     if over_hints:
-        return train_hints(answerer, examples, schedule, learning_rate, on_progress)
-    source = str(model.conventions.checkpoint or answerer.memory._encoder.query_name())
+        return train_hints(pipeline, examples, schedule, learning_rate, on_progress)
+    source = str(model.conventions.checkpoint or pipeline.memory.encoder.query_name())
     query, passage = open_tower(source, "rationale"), open_tower(stored.name, "passage")
     _check_same(passage, stored)
-    joint = JointModel(query, weights.load_generator(model.folder), answerer, model, decode)
+    joint = JointModel(query, weights.load_generator(model.folder), pipeline, model, decode)
     parts = {"retriever": (query, learning_rate), "generator": (joint.generator, generator_rate)}
     rates = dict(part for name, part in parts.items() if name != freeze)
     joint.generator.train(freeze != "generator")  # dropout in the retriever would change its hits
     settings = {
         "model": model.name,
         "decode": decode,
-        "k": answerer.k,
-        "prior_temperature": answerer.temperature(),
+        "k": pipeline.recall.k,
+        "prior_temperature": pipeline.temperature,
         "separators": list(model.conventions.separators),
     }
     pairs = [(problem.question, problem.answer) for problem in examples]
-    loop = Loop(joint, rates, schedule, (settings, freeze, source, answerer.instructions, pairs))
+    loop = Loop(joint, rates, schedule, (settings, freeze, source, pipeline.instructions, pairs))
     report = loop.run(examples, on_progress, one_by_one=True)
     if not loop.is_main:
         return None
@@ -111,26 +111,26 @@ class JointModel(torch.nn.Module):
         self,
         query: TrainableTower,
         generator: Any,
-        answerer: Answerer,
+        pipeline: Pipeline,
         model: LocalModel,
         decode: str,
     ) -> None:
         super().__init__()
         self.query, self.generator = query, generator
-        self._answerer, self._model, self._likelihood = answerer, model, LIKELIHOODS[decode]
-        self._temperature = answerer.temperature()
+        self._pipeline, self._model, self._likelihood = pipeline, model, LIKELIHOODS[decode]
+        self._temperature = pipeline.temperature
 
     def forward(self, batch: Sequence[Problem]) -> Tensor:
         """The mean negative marginal log-likelihood of each problem's first answer."""
         return torch.stack(list(map(self._loss, batch))).mean()
 
     def _loss(self, problem: Problem) -> Tensor:
-        answerer, store = self._answerer, self._answerer.memory.store
+        pipeline, store = self._pipeline, self._pipeline.memory.store
         (vector,) = self.query([problem.question]).float()
-        scope = Scope("passage", answerer.where)
-        hits = store.nearest(vector.detach().cpu().numpy(), answerer.k, scope)
+        scope = Scope("passage", pipeline.recall.retrieval.where)
+        hits = store.nearest(vector.detach().cpu().numpy(), pipeline.recall.k, scope)
         target = self._model.target(alternatives(problem.answer)[0])[: self._model.max_tokens]
-        if not (prompts := prompts_by_entry(answerer, problem, hits)):
+        if not (prompts := pipeline.prompts_by_entry(Query(problem), hits)):
             raise InputError(f"{problem.place}: no passage fits the window with it. Shorten it.")
         stored = store.vectors([hit.entry.id for hit in hits])
         passages = torch.from_numpy(np.stack([stored[hits[at].entry.id] for at in prompts]))

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from armrag.api import Solver
 from armrag.core.errors import ArmragError, InputError
+from armrag.core.query import Query
 from armrag.core.records import Entry, Problem, Progress, problem_key
 from armrag.memory.collection import Memory
 from armrag.models.local.model import LocalModel
@@ -76,16 +77,18 @@ def train_star(
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise InputError("train star runs in one process. Start it without accelerate launch.")
     held, taught = hold_out(solver, problems, split, seed)
-    task = solver._judge(None)
+    task = solver.setup.judge()
     given = _worked_examples(solver.memory, held, taught, examples, task)
-    answerer = solver._answerer(task)
-    setup = (model.name, model.max_tokens, task.name, answerer.instructions, answerer.k)
+    pipeline = solver.setup.pipeline(task)
+    setup = (model.name, model.max_tokens, task.name, pipeline.instructions, pipeline.recall.k)
     data = (
         [[(p.question, p.answer) for p in part] for part in (held, taught)],
         [e.id for e in given],
     )
     plan = (attempts, rationalize, rank, epochs, batch_size, learning_rate, seed)
-    folder = StarFolder(schedule.out, (setup, data, plan), answerer.prompt(held[0], ()).system)
+    folder = StarFolder(
+        schedule.out, (setup, data, plan), pipeline.prompt(Query(held[0]), ()).system
+    )
     run = _Run(solver, model, task, folder, given, held, on_progress)
     if not folder.rounds:
         began = time.process_time()
@@ -148,20 +151,20 @@ class _Run:
     @contextmanager
     def solver(self, number: int, trained: Path | None) -> Iterator[Solver]:
         """On a round's own collection. A trained model gets no hints, as in its training."""
-        answerer, model = self.original._answerer(self.task), self.model
+        pipeline, model = self.original.setup.pipeline(self.task), self.model
         if trained:
             limits = {"max_tokens": model.max_tokens, "concurrency": model.concurrency}
             model = LocalModel(str(trained), window=model.window, **limits)
-        own = self.original.memory._encoder
+        own = self.original.memory.encoder
         memory = Memory(self.folder.memory, f"round-{number}", encoder=own.load()[0])
         with memory, closing(model):
             memory.remember(self.given)
             yield Solver(
                 model,
                 memory,
-                instructions=answerer.instructions,
+                instructions=pipeline.instructions,
                 verifier=self.task,
-                k=0 if trained else answerer.k,
+                k=0 if trained else pipeline.recall.k,
                 floor=-1,
                 where=_GIVEN,
             )
@@ -170,9 +173,9 @@ class _Run:
 
     def pairs(self, memory: Memory) -> list[Pair]:
         """A round's rationales, in a fixed order, without any that the window cannot hold."""
-        answerer, pairs = self.original._answerer(self.task), list[Pair]()
+        pipeline, pairs = self.original.setup.pipeline(self.task), list[Pair]()
         for entry in sorted(memory.store.entries(), key=lambda entry: entry.id):
-            messages = answerer.prompt(Problem(entry.asked, entry.answer), ()).messages
+            messages = pipeline.prompt(Query(Problem(entry.asked, entry.answer)), ()).messages
             reply = self.model.target(entry.rationale)
             fits = self.model.count_tokens(messages) + len(reply) <= self.model.window
             if entry.status == "active" and fits:
