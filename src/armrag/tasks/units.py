@@ -64,21 +64,21 @@ class Unit:
         """Whether the two cannot be the same. "5 km a day" may answer "5 km", but no speed does."""
         if self.per and other.per:
             return not (self.meanings & other.meanings and self.per & other.per)
-        return not self.meanings & other.meanings or self._is_speed() or other._is_speed()
+        return not self.meanings & other.meanings or _is_speed(self) or _is_speed(other)
 
     def continues(self, other: "Unit") -> bool:
         """Whether the two can be parts of one amount, as minutes and hours can."""
         is_rate = bool(self.per or other.per)
-        return (
-            bool(self._measures() & other._measures()) and self.differs_from(other) and not is_rate
-        )
+        return bool(_measures(self) & _measures(other)) and self.differs_from(other) and not is_rate
 
-    def _measures(self) -> set[str]:
-        return {measure for measure, _, _ in self.meanings}
 
-    def _is_speed(self) -> bool:
-        is_brief = any(name in {"hour", "second"} for _, name, _ in self.per)
-        return is_brief and "length" in self._measures()
+def _measures(unit: Unit) -> set[str]:
+    return {measure for measure, _, _ in unit.meanings}
+
+
+def _is_speed(unit: Unit) -> bool:
+    is_brief = any(name in {"hour", "second"} for _, name, _ in unit.per)
+    return is_brief and "length" in _measures(unit)
 
 
 def differ(a: Unit | None, b: Unit | None) -> bool:

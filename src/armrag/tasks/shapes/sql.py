@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from armrag.core.records import digest
 from armrag.tasks.shapes.base import Shape
-from armrag.tasks.sql.text import find_sql, parse_query
+from armrag.tasks.sql.text import find_sql, table_query
 
 _RESULTS = {
     exp.Count: "a count",
@@ -25,9 +25,7 @@ _WHOLE_SHARE = 0.5
 
 def sql_shape(text: str) -> Shape | None:
     """None if the text holds no query of a table."""
-    query = find_sql(text)
-    tree = query and (parse_query(query, "sqlite") or parse_query(query, "postgres"))
-    if not isinstance(tree, exp.Query) or not tree.find(exp.Table):
+    if not (tree := table_query(find_sql(text) or "")):
         return None
     nodes = [node for node in tree.dfs() if isinstance(node, exp.Expression)]
     pieces = [piece for node in nodes if (piece := _piece(node))]

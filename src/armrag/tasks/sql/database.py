@@ -1,9 +1,12 @@
 """What the SQL verifier needs from a database."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
+
+from armrag.core.records import Verdict
 
 MAX_ROWS = 100_000
 MAX_BYTES = 50_000_000
@@ -16,11 +19,21 @@ class Single(float):
     """A number that the database held in single precision, so only six digits of it count."""
 
 
-class BadQueryError(Exception):
+class QueryError(Exception):
+    """A query gave no result."""
+
+    def verdict(self, query: str | None, subject: str = "the query") -> Verdict:
+        """Wrong if the fault is the query's, and otherwise unchecked."""
+        if isinstance(self, BadQueryError):
+            return Verdict(False, query, f"{subject} fails: {self}")
+        return Verdict(None, query, str(self))
+
+
+class BadQueryError(QueryError):
     """The database refused the query."""
 
 
-class NoResultError(Exception):
+class NoResultError(QueryError):
     """The query may be sound, but a limit or an outage kept its result from us."""
 
 
@@ -45,6 +58,7 @@ class Snapshot(Protocol):
     def sample(self, table: Table, condition: str, most: int) -> list[Row]:
         """Some rows, as numbers, texts and bytes that `copy` can take."""
 
+    @property
     def views(self) -> dict[str, str]:
         """The query behind each view, by the name that its `Table` has."""
 
@@ -52,19 +66,25 @@ class Snapshot(Protocol):
         """Runs queries as if these tables held only these rows. The database is not written to."""
 
 
-class Database(Protocol):
+class SqlData(ABC):
     """Runs queries that cannot be trusted."""
 
     name: str
     product: str
     dialect: str
+    stamp_query: str
+    """Its rows differ whenever the schema does. It is cheap enough for every request to run."""
 
     def rows(self, query: str, most: int) -> list[Row]:
         """Up to `most` rows of one read-only query."""
+        with self.snapshot() as snapshot:
+            return snapshot.rows(query, most)
 
+    @abstractmethod
     def tables(self) -> list[Table]:
         """The schema."""
 
+    @abstractmethod
     def snapshot(self) -> AbstractContextManager[Snapshot]:
         """One connection and transaction for several queries."""
 

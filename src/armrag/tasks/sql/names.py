@@ -9,6 +9,8 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
+from armrag.tasks.sql.tables import called, sources
+
 Columns = Mapping[str, Collection[str]]
 """Each table's columns, all in lower case."""
 Source = exp.Table | Scope
@@ -52,13 +54,13 @@ class Names:
 
     def origins(self, node: exp.Expression, name: str, qualifier: str = "") -> list[Origin]:
         """Each source with such a column, in the innermost query round a node that has any."""
-        for sources in self._reach(node):
+        for reached in self._reach(node):
             found = [
                 Origin(alias, origin.table)
-                for alias, source in sources.items()
+                for alias, source in reached.items()
                 if qualifier in {"", alias.lower()} and (origin := self._within(source, name))
             ]
-            if found or qualifier in map(str.lower, sources):
+            if found or qualifier in map(str.lower, reached):
                 return found
         return []
 
@@ -66,20 +68,11 @@ class Names:
         """The table or subquery that is named before a column's dot."""
         named = (
             source
-            for sources in self._reach(column)
-            for alias, source in sources.items()
+            for reached in self._reach(column)
+            for alias, source in reached.items()
             if alias.lower() == column.table.lower()
         )
         return next(named, None)
-
-    def tables(self) -> list[exp.Table]:
-        """Every mention of a table of the database, as against one that WITH defines."""
-        return [
-            source
-            for scope in self._scopes.values()
-            for source in _sources(scope).values()
-            if isinstance(source, exp.Table)
-        ]
 
     def filtered(self) -> Iterator[tuple[str, str]]:
         """The tables and columns that are compared with a given text."""
@@ -96,7 +89,8 @@ class Names:
 
         SQLite reads it as text, so the query runs and its result is wrong.
         """
-        if not all(table.name.lower() in self._columns for table in self.tables()):
+        is_known = all(table.name.lower() in self._columns for table in sources(self.tree))
+        if not is_known or called(self.tree):
             return None
         for column in self.tree.find_all(exp.Column):
             parent = column.parent

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 from sqlglot import exp
 
 from armrag.core.errors import InputError
-from armrag.tasks.sql.database import MAX_ROWS, Database
+from armrag.tasks.sql.database import SqlData
 from armrag.tasks.sql.names import Names
-from armrag.tasks.sql.schema import Schema, key, parts
+from armrag.tasks.sql.schema import Schema
 from armrag.tasks.sql.solutions import query_in
+from armrag.tasks.sql.tables import bare, parts, sources
 from armrag.tasks.sql.text import parse_query
 
 _Edit = tuple[exp.Expression, str]
@@ -19,7 +20,7 @@ _ORDER = "Write OLD=NEW, and give the database that has the new name with --veri
 class Renaming:
     """Old names and their new ones, checked against the database as it now is."""
 
-    def __init__(self, renames: Mapping[str, str], database: Database, schema: Schema) -> None:
+    def __init__(self, renames: Mapping[str, str], database: SqlData, schema: Schema) -> None:
         self._database, self._schema = database, schema
         self._tables: dict[str, str] = {}
         self._columns: dict[tuple[str, str], str] = {}
@@ -27,11 +28,11 @@ class Renaming:
         pairs = [(old.strip(), new.strip()) for old, new in renames.items()]
         for old, new in pairs:
             if self._is_table(old, new):
-                self._tables[key(old)] = key(new)
+                self._tables[bare(old)] = bare(new)
         for old, new in pairs:
             if not self._is_table(old, new):
                 for table in self._holders(old, new):
-                    self._columns[table, key(old)] = key(new)
+                    self._columns[table, bare(old)] = bare(new)
         before = {table: {*columns} for table, columns in schema.columns.items()}
         for (table, _), new in self._columns.items():
             before[table].discard(new)
@@ -54,11 +55,11 @@ class Renaming:
 
     def _is_table(self, old: str, new: str) -> bool:
         columns = self._schema.columns
-        if key(new) not in columns:
+        if bare(new) not in columns:
             return False
         if len(parts(old)) > 1:
-            return key(parts(old)[-2]) not in {*columns, *self._tables}
-        return key(old) not in columns or not self._lacking(old, new)
+            return bare(parts(old)[-2]) not in {*columns, *self._tables}
+        return bare(old) not in columns or not self._lacking(old, new)
 
     def _holders(self, old: str, new: str) -> list[str]:
         """The tables in which a column was renamed."""
@@ -66,32 +67,32 @@ class Renaming:
         if len(parts(old)) == 1:
             if found := self._lacking(old, new):
                 return found
-            if any(key(new) in names for names in columns.values()):
+            if any(bare(new) in names for names in columns.values()):
                 raise InputError(
                     f"Each table with a column {new} also has {old}. Say which is meant: "
                     f"--rename TABLE.{old}={new}"
                 )
             raise InputError(f"{where} has no table or column {new}. {_ORDER}")
-        table = self._tables.get(named := key(parts(old)[-2]), named)
+        table = self._tables.get(named := bare(parts(old)[-2]), named)
         if table not in columns:
             raise InputError(f"{where} has no table {named}. If that was renamed, name it too.")
-        if key(new) not in columns[table]:
+        if bare(new) not in columns[table]:
             raise InputError(f"In {where}, {table} has no column {new}. {_ORDER}")
         return [table, *self._views().intersection(self._lacking(old, new))]
 
     def _lacking(self, old: str, new: str) -> list[str]:
         columns = self._schema.columns.items()
-        return [table for table, names in columns if key(new) in names and key(old) not in names]
+        return [table for table, names in columns if bare(new) in names and bare(old) not in names]
 
     def _views(self) -> set[str]:
         """Those whose columns follow a table's. PostgreSQL's keep their names."""
         if self._database.dialect != "sqlite":
             return set()
-        query = "SELECT name FROM sqlite_master WHERE type = 'view'"
-        return {name.lower() for (name,) in self._database.rows(query, MAX_ROWS)}
+        with self._database.snapshot() as snapshot:
+            return set(map(bare, snapshot.views))
 
     def _of_tables(self, names: Names) -> Iterator[_Edit]:
-        for table in names.tables():
+        for table in sources(names.tree):
             if table.name.lower() in self._tables:
                 yield table.this, self._table_name(table.name)
         for column in names.tree.find_all(exp.Column):
@@ -103,7 +104,7 @@ class Renaming:
         for column in names.tree.find_all(exp.Column):
             origin = names.origin(column)
             if origin and (new := self._column_name(origin.table, column.name)):
-                if not column.table and origin.source and names.origins(column, key(new)):
+                if not column.table and origin.source and names.origins(column, bare(new)):
                     new = f"{self._qualifier(names, origin.source)}.{new}"  # or it is ambiguous
                 yield column.this, new
 
@@ -117,7 +118,7 @@ class Renaming:
                     yield name, new
 
     def _qualifier(self, names: Names, alias: str) -> str:
-        is_own_name = any(table.name == alias and not table.alias for table in names.tables())
+        is_own_name = any(table.name == alias and not table.alias for table in sources(names.tree))
         if is_own_name:
             return self._table_name(alias)
         return exp.to_identifier(alias).sql(self._database.dialect)

@@ -3,10 +3,8 @@
 import re
 from difflib import get_close_matches
 
-from sqlglot import exp
-
 from armrag.tasks.spans import fenced_blocks
-from armrag.tasks.sql.text import find_sql, parse_query
+from armrag.tasks.sql.text import find_sql, table_query
 
 _VERBS = frozenset(
     {"WITH", "VALUES", "INSERT", "UPDATE", "DELETE", "DROP", "CREATE", "ALTER", "TRUNCATE"}
@@ -22,9 +20,7 @@ def query_in(text: str) -> str | None:
 
 def reads_table(text: str) -> bool:
     """Whether a text holds a well-formed query of some table."""
-    query = query_in(text) or ""
-    trees = (parse_query(query, dialect) for dialect in ("sqlite", "postgres"))
-    return any(tree and tree.find(exp.Table) for tree in trees)
+    return table_query(query_in(text) or "") is not None
 
 
 def with_query(solution: str, reference: str) -> str:

@@ -2,20 +2,37 @@
 
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import lru_cache, partial
 
 from armrag.core.errors import InputError, require_extra
 from armrag.core.records import Problem, Verdict
 from armrag.tasks.base import Task
-from armrag.tasks.sql.database import BadQueryError, Database, NoResultError, Row
-from armrag.tasks.sql.judge import Judge
+from armrag.tasks.sql.database import (
+    MAX_ROWS,
+    QueryError,
+    Row,
+    SqlData,
+)
+from armrag.tasks.sql.judging.judge import audit, judge
+from armrag.tasks.sql.posing.remarks import Remarks
 from armrag.tasks.sql.renaming import Renaming
-from armrag.tasks.sql.schema import Schema, stamp
-from armrag.tasks.sql.snapshot import Snapshot
+from armrag.tasks.sql.running.queries import fault, result_outline, try_query
+from armrag.tasks.sql.running.sqlite import SqliteData
+from armrag.tasks.sql.schema import Schema
 from armrag.tasks.sql.solutions import query_in, with_query
-from armrag.tasks.sql.sqlite import SqliteData
 
 _QUICK_SECONDS = 1.0
 """The limit on a query that a request waits for."""
+_MOST_QUERIES = 20_000
+
+
+class _Known:
+    """What is kept for as long as the schema stays the same."""
+
+    def __init__(self, database: SqlData, schema: Schema) -> None:
+        self.schema = schema
+        self.remarks = Remarks(database, schema)
+        self.fault = lru_cache(_MOST_QUERIES)(partial(fault, database, schema))
 
 
 class SqlTask(Task):
@@ -27,9 +44,8 @@ class SqlTask(Task):
         self._database = _open(place, seconds)
         self._quick = _open(place, min(seconds, _QUICK_SECONDS))
         self._stamp: list[Row] | None = None
-        self._known: Snapshot | None = None
+        self._known: _Known | None = None
         self._lock = threading.Lock()
-        self._judging = Judge(self._database)
         self.name = f"sql:{self._database.name}"
         self.guidance = (
             f"Answer each question with one {self._database.product} query, and nothing else."
@@ -37,11 +53,11 @@ class SqlTask(Task):
 
     def system_prompt(self, instructions: str) -> str:
         """The schema, which holds no rows, then the user's instructions and the guidance."""
-        return self._worded(self._snapshot().schema.describe(), instructions)
+        return self._worded(self._current().schema.describe(), instructions)
 
     def short_system_prompt(self, instructions: str) -> str:
         """With only the tables that the instructions name, if they name any."""
-        named = self._snapshot().schema.describe(named_in=instructions)
+        named = self._current().schema.describe(named_in=instructions)
         if not named:
             return self.system_prompt(instructions)
         is_defined = "create table" in instructions.lower()
@@ -49,7 +65,7 @@ class SqlTask(Task):
 
     def remarks(self, question: str, solutions: Sequence[str]) -> str:
         """The values that the question names, and the categories that the solutions filter on."""
-        return self._snapshot().remarks(question, list(map(self._query, solutions)))
+        return self._current().remarks.about(question, list(map(self._query, solutions)))
 
     def complete(self, solution: str, problem: Problem) -> str:
         """One query."""
@@ -59,29 +75,29 @@ class SqlTask(Task):
         """Each query is tried once for each schema. While the database is away, none is."""
         if not (replies and self._refresh()):
             return super().faults(replies)
-        snapshot = self._known or self._snapshot()
-        return [snapshot.fault(self._query(reply)) for reply in replies]
+        known = self._known or self._current()
+        return [known.fault(self._query(reply)) for reply in replies]
 
     def renaming(self, renames: Mapping[str, str]) -> Callable[[str], str]:
         """What gives a query the new names."""
-        return Renaming(renames, self._database, self._snapshot().schema)
+        return Renaming(renames, self._database, self._current().schema)
 
     def ballot(self, extracted: str) -> Hashable | None:
         """The query's result."""
-        return self._judging.ballot(extracted)
+        return result_outline(self._database, extracted)
 
     def run(self, reply: str) -> Verdict:
         """Whether the reply holds one read-only query that runs."""
-        return self._judging.run(self._query(reply))
+        return try_query(self._database, self._query(reply))
 
     def _extract(self, text: str) -> str | None:
         return query_in(text)
 
     def _compare(self, extracted: str, problem: Problem) -> Verdict:
-        return self._judging.check(extracted, problem)
+        return judge(self._database, extracted, problem)
 
     def _audit(self, problem: Problem) -> Verdict:
-        return self._judging.audit(problem)
+        return audit(self._database, problem)
 
     def _worded(self, schema: str, instructions: str) -> str:
         return "\n\n".join(filter(None, (schema, instructions, self.guidance)))
@@ -89,7 +105,7 @@ class SqlTask(Task):
     def _query(self, reply: str) -> str:
         return self.extract(reply) or reply
 
-    def _snapshot(self) -> Snapshot:
+    def _current(self) -> _Known:
         self._refresh()
         if self._known is None:
             raise InputError(f"Cannot read the tables of {self._database.name}. Check it is there.")
@@ -98,22 +114,22 @@ class SqlTask(Task):
     def _refresh(self) -> bool:
         """Read the schema again if it has changed. False if the database cannot say."""
         try:
-            now = stamp(self._database)
+            now = self._database.rows(self._database.stamp_query, MAX_ROWS)
             with self._lock:
                 if now != self._stamp:
                     tables = self._database.tables()
                     if not self._known or tables != self._known.schema.tables:
-                        self._known = Snapshot(self._quick, Schema(tables))
+                        self._known = _Known(self._quick, Schema(tables))
                     self._stamp = now
-        except (BadQueryError, NoResultError):
+        except QueryError:
             return False
         return True
 
 
-def _open(place: str, seconds: float) -> Database:
+def _open(place: str, seconds: float) -> SqlData:
     if not place.startswith(("postgresql://", "postgres://")):
         return SqliteData(place, seconds)
     require_extra("postgres", "Verifying on PostgreSQL", "psycopg")
-    from armrag.tasks.sql.postgres import PostgresData
+    from armrag.tasks.sql.running.postgres import PostgresData
 
     return PostgresData(place, seconds)

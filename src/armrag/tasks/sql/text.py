@@ -155,8 +155,16 @@ def _cuts(text: str) -> Iterator[str]:
 def _parses(sql: str) -> bool:
     if len(sql) > _LONGEST_PARSED or not opens_as_query(sql):
         return not opens_as_query(sql)  # a change is never passed over as prose
-    trees = (parse_query(sql, dialect) for dialect in ("sqlite", "postgres"))
-    return any(tree is not None and tree.selects for tree in trees)
+    return any(tree.selects for tree in _in_each_dialect(sql))
+
+
+def table_query(query: str) -> exp.Query | None:
+    """A well-formed query of some table, in either dialect."""
+    return next((tree for tree in _in_each_dialect(query) if tree.find(exp.Table)), None)
+
+
+def _in_each_dialect(query: str) -> Iterator[exp.Query]:
+    return filter(None, (parse_query(query, dialect) for dialect in ("sqlite", "postgres")))
 
 
 def parse_query(query: str, dialect: str) -> exp.Query | None:

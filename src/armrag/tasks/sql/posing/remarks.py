@@ -1,4 +1,4 @@
-"""What is known of a database for as long as its schema stays the same."""
+"""Tell a model which values a question names, and which its hints filter on."""
 
 import threading
 import time
@@ -6,28 +6,26 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice
 
-from armrag.tasks.sql.database import Database
-from armrag.tasks.sql.judge import Judge
+from armrag.tasks.sql.database import SqlData
 from armrag.tasks.sql.names import Names
+from armrag.tasks.sql.posing.values import Column, Values, literal
 from armrag.tasks.sql.schema import Schema
 from armrag.tasks.sql.text import parse_query
-from armrag.tasks.sql.values import Column, Values, literal
 
 _MOST_QUERIES = 20_000
 _MOST, _MOST_COLUMNS = 12, 2
 
 
-class Snapshot:
+class Remarks:
     """`database` should give up on a query soon, since a request waits for it."""
 
-    def __init__(self, database: Database, schema: Schema) -> None:
-        self.schema, self._database = schema, database
-        self.fault = lru_cache(_MOST_QUERIES)(self._fault)
+    def __init__(self, database: SqlData, schema: Schema) -> None:
+        self._schema, self._database = schema, database
         self._filtered = lru_cache(_MOST_QUERIES)(self._find_filtered)
         self._values: Values | None = None
         self._lock = threading.Lock()
 
-    def remarks(self, question: str, queries: Sequence[str]) -> str:
+    def about(self, question: str, queries: Sequence[str]) -> str:
         """The categories of the columns that some queries filter on, and a question's values."""
         values = self._current_values()
         filtered = dict.fromkeys(column for query in queries for column in self._filtered(query))
@@ -39,26 +37,14 @@ class Snapshot:
         spelling = [f"Spell values exactly like this: {named}"] if named else []
         return "\n".join(kinds[:_MOST] + spelling)
 
-    def _fault(self, query: str) -> str:
-        """Why a query cannot be run. One that is only slow has no fault."""
-        verdict = Judge(self._database).run(query)
-        if verdict.correct is False:
-            return verdict.reason
-        names = self._names(query) if self._database.dialect == "sqlite" and '"' in query else None
-        lost = names and names.lost_column()
-        return f"the query fails: no such column: {lost}" if lost else ""
-
     def _find_filtered(self, query: str) -> list[tuple[str, str]]:
-        return [*names.filtered()] if (names := self._names(query)) else []
-
-    def _names(self, query: str) -> Names | None:
         tree = parse_query(query, self._database.dialect)
-        return Names(tree, self.schema.columns) if tree else None
+        return [*Names(tree, self._schema.columns).filtered()] if tree else []
 
     def _current_values(self) -> Values:
         with self._lock:
             if self._values is None or time.monotonic() > self._values.expires:
-                self._values = Values(self._database, self.schema)
+                self._values = Values(self._database, self._schema)
             return self._values
 
 

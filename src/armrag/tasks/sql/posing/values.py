@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from armrag.core.records import storable
-from armrag.tasks.sql import privacy
-from armrag.tasks.sql.database import BadQueryError, Database, NoResultError
-from armrag.tasks.sql.schema import Schema, key
+from armrag.tasks.sql.database import BadQueryError, NoResultError, QueryError, SqlData
+from armrag.tasks.sql.posing import privacy
+from armrag.tasks.sql.schema import Schema
+from armrag.tasks.sql.tables import bare
 
 _ROWS_READ = 50_000
 _VALUES_OF_A_COLUMN, _VALUES_HELD = 10_000, 300_000
@@ -44,7 +45,7 @@ class Values:
     `database` should give up on a query soon.
     """
 
-    def __init__(self, database: Database, schema: Schema) -> None:
+    def __init__(self, database: SqlData, schema: Schema) -> None:
         self._database = database
         self._places: dict[str, list[tuple[str, Column]]] = defaultdict(list)
         self._categories: dict[tuple[str, str], tuple[Column, list[str]]] = {}
@@ -92,7 +93,7 @@ class Values:
             if len(value) <= _LONGEST_VALUE:
                 self._places[_plain(value)].append((value, column))
         if kinds := privacy.categories(column.name, counts):
-            self._categories[key(column.table), key(column.name)] = column, kinds
+            self._categories[bare(column.table), bare(column.name)] = column, kinds
         return len(counts)
 
     def _probe(self, question: str) -> Iterator[tuple[str, Column]]:
@@ -108,7 +109,7 @@ class Values:
             text = f"CAST({column.name} AS text)"
             compared = column.name if self._database.dialect == "sqlite" else text
             query = f"SELECT DISTINCT {text} FROM {column.table} WHERE {compared} IN ({listed})"
-            with suppress(BadQueryError, NoResultError):
+            with suppress(QueryError):
                 yield from [(value, column) for (value,) in self._database.rows(query, 20)]
             self._unread[column] = time.monotonic() - began
 

@@ -14,7 +14,8 @@ from uuid import UUID
 from sqlglot import exp
 
 from armrag.tasks.sql.database import BadQueryError, NoResultError, Row, Snapshot, Table
-from armrag.tasks.sql.reading import Filter, Place, Reading, bare
+from armrag.tasks.sql.judging.reading import Filter, Place, QueryParts
+from armrag.tasks.sql.tables import bare
 
 _MOST_ROWS = 1000
 _MOST_MATCHES = 50
@@ -50,7 +51,7 @@ class Sample:
         return next((value for value in made if value not in taken), like)
 
 
-def take_samples(snapshot: Snapshot, readings: list[Reading]) -> dict[str, Sample]:
+def take_samples(snapshot: Snapshot, readings: list[QueryParts]) -> dict[str, Sample]:
     """The first rows of each table, and in a large one, some that the filters look for."""
     samples = {}
     for name, table in {n: t for reading in readings for n, t in reading.tables.items()}.items():

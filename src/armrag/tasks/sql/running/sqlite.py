@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from urllib.parse import quote
 
 from armrag.core.errors import InputError
 from armrag.tasks.sql.database import (
@@ -15,9 +14,11 @@ from armrag.tasks.sql.database import (
     BadQueryError,
     Contents,
     NoResultError,
+    QueryError,
     Reader,
     Row,
     Snapshot,
+    SqlData,
     Table,
     bounded,
 )
@@ -64,7 +65,7 @@ def _read(connection: sqlite3.Connection, seconds: float, query: str, most: int)
         return bounded(cursor, most)
 
 
-class _Snapshot:
+class _SqliteSnapshot:
     def __init__(self, connection: sqlite3.Connection, seconds: float) -> None:
         self._connection = connection
         self._seconds = seconds
@@ -77,6 +78,7 @@ class _Snapshot:
         columns = ", ".join(name for name, _ in table.columns)
         return self.rows(f"SELECT {columns} FROM {table.name} WHERE {condition}", most)
 
+    @property
     def views(self) -> dict[str, str]:
         return {_quote(name): _VIEW_HEAD.sub("", sql) for name, sql in self._view_statements}
 
@@ -110,11 +112,12 @@ class _Snapshot:
         return "NOCASE" if len(self.rows(probe, 2)) == 1 else "BINARY"
 
 
-class SqliteData:
+class SqliteData(SqlData):
     """Each query gets a fresh connection."""
 
     product = "SQLite"
     dialect = "sqlite"
+    stamp_query = "SELECT sql FROM sqlite_master"
 
     def __init__(self, path: str, seconds: float) -> None:
         self._path = Path(path).expanduser().resolve()
@@ -122,16 +125,11 @@ class SqliteData:
         self.name = str(self._path)
         try:
             self.rows("SELECT count(*) FROM sqlite_master", 1)
-        except (BadQueryError, NoResultError) as error:
+        except QueryError as error:
             fault = f"is no SQLite database ({error})" if self._path.exists() else "does not exist"
             raise InputError(
                 f"{self._path} {fault}. Use --verifier sql:FILE or sql:postgresql://HOST/DATABASE."
             ) from error
-
-    def rows(self, query: str, most: int) -> list[Row]:
-        """Up to `most` rows of one read-only query."""
-        with self.snapshot() as snapshot:
-            return snapshot.rows(query, most)
 
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:
@@ -142,7 +140,7 @@ class SqliteData:
         with _reported(self._seconds):
             connection = self._connect()
         with closing(connection):
-            yield _Snapshot(connection, self._seconds)
+            yield _SqliteSnapshot(connection, self._seconds)
 
     def tables(self) -> list[Table]:
         """The schema, without views that no longer run, or the tables in which an index is kept."""
@@ -172,7 +170,7 @@ class SqliteData:
         return found
 
     def _connect(self) -> sqlite3.Connection:
-        address = f"file:{quote(bytes(self._path))}?mode=ro"
+        address = f"{self._path.as_uri()}?mode=ro"
         connection = sqlite3.connect(address, uri=True, isolation_level=None)
         connection.text_factory = lambda data: data.decode(errors="surrogateescape")
         return connection

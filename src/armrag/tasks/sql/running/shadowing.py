@@ -1,11 +1,9 @@
 """Make a PostgreSQL query read given rows in place of its tables, which needs no right to write."""
 
-from __future__ import annotations
-
 from sqlglot import exp
 
 from armrag.tasks.sql.database import Contents, NoResultError, Row, Table
-from armrag.tasks.sql.reading import find_name, sources
+from armrag.tasks.sql.tables import find_name, sources
 from armrag.tasks.sql.text import parse_query
 
 _DIALECT = "postgres"

@@ -3,11 +3,16 @@
 import time
 from decimal import Decimal
 
-from armrag.tasks.sql.comparison import Comparison
-from armrag.tasks.sql.copies import Copies
-from armrag.tasks.sql.database import BadQueryError, Database, NoResultError, Row, Snapshot
-from armrag.tasks.sql.reading import Reading, read_by
-from armrag.tasks.sql.samples import FEWEST_ROWS, Sample, take_samples
+from armrag.tasks.sql.database import (
+    QueryError,
+    Row,
+    Snapshot,
+    SqlData,
+)
+from armrag.tasks.sql.judging.comparison import QueryPair
+from armrag.tasks.sql.judging.copies import Copies
+from armrag.tasks.sql.judging.reading import QueryParts, read_by
+from armrag.tasks.sql.judging.samples import FEWEST_ROWS, Sample, take_samples
 
 _COPIES = 36
 _SECONDS_FOR_ALL = 10
@@ -16,35 +21,35 @@ _LEAST_TELLING = 1000
 
 
 def is_chance(
-    database: Database, snapshot: Snapshot, comparison: Comparison, rows: list[Row]
+    database: SqlData, snapshot: Snapshot, pair: QueryPair, rows: list[Row]
 ) -> bool | None:
     """Whether the queries differ on a changed copy of the data. None if nothing can tell."""
     try:
-        tables, views = database.tables(), snapshot.views()
+        tables, views = database.tables(), snapshot.views
         given, wanted = (
             read_by(query, database.dialect, tables, views)
-            for query in (comparison.query, comparison.reference)
+            for query in (pair.query, pair.reference)
         )
         if given is None or wanted is None:
             return None
         samples = take_samples(snapshot, [given, wanted])
-    except (BadQueryError, NoResultError):
+    except QueryError:
         return None
     if _is_total_kept_twice(given, wanted, samples, rows):
         return False
-    found = _differs_on_copies(snapshot, Copies(samples, given, wanted), comparison)
+    found = _differs_on_copies(snapshot, Copies(samples, given, wanted), pair)
     is_alike = given.tables.keys() == wanted.tables.keys() and given.stated == wanted.stated
     return False if found is None and is_alike else found
 
 
-def _differs_on_copies(snapshot: Snapshot, copies: Copies, comparison: Comparison) -> bool | None:
+def _differs_on_copies(snapshot: Snapshot, copies: Copies, pair: QueryPair) -> bool | None:
     found, deadline = None, time.monotonic() + _SECONDS_FOR_ALL
     for number in range(_COPIES):
         try:
             with snapshot.copy(copies.make(number), _SECONDS_FOR_ONE) as read:
-                if found := comparison.differs_on(read):
+                if found := pair.differs_on(read):
                     break
-        except (BadQueryError, NoResultError):
+        except QueryError:
             pass  # a changed row may cause a division by zero, or not fit its column
         if time.monotonic() > deadline:
             break
@@ -52,7 +57,7 @@ def _differs_on_copies(snapshot: Snapshot, copies: Copies, comparison: Compariso
 
 
 def _is_total_kept_twice(
-    given: Reading, wanted: Reading, samples: dict[str, Sample], rows: list[Row]
+    given: QueryParts, wanted: QueryParts, samples: dict[str, Sample], rows: list[Row]
 ) -> bool:
     """Whether other tables give the same long sum, as orders' totals and their lines do.
 

@@ -6,8 +6,13 @@ from functools import lru_cache
 
 from sqlglot import exp
 
-from armrag.tasks.sql.database import MAX_ROWS, BadQueryError, NoResultError, Reader, Row
-from armrag.tasks.sql.rows import among, same_rows, untied_runs
+from armrag.tasks.sql.database import (
+    MAX_ROWS,
+    QueryError,
+    Reader,
+    Row,
+)
+from armrag.tasks.sql.rows import among, comparable, same_rows, untied_runs
 from armrag.tasks.sql.text import parse_query
 
 
@@ -19,7 +24,7 @@ class Result:
         self._query = query
         self._dialect = dialect
         self._extremes: dict[bool, list[list[Row]]] = {}
-        self.rows = read(query, MAX_ROWS + 1)
+        self.rows = self._rows(query)
 
     def allows(self, given: list[Row]) -> bool:
         """Whether the query could have returned these rows."""
@@ -44,6 +49,9 @@ class Result:
             same_rows(rows, self.rows, ordered=False) for rows in self._both(whole=False)
         )
 
+    def _rows(self, query: str) -> list[Row]:
+        return comparable(self._read(query, MAX_ROWS + 1))
+
     def _fits_ties(self, given: list[Row], offset: int) -> bool:
         if not (both := self._both(whole=True)) or len(both[0]) < offset + len(given):
             return False
@@ -61,9 +69,9 @@ class Result:
             self._extremes[whole] = []
             width = len(self.rows[0]) if self.rows else 1
             for as_text in (False, True):  # some types, such as json, have no order of their own
-                with suppress(BadQueryError, NoResultError):
+                with suppress(QueryError):
                     queries = _untied(self._query, self._dialect, width, whole, as_text)
-                    self._extremes[whole] = [self._read(query, MAX_ROWS + 1) for query in queries]
+                    self._extremes[whole] = [self._rows(query) for query in queries]
                     break
         return self._extremes[whole]
 

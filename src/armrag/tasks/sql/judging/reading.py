@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import NamedTuple
 
 from sqlglot import exp
-from sqlglot.errors import SqlglotError
 
 from armrag.tasks.sql.database import Table
+from armrag.tasks.sql.tables import bare, called, find_name, sources
 from armrag.tasks.sql.text import parse_query
 
 _RANGES = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
@@ -39,7 +37,7 @@ class Filter(NamedTuple):
 
 
 @dataclass
-class Reading:
+class QueryParts:
     """What one query reads, through any views."""
 
     tables: dict[str, Table] = field(default_factory=dict)
@@ -52,36 +50,19 @@ class Reading:
     joins: list[tuple[Place, Place]] = field(default_factory=list)
 
 
-def sources(tree: exp.Expr) -> list[exp.Table]:
-    """The tables and views that a query names, which leaves out its own CTEs and functions."""
-    tables = (table for table in tree.find_all(exp.Table) if isinstance(table.this, exp.Identifier))
-    return [table for table in tables if table.db or not _is_cte(table)]
-
-
 def is_constant(query: str, dialect: str) -> bool:
     """Whether the query certainly reads no table."""
     tree = parse_query(query, dialect)
     if tree is None:
         return False
-    calls = (table.this for table in tree.find_all(exp.Table))
-    return not sources(tree) and not any(isinstance(call, exp.Anonymous) for call in calls)
+    return not sources(tree) and not any(isinstance(call, exp.Anonymous) for call in called(tree))
 
 
-def find_name(source: exp.Table, names: Iterable[str], dialect: str) -> str | None:
-    """Which of the schema's names a query means. The schema omits a default schema's name."""
-    known = {_parts(name, dialect): name for name in names}
-    schema, name = _parts_of(source, dialect)
-    return known.get((schema, name)) or known.get(("", name))
-
-
-def bare(name: str) -> str:
-    """A name without its schema, its quotes or its capitals."""
-    return name.rpartition(".")[2].strip('"').lower()
-
-
-def read_by(query: str, dialect: str, tables: list[Table], views: dict[str, str]) -> Reading | None:
+def read_by(
+    query: str, dialect: str, tables: list[Table], views: dict[str, str]
+) -> QueryParts | None:
     """What a query reads, unless it cannot be parsed or names a table that is not listed."""
-    reading, known = Reading(), {table.name: table for table in tables}
+    reading, known = QueryParts(), {table.name: table for table in tables}
     texts, trees = [query], []
     for text in texts:
         if (tree := parse_query(text, dialect)) is None:
@@ -105,38 +86,7 @@ def read_by(query: str, dialect: str, tables: list[Table], views: dict[str, str]
     return reading
 
 
-def _is_cte(table: exp.Table) -> bool:
-    """Whether a WITH that is in force here defines the name."""
-    within: list[exp.Expr] = []
-    node = table.parent
-    while node is not None:
-        within.append(node)
-        for cte in node.ctes if isinstance(node, exp.Query) else []:
-            is_own = any(cte is outer for outer in within)
-            if is_own and not isinstance(cte.this, exp.Union):
-                break  # unless it recurs, a CTE sees only those before it
-            if cte.alias.lower() == table.name.lower():
-                return True
-        node = node.parent
-    return False
-
-
-@lru_cache(maxsize=10_000)
-def _parts(name: str, dialect: str) -> tuple[str, str]:
-    with suppress(SqlglotError):
-        return _parts_of(exp.to_table(name, dialect=dialect), dialect)
-    return "", name.lower()
-
-
-def _parts_of(table: exp.Table, dialect: str) -> tuple[str, str]:
-    def folded(part: exp.Expr | None) -> str:
-        keeps_case = dialect == "postgres" and part is not None and part.args.get("quoted")
-        return "" if part is None else part.name if keeps_case else part.name.lower()
-
-    return folded(table.args.get("db")), folded(table.this)
-
-
-def _note_columns(tree: exp.Query, reading: Reading) -> None:
+def _note_columns(tree: exp.Query, reading: QueryParts) -> None:
     for column in tree.find_all(exp.Column):
         reading.columns += _places(column, reading)
     for test in tree.find_all(*_TESTS):
@@ -186,7 +136,7 @@ def _inner(side: exp.Expr) -> exp.Expr:
     return side
 
 
-def _places(column: exp.Expr, reading: Reading) -> list[Place]:
+def _places(column: exp.Expr, reading: QueryParts) -> list[Place]:
     """The columns that a name may mean: those of the nearest tables that have one so named."""
     if not isinstance(column, exp.Column):
         return []
@@ -210,5 +160,5 @@ def _named(name: str, tables: Iterable[Table]) -> list[Place]:
         Place(table.name, at)
         for table in tables
         for at, (column, _) in enumerate(table.columns)
-        if column.strip('"').lower() == name.lower()
+        if bare(column) == name.lower()
     ]

@@ -10,8 +10,8 @@ from random import Random
 from typing import Any
 
 from armrag.tasks.sql.database import Contents, NoResultError, Row
-from armrag.tasks.sql.reading import Place, Reading
-from armrag.tasks.sql.samples import Sample, find_links, find_mirrors, pad, telling_values
+from armrag.tasks.sql.judging.reading import Place, QueryParts
+from armrag.tasks.sql.judging.samples import Sample, find_links, find_mirrors, pad, telling_values
 
 _SIZES = (3, 8, 25, 80)
 _SHARES_CHANGED = (0, 0.25, 0.5)
@@ -22,7 +22,9 @@ _MOST_ROUNDS = 20
 class Copies:
     """Makes the same copies every time for the same queries and data."""
 
-    def __init__(self, samples: dict[str, Sample], given: Reading, reference: Reading) -> None:
+    def __init__(
+        self, samples: dict[str, Sample], given: QueryParts, reference: QueryParts
+    ) -> None:
         self._samples = samples
         self._joins = list(dict.fromkeys(given.joins + reference.joins))
         self._links = find_links(self._samples, self._joins)

@@ -3,19 +3,18 @@
 from collections.abc import Iterator
 
 from armrag.tasks.sql.database import MAX_ROWS, Reader, Row
+from armrag.tasks.sql.judging.ties import Result
 from armrag.tasks.sql.rows import (
     column_orders,
-    comparable,
     distinct,
     is_empty,
     rearranged,
     same_rows,
 )
 from armrag.tasks.sql.text import parse_query
-from armrag.tasks.sql.ties import Result
 
 
-class Comparison:
+class QueryPair:
     """One order of the columns must serve for every row, on the data and on each copy of it."""
 
     def __init__(self, query: str, reference: str, dialect: str) -> None:
@@ -40,7 +39,7 @@ class Comparison:
 
     def differs_on(self, read: Reader) -> bool:
         """Whether queries that agreed differ on other data, other than in how they treat ties."""
-        given, wanted = (result(read, text, self.dialect) for text in (self.query, self.reference))
+        given, wanted = (Result(read, text, self.dialect) for text in (self.query, self.reference))
         if (is_empty(given.rows) and is_empty(wanted.rows)) or len(wanted.rows) > MAX_ROWS:
             return False
         orders = [order for order in self._orders if wanted.allows(rearranged(given.rows, order))]
@@ -62,8 +61,3 @@ class Comparison:
             yield tuple(map(ours.index, theirs))  # the names say which column is which
         elif len(given) == len(wanted) and width > 1:
             yield from column_orders(given, wanted)
-
-
-def result(read: Reader, query: str, dialect: str) -> Result:
-    """A query's result, in values that can be compared."""
-    return Result(lambda text, most: comparable(read(text, most)), query, dialect)

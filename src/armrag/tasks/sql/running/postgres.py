@@ -22,10 +22,11 @@ from armrag.tasks.sql.database import (
     Row,
     Single,
     Snapshot,
+    SqlData,
     Table,
     bounded,
 )
-from armrag.tasks.sql.shadowing import shadowed
+from armrag.tasks.sql.running.shadowing import shadowed
 
 # These functions act on the server, or run SQL from a string, even when a transaction is
 # read-only. U&"…" could spell any of them in escapes.
@@ -80,7 +81,7 @@ def _reported(seconds: float) -> Iterator[None]:
         raise (NoResultError if outage else BadQueryError)(message) from None
 
 
-class _Snapshot:
+class _PostgresSnapshot:
     def __init__(self, connection: psycopg.Connection[Row], seconds: float) -> None:
         self._connection = connection
         self._seconds = seconds
@@ -98,19 +99,16 @@ class _Snapshot:
         numeric = [bool(_NUMBER.fullmatch(kind)) for _, kind in table.columns]
         return [tuple(map(_sampled, row, numeric)) for row in rows]
 
-    def views(self) -> dict[str, str]:
-        return self._views
-
     @contextmanager
     def copy(self, contents: Contents, seconds: float) -> Iterator[Reader]:
         def read(query: str, most: int) -> list[Row]:
-            sql = shadowed(query, contents, self._views, self._own_functions)
+            sql = shadowed(query, contents, self.views, self._own_functions)
             return self._fetch(sql, most, seconds)
 
         yield read
 
     @cached_property
-    def _views(self) -> dict[str, str]:
+    def views(self) -> dict[str, str]:
         return dict(self._fetch(_VIEWS, MAX_ROWS, self._seconds))
 
     @cached_property
@@ -142,11 +140,15 @@ def _limit_time(connection: psycopg.Connection[Row], seconds: float) -> None:
     connection.execute("SELECT set_config('statement_timeout', %s, true)", [limit])
 
 
-class PostgresData:
+class PostgresData(SqlData):
     """Each query is rolled back, so nothing that it sets can last."""
 
     product = "PostgreSQL"
     dialect = "postgres"
+    stamp_query = """
+        SELECT md5(string_agg(attrelid::regclass::text || '.' || attname || ':' || atttypid, ','
+                              ORDER BY attrelid, attnum))
+        FROM pg_attribute WHERE attrelid >= 16384 AND attnum > 0 AND NOT attisdropped"""
 
     def __init__(self, url: str, seconds: float) -> None:
         self.name, self._password = split_password(url)
@@ -160,16 +162,11 @@ class PostgresData:
                 "PGPASSWORD or in ~/.pgpass."
             ) from None
 
-    def rows(self, query: str, most: int) -> list[Row]:
-        """Up to `most` rows of one read-only query."""
-        with self.snapshot() as snapshot:
-            return snapshot.rows(query, most)
-
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:
         """One transaction, in which the rows and `now()` stay the same."""
         with _reported(self._seconds), closing(self._connect()) as connection:
-            yield _Snapshot(connection, self._seconds)
+            yield _PostgresSnapshot(connection, self._seconds)
 
     def tables(self) -> list[Table]:
         """Every table and view that this role may read, with the columns that it may read."""

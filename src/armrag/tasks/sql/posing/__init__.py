@@ -1,0 +1,1 @@
+"""What a model is told of the data for one question."""
