@@ -134,10 +134,7 @@ class Ran:
 def cli(capsys):
     def run(*words):
         capsys.readouterr()
-        try:
-            status = main([str(word) for word in words])
-        except SystemExit as stop:
-            status = stop.code
+        status = main([str(word) for word in words])
         return Ran(status, *capsys.readouterr())
 
     return run

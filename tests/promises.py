@@ -13,13 +13,13 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import get_args, get_type_hints
 
+import click
 import postgres
 from scripted import ScriptedModel, add_up, solved, sums
 
 import armrag
 from armrag import Memory, Review, Solver
-from armrag.cli.parser import build_parser
-from armrag.cli.tree import commands
+from armrag.cli.commands import COMMANDS
 from armrag.integrations.proxy import app
 from armrag.memory.store.postgres.migrations import MIGRATIONS as POSTGRES_STEPS
 from armrag.memory.store.sqlite.migrations import MIGRATIONS as SQLITE_STEPS
@@ -48,11 +48,15 @@ def surface():
         named[f"{adapter.__module__.removeprefix('armrag.')}.{adapter.__name__}"] = adapter
     for name, value in named.items():
         found |= _of_python(name, value)
-    for name, parser in commands(build_parser()).items():
-        found[" ".join(("armrag", *name))] = [
-            f"{flag}{'' if action.required else '?'}"
-            for action in parser._actions
-            for flag in action.option_strings or [action.metavar or action.dest]
+    for name, command in sorted(COMMANDS.items()):
+        found[" ".join(("armrag", *name))] = ["-h?", "--help?"] + [
+            f"{word}{'' if param.required else '?'}"
+            for param in command.params
+            for word in (
+                [*param.opts, *param.secondary_opts]
+                if isinstance(param, click.Option)
+                else [param.metavar.strip("[].")]
+            )
         ]
     with Memory("unused.db") as memory:
         schema = app.build_app(memory, app.Settings()).openapi()

@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from scripted import sums
+from scripted import Raw, ScriptedServer, error, sums
 
 import armrag
 
@@ -53,6 +53,11 @@ def test_every_public_name_exists():
         ("stats --memory .", "writable folder"),
         ("stats --memory postgresql:/ada:secret@db/team", "as postgresql://"),
         ("transfer a.db postgresql://ada:secret@db/team", "postgresql://[hidden]@db"),
+        ("postgresql://ada:secret@db/team", "No such command"),
+        ("stats --memory --json", "requires an argument"),
+        ("search hello --floor nan", "from -1 to 1"),
+        ("search hello -k postgresql://ada:secret@db/team", "whole number"),
+        ("train dpr p.jsonl", "--out"),
         ("grade p.jsonl --verifier numeric", "--output-field"),
     ],
 )
@@ -67,6 +72,35 @@ def test_bad_input_exits_with_2_and_names_the_remedy(cli, server, jsonl, words, 
 def test_a_missing_extra_gives_the_install_command(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "ctranslate2", None)
     assert 'pip install ".[local]"' in cli("ask", "hello", "--model", "local").err
+
+
+def test_a_file_of_questions_goes_on_past_a_refusal(cli, server, jsonl):
+    words = ["ask", "--from", jsonl("q.jsonl", sums(3)), "--concurrency", 1]
+    refusal = error(400, "The prompt was filtered.", code="content_filter")
+    server.queue.append(refusal)
+    refused, *others = cli(*words, "--json").lines
+    assert refused["answer"] is None
+    assert "filtered" in refused["notes"][0]
+    assert [line["text"][-2] for line in others] == ["3", "5"]
+    server.queue += [refusal] * 3
+    ran = cli(*words)
+    assert ran.status == 1
+    assert ran.out.count("filtered") == 3
+
+
+@pytest.mark.parametrize("is_flag", [True, False])
+def test_an_encoder_can_have_a_server_of_its_own(cli, server, jsonl, monkeypatch, is_flag):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-made-up")
+    with ScriptedServer() as encoder:
+        encoder.script = lambda body: Raw(
+            {"data": [{"index": n, "embedding": [1, 2]} for n in range(len(body["input"]))]}
+        )
+        monkeypatch.setenv("ARMRAG_ENCODER_BASE_URL", server.url if is_flag else encoder.url)
+        words = ["--encoder", "openai:e", *["--encoder-base-url", encoder.url] * is_flag]
+        assert cli("import", jsonl("p.jsonl", sums(2)), *words).status == 0
+        assert cli("ask", "What is 2 plus 3?", *words).status == 0
+    assert ["messages" in body for body in server.bodies] == [True]
+    assert {sent["Authorization"] for *_, sent in encoder.requests} == {None}
 
 
 def test_grade_gives_one_line_for_each_row(cli):

@@ -8,18 +8,17 @@ import sys
 from pathlib import Path
 
 import pytest
+import reference
 from scripted import Slow, solved, sums
 
-from armrag.cli import settings
-from armrag.cli.parser import build_parser
-from armrag.cli.tree import commands
+from armrag.cli.commands import COMMANDS
 from armrag.core.passwords import split_password
 
 ARMRAG = [sys.executable, "-m", "armrag"]
 
 
 def parsed(words):
-    return settings.parse(build_parser(), shlex.split(words))
+    return reference.parsed(shlex.split(words))
 
 
 def test_a_flag_beats_the_environment_which_beats_the_file(monkeypatch):
@@ -49,8 +48,8 @@ def test_every_kind_of_option_can_stand_in_the_file(encoding, cli, tmp_path, mon
     cli("allow")
     args, star = parsed("eval p"), parsed("train star p")
     assert (args.max_tokens, args.rerank, args.compare) == (96, True, "none,dense")
-    assert args.where == [("team", "a"), ("team", "b")]
-    assert parsed("ask --where team=c").where == [("team", "c")]
+    assert args.where == ("team=a", "team=b")
+    assert parsed("ask --where team=c").where == ("team=c",)
     assert (star.out, star.rationalize) == ("adder", False)
 
 
@@ -81,14 +80,52 @@ def test_a_whole_job_needs_no_flags(cli, server, jsonl, monkeypatch):
 def test_a_fault_in_the_file_is_named(cli, text, remedy):
     Path("armrag.toml").write_text(text)
     ran = cli("ask", "hello")
-    assert (ran.status, "armrag.toml" in ran.err, remedy in ran.err) == (2, True, True)
+    assert ran.status == 2
+    assert "armrag.toml" in ran.err
+    assert remedy in ran.err
 
 
-@pytest.mark.parametrize("name", commands(build_parser()), ids=" ".join)
+@pytest.mark.parametrize(
+    ("words", "name", "value"),
+    [
+        ("generate addition --digits 3 4 --count 2", "digits", (3, 4)),
+        ("reproduce rag --corpus A B -k 1,2", "corpus", ("A", "B")),
+        ("ask --where a=1 --where a=2 Why?", "where", ("a=1", "a=2")),
+        ("ask --floor -1 Why?", "floor", -1),
+        ("ask -k 3 Why?", "text", "Why?"),
+        ("ask -k=3", "k", 3),
+        ("ask '-5 plus 3?' --json", "text", "-5 plus 3?"),
+        ("ask '-x is what, if x=3?'", "text", "-x is what, if x=3?"),
+        ("ask -5", "text", "-5"),
+        ("ask -- --json", "text", "--json"),
+        ("feedback a --correction '-- all of them'", "correction", "-- all of them"),
+        ("feedback a --correction=--json", "correction", "--json"),
+        ("add a --sync b", "paths", ("a", "b")),
+    ],
+)
+def test_each_form_of_a_flag_is_read(words, name, value):
+    assert getattr(parsed(words), name) == value
+
+
+def test_help_shows_no_setting_and_no_colour(cli, monkeypatch):
+    Path("armrag.toml").write_text("memory = 'postgresql://ada:made-up@localhost/team'")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    shown = cli("stats", "--help").out
+    assert "armrag.db" in shown
+    assert "made-up" not in shown
+    assert "\x1b" not in shown
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish", "powershell"])
+def test_each_shell_has_a_script(cli, shell):
+    assert f"{shell}_complete" in cli("completion", shell).out
+
+
+@pytest.mark.parametrize("name", COMMANDS, ids=" ".join)
 def test_help_ends_with_an_example_that_parses(cli, name):
     program, *words = shlex.split(cli(*name, "--help").out.splitlines()[-1].partition(">")[0])
     assert (program, tuple(words[: len(name)])) == ("armrag", name)
-    assert build_parser().parse_args(words).handler
+    assert reference.parsed(words).no_settings is False
 
 
 @pytest.mark.parametrize(
@@ -97,14 +134,15 @@ def test_help_ends_with_an_example_that_parses(cli, name):
         ("lea", "learn"),
         ("train con", "condenser"),
         ("ask --ho", "--hops"),
-        ("learn pa", "past.csv"),
+        ("learn pa", "default"),  # bash's own completion of paths
     ],
 )
 def test_bash_completes(cli, typed, offered):
-    Path("past.csv").touch()
-    script = cli("completion", "bash").out
+    Path("armrag").write_text(f'#!/bin/sh\nexec {shlex.join(ARMRAG)} "$@"')
+    Path("armrag").chmod(0o700)
+    script = cli("completion", "bash").out + 'compopt() { echo "$2"; }; '
     script += f"COMP_WORDS=(armrag {typed}); COMP_CWORD={len(typed.split())}; "
-    script += '_shtab_armrag; echo "${COMPREPLY[@]}"'
+    script += '_armrag_completion ./armrag; echo "${COMPREPLY[@]}"'
     assert subprocess.check_output(["bash", "-c", script], text=True).split() == [offered]
 
 

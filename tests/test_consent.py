@@ -94,6 +94,7 @@ def test_a_key_goes_to_the_files_server_only_with_consent(cli, server, monkeypat
         ("base-url = 'https://models.invalid/v1'", "stats"),
         ("base-url = 'http://localhost@models.invalid/v1'", "stats"),
         ("base-url = 'http://localhost:1/v1'", "serve --tokens absent"),
+        ("encoder-base-url = 'https://models.invalid/v1'", "stats"),
         ("encoder = 'openai:embedder'", "import absent"),
         ("verifier = 'tests'", "grade absent"),
         ("verifier = 'tests:unconfined'", "grade absent"),

@@ -13,7 +13,6 @@ from conftest import ROOT
 from scripted import add_up, hints_in, sums
 
 from armrag import ProblemFile
-from armrag.cli.parser import build_parser
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -34,7 +33,7 @@ def commands(script):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_parse_and_links_hold(page):
     for words in commands("".join(blocks(page, "sh"))):
-        build_parser().parse_args(words)
+        reference.parsed(words)
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / (file or page.name)
         assert target.exists()

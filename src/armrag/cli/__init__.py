@@ -1,30 +1,32 @@
-"""The `armrag` command."""
+"""The `armrag` command. Its modules import nothing heavy at their top, so that --help is quick."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
-from importlib import import_module
 
-from armrag.cli import output, settings
-from armrag.cli.parser import build_parser
+import click
+
+from armrag.cli import care, live, output, papers, setup, solving, studies, upkeep  # noqa: F401
+from armrag.cli.commands import root
 from armrag.core.errors import ArmragError, InputError
+from armrag.core.passwords import without_passwords
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
     try:
-        with output.logging_to_stderr():
-            arguments = settings.parse(
-                parser := build_parser(), sys.argv[1:] if argv is None else argv
-            )
-            if arguments.handler is None:
-                parser.print_help(sys.stderr)
-                return 2
-            module, function = arguments.handler
-            with nullcontext() if function == "mcp" else output.reserved_stdout():
-                getattr(import_module(f"armrag.cli.{module}"), function)(arguments)
+        # Click's own `main` would give status 1 for Ctrl-C and for a closed pipe.
+        with output.logging_to_stderr(), root.make_context("armrag", words) as context:
+            root.invoke(context)
         sys.stdout.flush()
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
+    except click.UsageError as error:
+        error.show(message := io.StringIO())
+        output.note(without_passwords(message.getvalue().rstrip()))
+        return 2
     except KeyboardInterrupt:
         print("\nInterrupted. Run the same command to go on.", file=sys.stderr)
         return 130
@@ -41,6 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def run() -> None:
     """The console script."""
+    if os.environ.get(setup.COMPLETING):
+        root.main(prog_name="armrag", complete_var=setup.COMPLETING)
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     if os.environ.get("NO_COLOR"):

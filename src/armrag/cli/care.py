@@ -1,29 +1,33 @@
 """The commands that check and copy a whole memory."""
 
-from argparse import Namespace
 from contextlib import closing, nullcontext
 from dataclasses import asdict
+from types import SimpleNamespace
 
+import armrag
 from armrag.cli import inputs
+from armrag.cli.commands import command
+from armrag.cli.flags import argument, flag
+from armrag.cli.options import MEMORY, MODEL
 from armrag.cli.output import say, say_json, summarise
 from armrag.cli.progress import progress
 from armrag.core.errors import ArmragError
 from armrag.core.records import Finding
-from armrag.learning import exchange
-from armrag.studies.diagnosis import diagnose
 
 
-def doctor(args: Namespace) -> None:
-    """`armrag doctor`."""
+@command("doctor", "--model openai:gpt-4o-mini", MEMORY, MODEL)
+@flag("--mend", "first rebuild any index that needs it")
+def doctor(args: SimpleNamespace) -> None:
+    """Check the memory, its index, the encoder and the model, and say how to mend each."""
     with inputs.memory(args) as memory:
         options = {"all_collections": args.collection is None, "mend": args.mend}
         try:
             model = inputs.model(args) if args.model else None
         except ArmragError as error:
-            found = [*diagnose(memory, **options), Finding("model", "fault", str(error))]
+            found = [*armrag.diagnose(memory, **options), Finding("model", "fault", str(error))]
         else:
             with closing(model) if model else nullcontext():
-                found = diagnose(memory, model, **options)
+                found = armrag.diagnose(memory, model, **options)
     faults, warnings = (sum(f.level == level for f in found) for level in ("fault", "warning"))
     if args.json:
         say_json({"faults": faults, "warnings": warnings, "findings": [*map(asdict, found)]})
@@ -36,19 +40,23 @@ def doctor(args: Namespace) -> None:
         raise ArmragError("Mend each fault above.")
 
 
-def backup(args: Namespace) -> None:
-    """`armrag backup`."""
+@command("backup", "monday.db", MEMORY)
+@argument("file", "FILE", "a new file, which will be a memory in itself")
+def backup(args: SimpleNamespace) -> None:
+    """Copy the whole memory to a file, even while it is in use."""
     with inputs.memory(args, check_encoder=False) as memory, progress() as show:
-        file = exchange.back_up(memory, args.file, on_progress=show)
+        file = armrag.back_up(memory, args.file, on_progress=show)
     size = file.stat().st_size
     text = f"Wrote {file} ({size / 1e6:,.1f} MB). To use it, give it as --memory."
     summarise(args, {"file": str(file), "bytes": size}, text)
 
 
-def transfer(args: Namespace) -> None:
-    """`armrag transfer`."""
+@command("transfer", "postgresql://localhost/team --memory armrag.db", MEMORY)
+@argument("target", "TARGET", "a path or postgresql://...; --memory is the source")
+def transfer(args: SimpleNamespace) -> None:
+    """Copy every collection, or one, to another file or PostgreSQL database."""
     with inputs.memory(args, check_encoder=False) as memory, progress() as show:
-        copied = exchange.transfer(
+        copied = armrag.transfer(
             memory, args.target, all_collections=args.collection is None, on_progress=show
         )
     total = sum(copied.values())

@@ -2,10 +2,10 @@
 
 import os
 import re
-from argparse import Namespace
 from collections.abc import Callable
 from ipaddress import ip_address
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 _WITH_ANY_VALUE = {
@@ -26,14 +26,14 @@ _USUAL_DAYS = 7
 _DATABASE = re.compile(r"postgres(?:ql)?://(?:[\w.-]+@)?([\w.]+|\[::1\])(?::\d+)?(?:/[\w.-]*)?")
 
 
-def is_harmless(key: str, value: Any, args: Namespace | None) -> bool:
+def is_harmless(key: str, value: Any, args: SimpleNamespace | None) -> bool:
     """Whether a setting runs no code, sends and erases nothing, and lets nobody in.
 
     `args` is the command that would use it. With none, that must hold for every command.
     """
     if key in _WITH_ANY_VALUE:
         return True
-    values = value if isinstance(value, list) else [value]
+    values = value if isinstance(value, tuple) else [value]
     return key in _CHECKS and all(_CHECKS[key](str(each), args) for each in values)
 
 
@@ -44,7 +44,7 @@ def _is_loopback(host: str) -> bool:
         return False
 
 
-def _is_in_folder(path: str, _args: Namespace | None) -> bool:
+def _is_in_folder(path: str, _args: SimpleNamespace | None) -> bool:
     """Links are followed. Hidden files, such as .env, are where secrets are kept."""
     file, folder = Path(os.path.realpath(os.path.expanduser(path))), Path.cwd().resolve()
     return file.is_relative_to(folder) and not any(
@@ -61,18 +61,20 @@ def _is_local_server(url: str | None) -> bool:
         return False
 
 
-def _gets_no_key(url: str, args: Namespace | None) -> bool:
-    if args is None or args.handler[-1] == "serve":  # which passes on its clients' keys
+def _gets_no_key(url: str, args: SimpleNamespace | None) -> bool:
+    if args is None or args.command == "serve":  # which passes on its clients' keys
         return False
-    return _is_local_server(url) and not os.environ.get("OPENAI_API_KEY", "").strip()
+    keys = (os.environ.get(name, "") for name in ("OPENAI_API_KEY", "ARMRAG_ENCODER_API_KEY"))
+    return _is_local_server(url) and not any(map(str.strip, keys))
 
 
-def _is_local_encoder(name: str, args: Namespace | None) -> bool:
+def _is_local_encoder(name: str, args: SimpleNamespace | None) -> bool:
     """A hosted one is sent every entry."""
-    return not name.startswith("openai:") or (args is not None and _is_local_server(args.base_url))
+    url = (args.encoder_base_url or args.base_url) if args else None
+    return not name.startswith("openai:") or _is_local_server(url)
 
 
-def _is_local_database(place: str, args: Namespace | None) -> bool:
+def _is_local_database(place: str, args: SimpleNamespace | None) -> bool:
     if "://" not in place:
         return not place.startswith(("//", "\\\\"))  # another machine's file, on Windows
     address = _DATABASE.fullmatch(place)
@@ -87,19 +89,19 @@ def _may_send_password() -> bool:
     )
 
 
-def _is_plain_verifier(name: str, args: Namespace | None) -> bool:
+def _is_plain_verifier(name: str, args: SimpleNamespace | None) -> bool:
     kind, _, place = name.partition(":")
     return name in _PLAIN_VERIFIERS or (kind == "sql" and _is_local_database(place, args))
 
 
-def _are_in_folder(sets: str, args: Namespace | None) -> bool:
+def _are_in_folder(sets: str, args: SimpleNamespace | None) -> bool:
     return all(_is_in_folder(each.partition("=")[2].strip(), args) for each in sets.split(","))
 
 
-_CHECKS: dict[str, Callable[[str, Namespace | None], bool]] = {
+_CHECKS: dict[str, Callable[[str, SimpleNamespace | None], bool]] = {
     **dict.fromkeys(("instructions", "from", "data", "corpus", "vectors"), _is_in_folder),
     "sets": _are_in_folder,
-    "base-url": _gets_no_key,
+    **dict.fromkeys(("base-url", "encoder-base-url"), _gets_no_key),
     "encoder": _is_local_encoder,
     "memory": _is_local_database,
     "verifier": _is_plain_verifier,

@@ -1,36 +1,38 @@
 """From parsed arguments to the objects that they name."""
 
 import logging
-from argparse import Namespace
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
+import armrag
 from armrag.core.errors import InputError, some_of
-from armrag.memory.collection import DEFAULT_COLLECTION, Memory
-from armrag.models import Model, open_model
-from armrag.readers.problems import ProblemFile
-from armrag.readers.text import decode, read_bytes
+
+if TYPE_CHECKING:
+    from armrag.models import Model
 
 _log = logging.getLogger(__name__)
 
 _MOST_NAMED = 20
 
 
-def memory(args: Namespace, *, check_encoder: bool = True) -> Memory:
+def memory(args: SimpleNamespace, *, check_encoder: bool = True) -> "armrag.Memory":
     """The memory. Its file is made at the first write."""
-    collection = DEFAULT_COLLECTION if args.collection is None else args.collection
+    from armrag.models.address import encoder_url
+
+    collection = "default" if args.collection is None else args.collection
     encoder = args.encoder if check_encoder else None
-    return Memory(
+    return armrag.Memory(
         args.memory,
         collection,
         encoder=encoder,
-        base_url=args.base_url,
+        base_url=encoder_url(args.encoder_base_url, args.base_url),
         owner=getattr(args, "owner", None),
     )
 
 
-def memory_to_read(args: Namespace, *, check_encoder: bool = True) -> Memory:
+def memory_to_read(args: SimpleNamespace, *, check_encoder: bool = True) -> "armrag.Memory":
     """The same, with a warning if the collection is not there and others are."""
     opened = memory(args, check_encoder=check_encoder)
     if (names := opened.store.collections()) and opened.collection not in names:
@@ -39,7 +41,7 @@ def memory_to_read(args: Namespace, *, check_encoder: bool = True) -> Memory:
     return opened
 
 
-def model(args: Namespace, *, is_needed: bool = True) -> Model:
+def model(args: SimpleNamespace, *, is_needed: bool = True) -> "Model":
     """The model, or where none is needed, one that says nothing."""
     if is_needed and not args.model:
         raise InputError(
@@ -48,25 +50,28 @@ def model(args: Namespace, *, is_needed: bool = True) -> Model:
         )
     chosen = args.model if is_needed else lambda _messages: ""
     ray = getattr(args, "ray", None) if is_needed else None
-    return open_model(chosen, base_url=args.base_url, ray=ray, **limits(args))
+    return armrag.open_model(chosen, base_url=args.base_url, ray=ray, **limits(args))
 
 
-def limits(args: Namespace) -> dict[str, Any]:
+def limits(args: SimpleNamespace) -> dict[str, Any]:
     """How a model is to be called."""
     given = {name: getattr(args, name) for name in ("max_tokens", "window", "concurrency")}
     return given | {"requests_per_minute": args.rpm}
 
 
-def retrieval(args: Namespace) -> dict[str, Any]:
-    """How a solver is to find entries."""
+def retrieval(args: SimpleNamespace) -> dict[str, Any]:
+    """How a solver is to find entries. Values given for one key are alternatives."""
+    where = defaultdict(list)
+    for key, _, value in (pair.partition("=") for pair in args.where):
+        where[key].append(value)
     given = {name: getattr(args, name) for name in ("retriever", "k", "floor")}
-    return given | {"where": where(args), "rerank": args.reranker or args.rerank}
+    return given | {"where": dict(where), "rerank": args.reranker or args.rerank}
 
 
-def problem_file(args: Namespace) -> ProblemFile:
+def problem_file(args: SimpleNamespace) -> "armrag.ProblemFile":
     """The file argument, and how to read it."""
     roles = ("question", "answer", "rationale", "output")
-    return ProblemFile(
+    return armrag.ProblemFile(
         args.file,
         fields={role: name for role in roles if (name := getattr(args, f"{role}_field", None))},
         sheet=args.sheet,
@@ -77,7 +82,7 @@ def problem_file(args: Namespace) -> ProblemFile:
     )
 
 
-def questions(args: Namespace) -> list[str]:
+def questions(args: SimpleNamespace) -> list[str]:
     """The text argument, or the questions of --from."""
     if (args.text is None) == (args.file is None):
         raise InputError("Give either one text, in quotation marks, or --from FILE.")
@@ -86,22 +91,16 @@ def questions(args: Namespace) -> list[str]:
     return [problem.question for problem in problem_file(args).read(["question"])]
 
 
-def instructions(args: Namespace) -> str | None:
+def instructions(args: SimpleNamespace) -> str | None:
     """The text of --instructions."""
+    from armrag.readers.text import decode, read_bytes
+
     if args.instructions is None:
         return None
     return decode(read_bytes(Path(args.instructions)), args.instructions).strip()
 
 
-def where(args: Namespace) -> dict[str, list[str]]:
-    """The filters. Values given for one key are alternatives."""
-    wanted = defaultdict(list)
-    for key, value in args.where:
-        wanted[key].append(value)
-    return dict(wanted)
-
-
-def destination(path: str | None, args: Namespace) -> Path | None:
+def destination(path: str | None, args: SimpleNamespace) -> Path | None:
     """A file to write at the end of a long run, vetted at its start."""
     if path is None:
         return None

@@ -2,33 +2,38 @@
 
 import os
 import time
-from argparse import Namespace
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from textwrap import indent
+from types import SimpleNamespace
 
-from armrag.api import Solver
+import armrag
 from armrag.cli import inputs
+from armrag.cli.commands import command
+from armrag.cli.flags import argument, flag, option, real, whole
+from armrag.cli.options import ACCESS, KEEPING, MEMORY, MODEL, OWNER, RETRIEVAL, TASK, VERIFIER
 from armrag.cli.output import note, say, say_json, summarise
 from armrag.core.errors import ArmragError, InputError, require_extra
-from armrag.core.heap import use_one_heap
 from armrag.core.records import Request
-from armrag.learning.exchange import remember_task
-from armrag.learning.review import Review, reply_id
-from armrag.memory.retrieval import find_retriever
-from armrag.models import Model
-from armrag.models.address import Address
-from armrag.models.base import NoModel
-from armrag.tasks import open_task
 
 _VERDICTS = {True: "right", False: "wrong", None: "unchecked"}
 
 
-def serve(args: Namespace) -> None:
-    """`armrag serve`."""
+@command("serve", "--holdout 0.1", MEMORY, TASK, MODEL, RETRIEVAL, KEEPING, ACCESS)
+@real("--holdout", "SHARE", "answer this share with no hints, to measure the gain", 0, 1, default=0)
+@whole("--seed", "for the holdout's draws", 0)
+@flag("--share", "give everyone what any owner's feedback teaches")
+def serve(args: SimpleNamespace) -> None:
+    """Run an OpenAI-compatible proxy that learns from feedback, and a web page."""
     require_extra("server", "serve", "aiohttp", "fastapi", "prometheus_client", "uvicorn")
+    from armrag.core.heap import use_one_heap
     from armrag.integrations.proxy import app, listening, tokens
+    from armrag.learning.exchange import remember_task
+    from armrag.memory.retrieval import find_retriever
+    from armrag.models import Model
+    from armrag.models.address import Address
+    from armrag.tasks import open_task
 
     token = os.environ.get("ARMRAG_TOKEN", "").strip()
     has_tokens = bool(token or args.tokens)
@@ -41,8 +46,10 @@ def serve(args: Namespace) -> None:
         with inputs.memory(args, check_encoder=False) as unchecked:  # a check might call ourselves
             stored = unchecked.store.fingerprint()
         encoder = args.encoder or (stored.name if stored else "")
-        if is_hosted or encoder.startswith("openai:"):
+        if is_hosted:
             listening.refuse_own_address(listener, Address(args.base_url))
+        if encoder.startswith("openai:"):
+            listening.refuse_own_address(listener, Address(args.encoder_base_url or args.base_url))
         use_one_heap()
         memory = inputs.memory(args)
         settings = app.Settings(
@@ -80,19 +87,33 @@ def serve(args: Namespace) -> None:
         listening.serve(built, listener, announce)
 
 
-def mcp(args: Namespace) -> None:
-    """`armrag mcp`."""
+@command("mcp", "--memory ~/notes/armrag.db", MEMORY, OWNER, VERIFIER, RETRIEVAL, KEEPING)
+@flag("--trust", "let the agent store, judge and erase, and not only propose")
+def mcp(args: SimpleNamespace) -> None:
+    """Serve the memory to an agent by MCP, on standard input and output."""
     require_extra("server", "mcp", "mcp")
     from armrag.integrations.mcp import build_server
+    from armrag.models.base import NoModel
 
     with inputs.memory(args) as memory:
-        solver = Solver(NoModel(), memory, **inputs.retrieval(args))
-        review = Review(memory, args.verifier, keep_days=args.keep_days)
+        solver = armrag.Solver(NoModel(), memory, **inputs.retrieval(args))
+        review = armrag.Review(memory, args.verifier, keep_days=args.keep_days)
         build_server(solver.setup, review, is_trusted=args.trust).run()
 
 
-def feedback(args: Namespace) -> None:
-    """`armrag feedback`."""
+@command("feedback", 'ID --correction "SELECT COUNT(*) FROM orders"', MEMORY, OWNER, VERIFIER)
+@argument("id", "[ID]", "the reply's")
+@flag("--correct", "approve it")
+@flag("--wrong", "reject it")
+@option("--correction", "TEXT", "the right reply")
+@option("--expected", "ANSWER", "the right answer, for the verifier to judge")
+@flag("--share", "give everyone what an owner's reply teaches")
+@flag("--doubted", "list the entries that are in doubt instead")
+@whole("--limit", "most to list", 1, default=50)
+def feedback(args: SimpleNamespace) -> None:
+    """List the replies that await feedback, or judge one."""
+    from armrag.learning.review import reply_id
+
     if args.correct and args.wrong:
         raise InputError("Give either --correct or --wrong.")
     correct = args.correct if args.correct or args.wrong else None
@@ -103,33 +124,35 @@ def feedback(args: Namespace) -> None:
         if args.id is None and any(value is not None for value in given.values()):
             raise InputError("Give the reply's id. With no options, feedback lists them.")
         if args.id is None:
-            (_list_doubted if args.doubted else _list)(Review(memory), args)
+            (_list_doubted if args.doubted else _list)(armrag.Review(memory), args)
             return
         held = memory.store.ledger.get(name := reply_id(args.id))
         with closing(memory.beside(held.collection) if held else memory) as own:
-            outcome = Review(own, args.verifier).feedback(name, share=args.share, **given)
-    if args.json:
-        say_json(asdict(outcome))
-    else:
-        stored = f" Entry {outcome.entry} holds the right reply." if outcome.entry else ""
-        say(f"The reply is {_VERDICTS[outcome.correct]}.{stored} {outcome.note}".strip())
+            outcome = armrag.Review(own, args.verifier).feedback(name, share=args.share, **given)
+    stored = f" Entry {outcome.entry} holds the right reply." if outcome.entry else ""
+    text = f"The reply is {_VERDICTS[outcome.correct]}.{stored} {outcome.note}"
+    summarise(args, asdict(outcome), text.strip())
 
 
-def restore(args: Namespace) -> None:
-    """`armrag restore`."""
+@command("restore", "be97965fc92fc882", MEMORY, OWNER)
+@argument("ids", "ID...", "as export and the web page show them")
+def restore(args: SimpleNamespace) -> None:
+    """Bring back retired entries, or keep doubted ones."""
     with inputs.memory_to_read(args) as memory:
-        restored = Review(memory).restore(*args.ids)
-    say_json({"restored": restored}) if args.json else say(f"Restored {restored} entries.")
+        restored = armrag.Review(memory).restore(*args.ids)
+    summarise(args, {"restored": restored}, f"Restored {restored} entries.")
 
 
-def share(args: Namespace) -> None:
-    """`armrag share`."""
+@command("share", "be97965fc92fc882", MEMORY)
+@argument("ids", "ID...", "as export and the web page show them")
+def share(args: SimpleNamespace) -> None:
+    """Make owners' entries everyone's."""
     with inputs.memory_to_read(args) as memory:
-        ids = [entry.id for entry in Review(memory).share(*args.ids)]
+        ids = [entry.id for entry in armrag.Review(memory).share(*args.ids)]
     summarise(args, {"shared": ids}, f"Shared, as {', '.join(ids)}.")
 
 
-def _list_doubted(review: Review, args: Namespace) -> None:
+def _list_doubted(review: "armrag.Review", args: SimpleNamespace) -> None:
     for entry in (doubted := review.doubted(args.limit)):
         if args.json:
             say_json(entry.to_json())
@@ -139,7 +162,7 @@ def _list_doubted(review: Review, args: Namespace) -> None:
     note("Keep one with restore, or erase it with forget." if doubted else "No entry is in doubt.")
 
 
-def _list(review: Review, args: Namespace) -> None:
+def _list(review: "armrag.Review", args: SimpleNamespace) -> None:
     waiting = review.waiting(args.limit)
     for each in waiting:
         if args.json:

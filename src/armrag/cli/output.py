@@ -6,10 +6,10 @@ import logging
 import re
 import sys
 import textwrap
-from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TextIO
 
 from armrag.core.records import Fact, Hit
@@ -34,7 +34,7 @@ def say_json(value: object) -> None:
     print(json.dumps(value), file=_results(), flush=True)
 
 
-def summarise(args: Namespace, values: object, text: str) -> None:
+def summarise(args: SimpleNamespace, values: object, text: str) -> None:
     """A command's result, in the form that was asked for."""
     if args.json:
         say_json(values)

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Never
 
-from tqdm import tqdm
-
 from armrag.cli.output import note
 from armrag.core.records import Progress
 
@@ -18,6 +16,8 @@ _BAR = "{desc}: {n_fmt}/{total_fmt} |{bar}| {elapsed}, {remaining} left{postfix}
 @contextmanager
 def progress(counted: str | None = None) -> Iterator[Callable[[Progress], None]]:
     """A callback that shows progress. `counted` is the word for what goes well."""
+    from tqdm import tqdm
+
     bar: tqdm[Never] | None = None
     stage, began, shown, first = "", 0.0, 0.0, 0
 
@@ -45,10 +45,8 @@ def progress(counted: str | None = None) -> Iterator[Callable[[Progress], None]]
             bar.set_postfix_str(figures, refresh=False)
             bar.update(state.done - bar.n)
         elif state.done == state.total or (state.done and now - shown > _LINE_EVERY_SECONDS):
-            shown, left = (
-                now,
-                (now - began) * (state.total - state.done) / max(1, state.done - first),
-            )
+            shown = now
+            left = (now - began) * (state.total - state.done) / max(1, state.done - first)
             time_left = f"{tqdm.format_interval(left)} left" if left else ""
             share = f"{state.done}/{state.total}"
             share = f"{state.done / state.total:.0%}" if state.in_bytes else share

@@ -1,153 +1,111 @@
 """`armrag.toml`, whose keys stand for the options that a command line leaves out."""
 
+import codecs
 import json
 import os
-from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
-from armrag.cli import consent, output
+import click
+
 from armrag.cli.harmless import is_harmless
-from armrag.cli.parser import build_parser
-from armrag.cli.tree import commands
+from armrag.core import consent
 from armrag.core.errors import InputError
 from armrag.core.passwords import without_passwords
 
 FILE = Path("armrag.toml")
-ENVIRONMENT = {
-    "memory": ["ARMRAG_MEMORY"],
-    "model": ["ARMRAG_MODEL"],
-    "base_url": ["ARMRAG_BASE_URL", "OPENAI_BASE_URL"],
-}
 _MOST_BYTES = 1 << 20
-_ONLY_FLAGS = {"help", "no_settings", "revoke"}
 
 Table = dict[str, Any]
 
 
-def parse(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
-    """A flag counts first, then the environment, then the command's table, then the file's top."""
-    found = commands(parser)
-    name = next((name for name in found if name == tuple(words[: len(name)])), None)
-    if name is None or name == ("allow",) or {"-h", "--help"} & {*words}:
-        return parser.parse_args(words)
-    content = b"" if "--no-settings" in words else _read()
-    options = _options(found[name])
-    chosen = _chosen(_table(content, found), name, options)
-    unusual = _unusual(chosen, options)
-    for key, action in options.items():
-        if key in chosen:  # no flag gives None, so that will show which were left out
-            action.required, action.default = False, None
-        given = filter(None, map(os.environ.get, ENVIRONMENT.get(action.dest, ())))
-        action.default = next(given, action.default)
-    arguments = parser.parse_args(words)
-    used = [key for key in chosen if getattr(arguments, options[key].dest) is None]
-    for key in used:
-        setattr(arguments, options[key].dest, chosen[key])
-    risky = [key for key in used if key in unusual and not is_harmless(key, chosen[key], arguments)]
-    if risky and not consent.is_given(FILE, content):
-        raise InputError(
-            f"{FILE} sets {', '.join(_shown(key, chosen[key]) for key in risky)}. A setting that "
-            "can run code, send or erase your data, or let others in needs your consent, and again "
-            "when the file changes. If you trust it, run: armrag allow. Or give --no-settings."
-        )
-    return arguments
+def place() -> str:
+    """What consent is for. A link to an allowed file is not that file: its folder differs."""
+    return str(Path.cwd().resolve() / FILE)
 
 
-def allow(args: Namespace) -> None:
-    """`armrag allow`."""
-    place = str(FILE.absolute())
-    if args.revoke:
-        consent.revoke(FILE)
-        output.summarise(args, {"file": place, "allowed": False}, f"{place} is not allowed now.")
-        return
-    if not FILE.is_file():
-        raise InputError(f"There is no {FILE} here. Run this in the folder that holds it.")
-    risky = _risky_anywhere(content := _read())
-    consent.give(FILE, content)
-    lines = risky or ["Nothing in it needs consent."]
-    text = "\n  ".join([f"Allowed {place}, until it changes:", *lines])
-    output.summarise(args, {"file": place, "allowed": True, "settings": risky}, text)
+class File:
+    """It is read once, so that the settings that are used are those that were allowed."""
+
+    def __init__(self, commands: Mapping[tuple[str, ...], click.Command]) -> None:
+        if FILE.is_file() and FILE.stat().st_size > _MOST_BYTES:
+            raise InputError(f"{FILE} is over 1 MB. Give long instructions in a file of their own.")
+        self.content = FILE.read_bytes() if FILE.is_file() else b""
+        self._names = {command: name for name, command in commands.items()}
+        self._table = _parsed(self.content) if self.content else {}
+        self._check(self._table, ())
+
+    def defaults(self, command: click.Command) -> Table:
+        """The file's value for each option of one command, as Click's `default_map`."""
+        options = _options(command)
+        return {
+            options[key].name: _value(options[key], key, value)
+            for key, value in _for_command(self._table, self._names[command])
+            if key in options
+        }
+
+    def require_consent(self, context: click.Context) -> None:
+        """Refuse a command that would use a risky setting which the user has not allowed."""
+        used = {
+            name: value
+            for name, value in context.params.items()
+            if context.get_parameter_source(name) is click.ParameterSource.DEFAULT_MAP
+        }
+        args = SimpleNamespace(command=context.command.name, **context.params)
+        risky = _risky(context.command, used, args)
+        if risky and not consent.is_given(place(), self.content):
+            raise InputError(
+                f"{FILE} sets {', '.join(risky)}. A setting that can run code, send or erase your "
+                "data, or let others in needs your consent, and again when the file changes. "
+                "If you trust it, run: armrag allow. Or give --no-settings."
+            )
+
+    def risky_anywhere(self) -> list[str]:
+        """Each setting for which some command may need consent."""
+        found = (_risky(command, self.defaults(command), None) for command in self._names)
+        return list(dict.fromkeys(setting for risky in found for setting in risky))
+
+    def _check(self, table: Table, at: tuple[str, ...]) -> None:
+        """Every key must be a command, or an option of one, even if it is not used today."""
+        below = {command: name for command, name in self._names.items() if name[: len(at)] == at}
+        tables = {name[len(at)] for name in below.values() if len(name) > len(at)}
+        keys = {key for command in below for key in _options(command)}
+        for key, value in table.items():
+            known = tables if isinstance(value, dict) else keys
+            if _key(key) not in known:
+                from difflib import get_close_matches
+
+                what = f"[{'.'.join([*at, key])}]" if isinstance(value, dict) else repr(key)
+                where = f" under [{'.'.join(at)}]" if at and known is keys else ""
+                near = get_close_matches(_key(key), known, 1)
+                remedy = f"Did you mean {near[0]}?" if near else "Name options as --help does."
+                raise InputError(f"{FILE} has {what}{where}, which armrag does not know. {remedy}")
+            if isinstance(value, dict):
+                self._check(value, (*at, _key(key)))
 
 
-def _risky_anywhere(content: bytes) -> list[str]:
-    """Each setting for which some command may need consent."""
-    found, shown = commands(build_parser()), []
-    table = _table(content, found)
-    for name, parser in found.items():
-        chosen = _chosen(table, name, options := _options(parser))
-        unusual = _unusual(chosen, options)
-        shown += [_shown(k, chosen[k]) for k in unusual if not is_harmless(k, chosen[k], None)]
-    return list(dict.fromkeys(shown))
-
-
-def _shown(key: str, value: Any) -> str:
-    return f"{key} = {without_passwords(json.dumps(value))}"
-
-
-def _chosen(table: Table, name: Sequence[str], options: dict[str, Action]) -> Table:
-    """The file's value for each option of one command."""
-    chosen: Table = {}
-    for key, value in _for_command(table, name):
-        if action := options.get(key):
-            if isinstance(action.default, list):
-                chosen[key] = [_value(action, key, each) for each in _listed(value)]
-            else:
-                chosen[key] = _value(action, key, value)
-    return chosen
-
-
-def _unusual(chosen: Table, options: dict[str, Action]) -> list[str]:
-    """A setting that repeats the default changes nothing."""
-    return [key for key, value in chosen.items() if value != options[key].default]
-
-
-def _read() -> bytes:
-    """Read once, so that the settings that are used are those that were allowed."""
-    if not FILE.is_file():
-        return b""
-    if FILE.stat().st_size > _MOST_BYTES:
-        raise InputError(f"{FILE} is over 1 MB. Give long instructions in a file of their own.")
-    return FILE.read_bytes()
-
-
-def _table(content: bytes, found: dict[tuple[str, ...], ArgumentParser]) -> Table:
-    if not content:
-        return {}
+def _parsed(content: bytes) -> Table:
     import tomllib
 
-    from armrag.readers.text import decode
-
+    is_wide = content.startswith(codecs.BOM_UTF16_LE)  # as Windows PowerShell's `>` writes it
     try:
-        table = tomllib.loads(decode(content, str(FILE)))
+        return tomllib.loads(content.decode("utf-16" if is_wide else "utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise InputError(
-            f"{FILE} is not valid TOML: {error}. Write lines such as: model = 'local'"
+            f"{FILE} is not valid TOML: {error}. Write lines such as model = 'local', in UTF-8."
         ) from None
-    _check(table, found)
-    return table
 
 
-def _check(
-    table: Table, found: dict[tuple[str, ...], ArgumentParser], at: Sequence[str] = ()
-) -> None:
-    """Every key must be a command, or an option of one, even if today's command does not use it."""
-    from difflib import get_close_matches
-
-    below = {name: parser for name, parser in found.items() if name[: len(at)] == tuple(at)}
-    tables = {name[len(at)] for name in below if len(name) > len(at)}
-    keys = {key for parser in below.values() for key in _options(parser)}
-    for key, value in table.items():
-        known = tables if isinstance(value, dict) else keys
-        if _key(key) not in known:
-            what = f"[{'.'.join([*at, key])}]" if isinstance(value, dict) else repr(key)
-            where = f" under [{'.'.join(at)}]" if at and known is keys else ""
-            near = get_close_matches(_key(key), known, 1)
-            remedy = f"Did you mean {near[0]}?" if near else "Name options as --help does."
-            raise InputError(f"{FILE} has {what}{where}, which armrag does not know. {remedy}")
-        if isinstance(value, dict):
-            _check(value, below, [*at, _key(key)])
+def _risky(command: click.Command, values: Table, args: SimpleNamespace | None) -> list[str]:
+    """A setting that repeats the default changes nothing."""
+    return [
+        f"{key} = {without_passwords(json.dumps(value))}"
+        for key, option in _options(command).items()
+        if (value := values.get(option.name, ())) not in ((), option.to_info_dict()["default"])
+        and not is_harmless(key, value, args)
+    ]
 
 
 def _for_command(table: Table, name: Sequence[str]) -> Iterator[tuple[str, Any]]:
@@ -158,32 +116,29 @@ def _for_command(table: Table, name: Sequence[str]) -> Iterator[tuple[str, Any]]
             yield from _for_command(value, name[1:])
 
 
-def _options(parser: ArgumentParser) -> dict[str, Action]:
-    flags = (a for a in parser._actions if a.option_strings and a.dest not in _ONLY_FLAGS)
-    return {_key(action.option_strings[0]): action for action in flags}
+def _options(command: click.Command) -> dict[str, click.Option]:
+    options = (param for param in command.params if isinstance(param, click.Option))
+    return {_key(o.opts[0]): o for o in options if o.name not in ("no_settings", "revoke")}
 
 
 def _key(name: str) -> str:
     return name.casefold().replace("_", "-").lstrip("-")
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def _value(action: Action, key: str, value: Any) -> Any:
+def _value(option: click.Option, key: str, value: Any) -> Any:
     """As if it had been typed after its flag."""
+    values = value if isinstance(value, list) else [value]
+    is_several = option.multiple or str(option.metavar).endswith(",...")
     try:
-        if action.nargs == 0:
+        if option.is_flag:
             if not isinstance(value, bool):
-                raise ArgumentTypeError("give true or false, without quotation marks")
+                raise click.BadParameter("give true or false, without quotation marks.")
             return value
-        is_several = str(action.metavar).endswith(",...")
-        if isinstance(value, bool) or (isinstance(value, list) and not is_several):
-            raise ArgumentTypeError("give one text or number")
-        text = ",".join(map(str, _listed(value)))
-        if action.choices and text not in action.choices:
-            raise ArgumentTypeError(f"give one of {', '.join(action.choices)}")
-        return action.type(text) if callable(action.type) else os.path.expanduser(text)
-    except ArgumentTypeError as error:
-        raise InputError(f"For {key} in {FILE}, {error}.") from None
+        if any(isinstance(each, bool) for each in values) or (values is value and not is_several):
+            raise click.BadParameter("give one text or number.")
+        texts = [os.path.expanduser(str(each)) for each in values]
+        if isinstance(option.type, click.Choice) and texts[0] not in option.type.choices:
+            raise click.BadParameter(f"give one of {', '.join(option.type.choices)}.")
+        return tuple(map(option.type, texts)) if option.multiple else option.type(",".join(texts))
+    except click.BadParameter as error:
+        raise InputError(f"For {key} in {FILE}, {without_passwords(error.message)}") from None

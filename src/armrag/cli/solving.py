@@ -1,63 +1,119 @@
 """The commands that call a model."""
 
 import json
-from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 from functools import partial
+from types import SimpleNamespace
+from typing import TYPE_CHECKING
 
-from armrag.api import Solver
-from armrag.cli import inputs
-from armrag.cli.output import counted, note, say, say_chain, say_hits, say_json, say_table
+import armrag
+from armrag.cli import inputs, output
+from armrag.cli.commands import command
+from armrag.cli.flags import FORMATS, argument, flag, option, real, whole
+from armrag.cli.options import (
+    DECODING,
+    HOPS,
+    LEARNING,
+    MEMORY,
+    MODEL,
+    OWNER,
+    RAY,
+    RETRIEVAL,
+    ROWS,
+    TASK,
+)
+from armrag.cli.output import counted, note, say, say_json, say_table, summarise
 from armrag.cli.progress import progress
-from armrag.core.errors import InputError
-from armrag.core.parallel import in_order
+from armrag.core.errors import InputError, ModelError, RequestRefusedError
 from armrag.core.records import Answer
-from armrag.learning.attempts import LearnReport
-from armrag.studies.evaluation import experiment, report, tuning
-from armrag.studies.evaluation.arms import arrange
-from armrag.studies.evaluation.tables import accuracy_table, comparison_table
-from armrag.tasks.problems import Problems
+
+if TYPE_CHECKING:
+    from armrag.learning.attempts import LearnReport
+    from armrag.tasks.problems import Problems
+
+_SOLVING = MEMORY + OWNER + TASK + MODEL + RETRIEVAL + HOPS + ROWS
+_A_MODEL = "--model openai:gpt-4o-mini"
 
 
-def learn(args: Namespace) -> None:
-    """`armrag learn`."""
+@command("learn", f"past.csv --verifier sql:shop.db {_A_MODEL}", _SOLVING, LEARNING, RAY)
+@argument("file", "FILE", f"questions and answers, as {FORMATS}")
+def learn(args: SimpleNamespace) -> None:
+    """Attempt problems, verify the replies, and store the right ones."""
     with _solver(args) as solver:
         learnt = _learn(solver, inputs.problem_file(args), args)
-    if args.json:
-        say_json(asdict(learnt))
-    else:
-        say(_summary(learnt))
+    summarise(args, asdict(learnt), _summary(learnt))
 
 
-def ask(args: Namespace) -> None:
-    """`armrag ask`."""
+@command("ask", f'"What was the revenue in May?" {_A_MODEL}', _SOLVING, DECODING)
+@argument("text", "[TEXT]", "the question")
+@option("--from file", "FILE", "a file of questions")
+@flag("--claim", "say whether the passages support or refute the text")
+@flag("--show-prompt", "show exactly what the model was sent")
+@whole("--samples", "votes", 1, 1000, default=5)
+def ask(args: SimpleNamespace) -> None:
+    """Answer from the memory's passages and rationales."""
+    from armrag.core.parallel import in_order
+
     questions = inputs.questions(args)
     streamed = args.text is not None and not args.json
+    refused: list[str] = []
+
+    def answer_one(question: str) -> Answer:
+        try:
+            return solver.ask(
+                question,
+                claim=args.claim,
+                decode=args.decode,
+                beams=args.beams,
+                samples=args.samples,
+                seed=args.seed,
+                on_text=partial(say, end="") if streamed else None,
+            )
+        except RequestRefusedError as error:
+            if args.file is None:
+                raise
+            refused.append(question)
+            return Answer(question, "", None, (), (), found=False, notes=(str(error),))
+
     with _solver(args, only_reads=True) as solver:
-        on_text = partial(say, end="") if streamed else None
-        answer_one = partial(
-            solver.ask,
-            claim=args.claim,
-            decode=args.decode,
-            beams=args.beams,
-            samples=args.samples,
-            seed=args.seed,
-            on_text=on_text,
-        )
         for answer in in_order(answer_one, questions, solver.model.concurrency):
             if args.json:
                 say_json(answer.to_json(with_prompt=args.show_prompt))
+            elif answer.question in refused and not answer.prompt:
+                say(f"Question: {answer.question}\nNo answer. {' '.join(answer.notes)}\n")
             else:
                 say("" if streamed else f"Question: {answer.question}\n{answer.text}")
                 _say_evidence(answer, args.show_prompt)
                 if not streamed:
                     say()
+    if refused:
+        count = f"The server refused {len(refused)} of {counted(len(questions), 'question')}."
+        if len(refused) == len(questions):
+            raise ModelError(f"{count} Each one's line gives the reason.")
+        note(f"Warning: {count}")
 
 
-def evaluate(args: Namespace) -> None:
-    """`armrag eval`."""
+@command("eval", "new.csv --report report.html", _SOLVING, DECODING, LEARNING, RAY)
+@argument("file", "FILE", f"test questions and answers, as {FORMATS}")
+@option(
+    "--compare",
+    "ARM,...",
+    "of none, random, copy, self-consistency, or any --retriever",
+    default="none,random,dense",
+)
+@real("--split", "SHARE", "test on this share of the file, after learning on the rest", 0, 1)
+@whole("--samples", "votes for self-consistency (default: to match the hints' tokens)", 1, 1000)
+@option("--report", "FILE.html", "write a page with a plot and every reply")
+@option("--records", "FILE.jsonl", "write each question's outcome in each arm")
+@flag("--fresh", "call the model even where a reply is saved")
+def evaluate(args: SimpleNamespace) -> None:
+    """Measure whether the memory helps, on the same questions in every arm."""
+    from armrag.studies.evaluation import experiment, report
+    from armrag.studies.evaluation.arms import arrange
+    from armrag.studies.evaluation.tables import accuracy_table, comparison_table
+
     arms = arrange([name.strip() for name in args.compare.split(",")])
     page, records = inputs.destination(args.report, args), inputs.destination(args.records, args)
     with _solver(args, needs_model=arms != ["copy"] or args.split is not None) as solver:
@@ -66,7 +122,7 @@ def evaluate(args: Namespace) -> None:
             problems, taught = experiment.hold_out(solver, problems, args.split, args.seed)
             note(_summary(_learn(solver, taught, args)))
         with progress("right") as show:
-            found = experiment.evaluate(
+            found = armrag.evaluate(
                 solver,
                 problems,
                 arms,
@@ -92,17 +148,21 @@ def evaluate(args: Namespace) -> None:
         (note if args.json else say)(f"Warning: {warning}")
 
 
-def tune(args: Namespace) -> None:
-    """`armrag tune`."""
+@command("tune", "--questions 50 --dry-run", MEMORY, TASK, MODEL, ROWS)
+@argument("file", "[FILE]", "problems, if not those that were learnt from")
+@whole("--questions", "how many to hold out", 10, default=100)
+@flag("--dry-run", "report, and change no setting")
+def tune(args: SimpleNamespace) -> None:
+    """Choose the retriever, k and floor on held-out problems, and save them."""
     reading = ("limit", "sample", "sheet", "encoding", "question_field", "answer_field")
     if not args.file and any(getattr(args, name) for name in reading):
         raise InputError("Options for reading a file need that FILE. Name it.")
     with closing(inputs.model(args)) as model, inputs.memory(args) as memory:
-        solver = Solver(
+        solver = armrag.Solver(
             model, memory, instructions=inputs.instructions(args), verifier=args.verifier
         )
         with progress("right") as show:
-            found = tuning.tune(
+            found = armrag.tune(
                 solver,
                 inputs.problem_file(args) if args.file else None,
                 questions=args.questions,
@@ -132,12 +192,12 @@ def tune(args: Namespace) -> None:
 
 @contextmanager
 def _solver(
-    args: Namespace, *, needs_model: bool = True, only_reads: bool = False
-) -> Iterator[Solver]:
+    args: SimpleNamespace, *, needs_model: bool = True, only_reads: bool = False
+) -> Iterator["armrag.Solver"]:
     model = inputs.model(args, is_needed=needs_model)
     memory = inputs.memory_to_read(args) if only_reads else inputs.memory(args)
     with memory, closing(model):
-        yield Solver(
+        yield armrag.Solver(
             model,
             memory,
             instructions=inputs.instructions(args),
@@ -149,7 +209,7 @@ def _solver(
         )
 
 
-def _learn(solver: Solver, problems: Problems, args: Namespace) -> LearnReport:
+def _learn(solver: "armrag.Solver", problems: "Problems", args: SimpleNamespace) -> "LearnReport":
     with progress("solved") as show:
         return solver.learn(
             problems,
@@ -164,7 +224,7 @@ def _learn(solver: Solver, problems: Problems, args: Namespace) -> LearnReport:
         )
 
 
-def _summary(learnt: LearnReport) -> str:
+def _summary(learnt: "LearnReport") -> str:
     others = {
         "rationalized": learnt.rationalized,
         "kept as references": learnt.references,
@@ -198,9 +258,9 @@ def _say_evidence(answer: Answer, show_prompt: bool) -> None:
         return
     if answer.chain:
         say()
-        say_chain(answer.chain)
+        output.say_chain(answer.chain)
     say("\nSources:" if answer.sources else "\nSources: none. The model answered without hints.")
-    say_hits(answer.sources)
+    output.say_hits(answer.sources)
     if seen := [token for token in answer.tokens if token.text]:
         say("\nEach source's share of each token:")
         header = ["token", *(f"[{number}]" for number in range(1, len(seen[0].posterior) + 1))]

@@ -1,51 +1,53 @@
 """The commands that need no model."""
 
-from argparse import Namespace
 from collections import Counter
 from contextlib import ExitStack, closing
 from dataclasses import asdict
+from types import SimpleNamespace
 
-from armrag.cli import inputs
-from armrag.cli.output import (
-    counted,
-    note,
-    say,
-    say_chain,
-    say_hits,
-    say_json,
-    say_table,
-    summarise,
+import armrag
+from armrag.cli import inputs, output
+from armrag.cli.commands import command
+from armrag.cli.flags import FORMATS, argument, choice, flag, option
+from armrag.cli.options import (
+    HOPS,
+    MEMORY,
+    MODEL,
+    OWNER,
+    RAY,
+    RETRIEVAL,
+    ROWS,
+    TASK,
+    VECTORS,
+    VERIFIER,
 )
+from armrag.cli.output import counted, note, say, say_json, say_table, summarise
 from armrag.cli.progress import progress
 from armrag.core.errors import InputError
 from armrag.core.records import chain_of
-from armrag.learning import exchange, verification
-from armrag.memory.collection import Memory
-from armrag.pipeline.obfuscating import obfuscate
-from armrag.tasks import remembered_task
-from armrag.tasks.custom import load_function
 
 _MOST_GROUPS = 30
 _VERDICTS = {True: "right", False: "wrong", None: "could not check"}
 
 
-def search(args: Namespace) -> None:
-    """`armrag search`."""
+@command("search", '"return period" -k 5', MEMORY, OWNER, RETRIEVAL, HOPS, MODEL, ROWS)
+@argument("text", "[TEXT]", "the query")
+@option("--from file", "FILE", "a file of questions")
+@choice("--kind", ["rationale", "passage"], "only entries of this kind")
+def search(args: SimpleNamespace) -> None:
+    """Show the entries nearest to a text."""
     with inputs.memory_to_read(args) as memory, ExitStack() as stack:
         retriever = args.retriever or memory.store.settings().get("retriever", "dense")
         needs_model = retriever == "obfuscated-model" or args.condenser == "model"
         model = stack.enter_context(closing(inputs.model(args))) if needs_model else None
         for query in inputs.questions(args):
-            finder = model if retriever == "obfuscated-model" else None
-            rewritten = obfuscate(query, finder) if retriever.startswith("obfuscated") else None
+            rewritten = None
+            if retriever.startswith("obfuscated"):
+                rewritten = armrag.obfuscate(query, model if retriever.endswith("model") else None)
             hits = memory.search(
                 query,
-                args.k,
-                retriever=args.retriever,
+                **inputs.retrieval(args),
                 kind=args.kind,
-                where=inputs.where(args),
-                floor=args.floor,
-                rerank=args.reranker or args.rerank,
                 rewritten=rewritten,
                 hops=args.hops,
                 condenser=model if args.condenser == "model" else args.condenser,
@@ -61,15 +63,19 @@ def search(args: Namespace) -> None:
             if rewritten:
                 say(f"Searched for: {rewritten}")
             if chain:
-                say_chain(chain)
+                output.say_chain(chain)
                 say()
-            say_hits(hits)
+            output.say_hits(hits)
             if not hits:
                 note(f"Nothing found in collection {memory.collection!r} of {memory.store.name}.")
 
 
-def add(args: Namespace) -> None:
-    """`armrag add`."""
+@command("add", "handbook/ prices.csv", MEMORY, OWNER, VECTORS, RAY)
+@argument("paths", "PATH...", f"text, Markdown, HTML, PDF, DOCX, {FORMATS}")
+@flag("--sync", "also erase files that are no longer in these folders")
+@option("--encoding", "NAME", "the text files' encoding, if it is guessed wrongly")
+def add(args: SimpleNamespace) -> None:
+    """Store files and folders as passages."""
     with inputs.memory(args) as memory, progress("passages") as show:
         added = memory.add(
             *args.paths,
@@ -92,10 +98,12 @@ def add(args: Namespace) -> None:
     summarise(args, asdict(added), f"{text}{more}.")
 
 
-def import_(args: Namespace) -> None:
-    """`armrag import`."""
+@command("import", "examples.csv --verifier numeric", MEMORY, OWNER, TASK, ROWS, VECTORS)
+@argument("file", "FILE", f"questions, answers and perhaps rationales, as {FORMATS}")
+def import_(args: SimpleNamespace) -> None:
+    """Store trusted worked examples, or an export."""
     with inputs.memory(args) as memory:
-        stored = exchange.import_entries(
+        stored = armrag.import_entries(
             memory,
             inputs.problem_file(args),
             verifier=args.verifier,
@@ -106,20 +114,28 @@ def import_(args: Namespace) -> None:
     summarise(args, {"stored": stored}, f"Stored {counted(stored, 'new entry')}.")
 
 
-def export(args: Namespace) -> None:
-    """`armrag export`."""
+@command("export", "--collection support > support.jsonl", MEMORY, OWNER)
+@choice("--format", ["entries", "chat"], "chat: a collection as fine-tuning messages", "entries")
+def export(args: SimpleNamespace) -> None:
+    """Write every entry, or one collection's, as JSON Lines."""
     with inputs.memory(args) as memory:
         written = 0
-        entries = exchange.export_entries(memory, all_collections=args.collection is None)
-        for row in exchange.export_chats(memory) if args.format == "chat" else entries:
+        entries = armrag.export_entries(memory, all_collections=args.collection is None)
+        for row in armrag.export_chats(memory) if args.format == "chat" else entries:
             say_json(row)
             written += 1
     if not written:
         note(f"There is nothing to export. Check --memory ({memory.store.name}) and --collection.")
 
 
-def forget(args: Namespace) -> None:
-    """`armrag forget`."""
+@command("forget", "--source handbook/old.pdf", MEMORY)
+@argument("ids", "[ID]...", "as search and ask show them")
+@option("--source", "PATH", "every entry that came from this file or folder")
+@flag("--replies", "every reply that awaits feedback or a rerun")
+@option("--owner", "NAME", "alone: all that is this owner's; else: only theirs")
+@flag("--all", "the whole of the collection that --collection names")
+def forget(args: SimpleNamespace) -> None:
+    """Erase entries, leaving no trace in the files."""
     is_particular = bool(args.ids or args.source is not None or args.replies)
     if not (is_particular or args.owner is not None or args.all):
         raise InputError("Say what to forget: ids, --source PATH, --replies, --owner or --all.")
@@ -143,13 +159,14 @@ def forget(args: Namespace) -> None:
     summarise(args, {"forgotten": forgotten}, f"Forgot {counted(forgotten, 'entry')}.")
 
 
-def _forget_owner(memory: Memory, collection: str) -> int:
-    with Memory(memory.path, collection) as part:
+def _forget_owner(memory: "armrag.Memory", collection: str) -> int:
+    with armrag.Memory(memory.path, collection) as part:
         return part.forget(owner=memory.owner)
 
 
-def stats(args: Namespace) -> None:
-    """`armrag stats`."""
+@command("stats", "--collection support", MEMORY, OWNER)
+def stats(args: SimpleNamespace) -> None:
+    """Count a collection's entries, and its groups' solve rates."""
     with inputs.memory(args) as memory:
         found = memory.stats()
     shown = found | {
@@ -177,8 +194,12 @@ def _rate(solved: int, tried: int) -> str:
     return f"{solved} of {tried}, {solved / tried:4.0%}" if tried else "not tried"
 
 
-def train_structure(args: Namespace) -> None:
-    """`armrag train structure`."""
+@command("train structure", "--collection sums", MEMORY)
+@option("--shapes", "python:module:function", "your own reading of a solution")
+def train_structure(args: SimpleNamespace) -> None:
+    """Learn from the rationales to foresee how a question will be solved."""
+    from armrag.tasks.custom import load_function
+
     with inputs.memory_to_read(args) as memory:
         found = memory.train_structure(args.shapes and load_function(args.shapes, "shape function"))
     text = (
@@ -190,12 +211,17 @@ def train_structure(args: Namespace) -> None:
     summarise(args, asdict(found), text)
 
 
-def grade(args: Namespace) -> None:
-    """`armrag grade`."""
+@command("grade", "replies.jsonl --verifier numeric", MEMORY, VERIFIER, ROWS)
+@argument("file", "FILE", f"outputs and answers, as {FORMATS}")
+@option("--output-field", "NAME", "the field that holds the output")
+def grade(args: SimpleNamespace) -> None:
+    """Check each row's output against its answer."""
+    from armrag.tasks import remembered_task
+
     with inputs.memory(args) as memory:
         verifier = args.verifier or remembered_task(memory.stats()["verifier"])
     totals: Counter[str] = Counter()
-    for row, verdict in verification.grade(inputs.problem_file(args), verifier):
+    for row, verdict in armrag.grade(inputs.problem_file(args), verifier):
         word = _VERDICTS[verdict.correct]
         totals[word] += 1
         if args.json:
@@ -207,15 +233,24 @@ def grade(args: Namespace) -> None:
     (note if args.json else say)(", ".join(f"{totals[word]} {word}" for word in _VERDICTS.values()))
 
 
-def verify(args: Namespace) -> None:
-    """`armrag verify`."""
+@command("verify", "--verifier sql:shop.db --dry-run", MEMORY, VERIFIER)
+@flag("--restore", "also bring back retired ones that pass")
+@flag("--dry-run", "report, and change nothing")
+@option(
+    "--rename",
+    "OLD=NEW",
+    "mend the queries for a renamed TABLE or TABLE.COLUMN; may be repeated",
+    multiple=True,
+)
+def verify(args: SimpleNamespace) -> None:
+    """Check stored rationales again, and retire those that now fail."""
     rename: dict[str, str] = {}
     for pair in args.rename:
         old, _, new = (part.strip() for part in pair.partition("="))
         if not (old and new) or rename.setdefault(old, new) != new:
             raise InputError(f"Write --rename {pair} as OLD=NEW, with one NEW for each OLD.")
     with inputs.memory_to_read(args) as memory, progress() as show:
-        found = verification.verify(
+        found = armrag.verify(
             memory,
             args.verifier,
             restore=args.restore,
@@ -237,8 +272,11 @@ def verify(args: Namespace) -> None:
     summarise(args, {"checked": found.checked, **counts, "entries": groups}, "\n".join(lines))
 
 
-def reencode(args: Namespace) -> None:
-    """`armrag reencode`."""
+@command(
+    "reencode", "--encoder sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", MEMORY
+)
+def reencode(args: SimpleNamespace) -> None:
+    """Change a collection's encoder to --encoder."""
     if not args.encoder:
         raise InputError("Name the new encoder with --encoder.")
     with inputs.memory_to_read(args, check_encoder=False) as memory:
