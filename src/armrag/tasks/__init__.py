@@ -11,6 +11,7 @@ from armrag.tasks.code import CodeTask
 from armrag.tasks.custom import FunctionTask, load_function
 from armrag.tasks.exact import ExactTask
 from armrag.tasks.numeric import NumericTask
+from armrag.tasks.sql import addresses
 from armrag.tasks.symbolic import MathTask
 
 __all__ = ["Task", "Verifier", "open_task", "remembered_task", "wording_task"]
@@ -27,11 +28,18 @@ _PLAIN: dict[str, Callable[[], Task]] = {
     "tests": CodeTask,
 }
 _UNCONFINED = "tests:unconfined"
+_POSTGRES = ("sql:postgresql://", "sql:postgres://")
 _CHOICES = f"{', '.join(_PLAIN)}, sql:FILE, sql:postgresql://… or python:module:function"
 
 
 def open_task(verifier: Verifier) -> Task:
-    """The verifier that the user names or passes."""
+    """The verifier that the user names or passes. Never call it with a name from a memory."""
+    if isinstance(verifier, str) and verifier.startswith(_POSTGRES):
+        addresses.record_as_named(verifier.removeprefix("sql:"))
+    return _opened(verifier)
+
+
+def _opened(verifier: Verifier) -> Task:
     if isinstance(verifier, Task):
         return verifier
     if not isinstance(verifier, str):
@@ -59,7 +67,7 @@ def remembered_task(name: str | None) -> Task:
         raise InputError(
             f"This collection's verifier runs code, so name it each time: --verifier {name}"
         )
-    return open_task(name)
+    return _reopened(name)
 
 
 def wording_task(name: str | None) -> Task | None:
@@ -67,10 +75,16 @@ def wording_task(name: str | None) -> Task | None:
     if not name or name.startswith("python:"):
         return None
     try:
-        return open_task(_without_waiver(name))
+        return _reopened(_without_waiver(name))
     except InputError as error:
         _log.warning("Going on without the collection's verifier. %s", error)
         return None
+
+
+def _reopened(name: str) -> Task:
+    if name.startswith(_POSTGRES):
+        addresses.refuse_if_unnamed(name.removeprefix("sql:"))
+    return _opened(name)
 
 
 def _without_waiver(name: str) -> str:
