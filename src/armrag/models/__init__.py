@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from inspect import signature
+from pkgutil import resolve_name
 from typing import Any, Protocol
 
 from armrag.core.errors import InputError
@@ -11,6 +13,11 @@ from armrag.models.base import Model, estimate_tokens
 __all__ = ["Model", "ModelLike", "open_model"]
 
 DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+_CLASSES = {
+    "local": "armrag.models.local.model:LocalModel",
+    "openai": "armrag.models.openai:OpenAIModel",
+}
+"""By prefix. Each is imported when used, and gets those of `open_model`'s options that it names."""
 
 
 class _Generates(Protocol):
@@ -24,6 +31,7 @@ def open_model(
     model: ModelLike,
     *,
     base_url: str | None = None,
+    api_key: str | None = None,
     max_tokens: int | None = None,
     window: int | None = None,
     concurrency: int | None = None,
@@ -32,47 +40,40 @@ def open_model(
 ) -> Model:
     """The model `local:ID_OR_FOLDER` or `openai:NAME`, or a user's own object or function.
 
+    `api_key` replaces OPENAI_API_KEY, and an empty one sends no key.
     `ray` is the address of a cluster whose workers are to write the replies.
     """
+    options: dict[str, Any] = {
+        "base_url": base_url,
+        "api_key": api_key,
+        "max_tokens": max_tokens,
+        "window": window,
+        "concurrency": concurrency,
+        "requests_per_minute": requests_per_minute,
+    }
     if ray is not None:
         if not isinstance(model, str):
             raise InputError("Ray's workers open the model by name. Give a name, or leave out ray.")
         from armrag.models.address import given_base_url
         from armrag.models.remote import RemoteModel
 
-        options: dict[str, Any] = {
-            "base_url": given_base_url(base_url),
-            "max_tokens": max_tokens,
-            "window": window,
-            "concurrency": concurrency,
-            "requests_per_minute": requests_per_minute,
-        }
+        options["base_url"] = given_base_url(base_url)
         return RemoteModel(open_model(model, **options), ray, options)
     if isinstance(model, Model):
         return model
     if not isinstance(model, str):
         return _OwnModel(model)
-    kind, _, name = model.partition(":")
-    if kind == "local":
-        from armrag.models.local.model import LocalModel
-
-        name = name or DEFAULT_LOCAL_MODEL
-        return LocalModel(name, max_tokens=max_tokens, window=window, concurrency=concurrency)
-    if kind == "openai" and name:
-        from armrag.models.openai import OpenAIModel
-
-        return OpenAIModel(
-            name,
-            base_url=base_url,
-            max_tokens=max_tokens,
-            window=window,
-            concurrency=concurrency,
-            requests_per_minute=requests_per_minute,
+    prefix, _, name = model.partition(":")
+    name = name or (DEFAULT_LOCAL_MODEL if prefix == "local" else "")
+    if prefix not in _CLASSES or not name:
+        raise InputError(
+            f"Write the model {model!r} as {' or '.join(f'{p}:NAME' for p in _CLASSES)}. Ollama, "
+            "vLLM and other servers are openai:NAME with --base-url."
         )
-    raise InputError(
-        f"Write the model {model!r} as local:ID_OR_FOLDER or openai:NAME. Ollama, vLLM and other "
-        "servers are openai:NAME with --base-url."
-    )
+    chosen = resolve_name(_CLASSES[prefix])
+    taken = signature(chosen).parameters.keys() & options.keys()
+    opened: Model = chosen(name, **{option: options[option] for option in taken})
+    return opened
 
 
 class _OwnModel(Model):

@@ -1,7 +1,6 @@
 """Where a hosted model or encoder is, and which key goes there."""
 
 import os
-from typing import Self
 
 import httpx
 
@@ -66,18 +65,13 @@ class EncoderUrl(str):
 
     model_url: str
 
-    def beside_model(self, model_url: str) -> Self:
-        """Note the model's base URL."""
-        self.model_url = model_url
-        return self
-
 
 def encoder_url(own: str | None, model_url: str | None = None) -> EncoderUrl:
     """What was named for the encoder, or else the model's server."""
     shared = given_base_url(model_url) or _OPENAI
-    return EncoderUrl(own or os.environ.get("ARMRAG_ENCODER_BASE_URL") or shared).beside_model(
-        shared
-    )
+    url = EncoderUrl(own or os.environ.get("ARMRAG_ENCODER_BASE_URL") or shared)
+    url.model_url = shared
+    return url
 
 
 def encoder_address(base_url: str | None) -> Address:

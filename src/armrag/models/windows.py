@@ -83,7 +83,7 @@ class Windows:
         if not (self._given or told.is_ollama):
             return  # the server counts exactly, and answers with an error
         texts = [message["content"] for message in messages] + [json.dumps(tools or "")]
-        is_over = _surely_exceeds("\n".join(texts), window)
+        is_over = surely_exceeds("\n".join(texts), window)
         if not is_over and told.is_ollama:
             with self._asking(keys) as server:
                 counted = server.ollama_overflows(model, messages, tools)
@@ -208,7 +208,7 @@ class _Server:
         return got.status_code, None
 
 
-def _surely_exceeds(text: str, tokens: int) -> bool:
+def surely_exceeds(text: str, tokens: int) -> bool:
     """By a count that errs low: a token for each word, run of marks or three digits."""
     return next(islice(_LEAST_TOKEN.finditer(text), tokens, None), None) is not None
 

@@ -5,7 +5,7 @@ from functools import cache
 from armrag.core.errors import InputError
 from armrag.core.records import Fingerprint, Vectors
 from armrag.models import encoders
-from armrag.models.address import given_base_url
+from armrag.models.address import settled_encoder_url
 from armrag.models.cluster import Cluster
 
 
@@ -20,7 +20,7 @@ class RemotePassages:
         cluster = Cluster(address, whole_nodes=False)
         self.concurrency = 2 * cluster.slots
         self._send, self._encoder = cluster.sender(_encode), encoder
-        self._base_url = given_base_url(base_url)
+        self._base_url = settled_encoder_url(base_url)
 
     def __call__(self, texts: list[str]) -> Vectors:
         """A row for each."""
