@@ -11,6 +11,7 @@ from armrag import ModelError, Request, open_model
 
 HELLO = Request([{"role": "user", "content": "1 2"}])
 NOW = {"retry-after-ms": 1}
+ONE_BY_ONE = ("--verifier", "numeric", "--concurrency", 1)
 FLAGGED = {"reasons": ["violence"], "flagged_input": "my api key has insufficient_quota"}
 TOO_LARGE = "Request too large for m on tokens per min (TPM): Limit 30000, Requested 41000."
 
@@ -38,7 +39,7 @@ def test_one_refused_problem_does_not_end_learning(server, cli, jsonl, kind):
         return REFUSALS[kind] if is_refused else add_up(body["messages"])
 
     server.script = script
-    ran = cli("learn", jsonl("q.jsonl", sums(5)), "--concurrency", 1, "--json")
+    ran = cli("learn", jsonl("q.jsonl", sums(5)), *ONE_BY_ONE, "--json")
     assert ran.last["solved"] == 4
 
 
@@ -57,7 +58,7 @@ def test_one_refused_problem_does_not_end_learning(server, cli, jsonl, kind):
 )
 def test_a_fault_of_the_account_ends_learning_at_once(server, cli, jsonl, fault, said, calls):
     server.script = lambda body: fault
-    ran = cli("learn", jsonl("q.jsonl", sums(5)), "--concurrency", 1)
+    ran = cli("learn", jsonl("q.jsonl", sums(5)), *ONE_BY_ONE)
     assert ran.status == 1
     assert said in ran.err
     assert len(server.bodies) == calls
