@@ -1,9 +1,7 @@
 """An `openai:` encoder's own address and key, and servers whose limits are not OpenAI's."""
 
-import zlib
 from pathlib import Path
 
-import numpy as np
 import pytest
 from scripted import Raw, ScriptedServer, error, solved
 
@@ -13,15 +11,15 @@ LONG = " ".join(["filler"] * 2000)
 
 
 def embed(body, most_words=None):
-    """A text's vector counts its words, so it shows which of them were read."""
+    """A text's vector counts its walnuts and its other words, so it shows what was read."""
     texts = [text.split()[:most_words] for text in body["input"]]
-    rows = [np.bincount([zlib.crc32(w.encode()) % 64 for w in t], minlength=64) for t in texts]
+    rows = [[text.count("walnut"), len(text) - text.count("walnut")] for text in texts]
     usage = {
         "prompt_tokens": sum(len(word) // 4 + 1 for text in body["input"] for word in text.split())
     }
     if most_words and any(len(text) == most_words for text in texts):
         usage = {"prompt_tokens": sum(map(len, texts))}
-    return Raw({"data": [{"embedding": row.tolist()} for row in rows], "usage": usage})
+    return Raw({"data": [{"embedding": row} for row in rows], "usage": usage})
 
 
 @pytest.fixture

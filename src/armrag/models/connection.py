@@ -28,7 +28,7 @@ _SENT_HEADERS = ("host", "accept", "accept-encoding", "content-type", "content-l
 
 
 class Connection(httpx.Client):
-    """Spaces requests, bounds replies, and raises the faults that the SDK is not to retry."""
+    """Spaces requests, bounds replies, follows no redirect, and tells the SDK what to retry."""
 
     def __init__(self, address: Address, requests_per_minute: float | None) -> None:
         super().__init__(limits=httpx.Limits(max_connections=None))
@@ -39,7 +39,13 @@ class Connection(httpx.Client):
         self._lock = threading.Lock()
 
     def send(self, request: httpx.Request, *, stream: bool = False, **_: Any) -> httpx.Response:
-        """One try. Redirects are not followed."""
+        """One try. A fault comes back in `extensions`, under a status that the SDK obeys."""
+        try:
+            return self._send(request, stream)
+        except ModelError as fault:
+            return httpx.Response(400, extensions={"fault": fault}, request=request)
+
+    def _send(self, request: httpx.Request, stream: bool) -> httpx.Response:
         tries = int(request.headers.get("x-stainless-retry-count", 0)) + 1
         # The SDK adds keys and headers from its own variables, which may be for another server.
         kept = {name: request.headers[name] for name in _SENT_HEADERS if name in request.headers}
@@ -58,7 +64,9 @@ class Connection(httpx.Client):
         if fault := self._fault(got, text):
             wait = self._wait_after(fault, got, text, tries)
             headers = {"retry-after-ms": f"{wait * 1000:.0f}"}
-            return httpx.Response(503, headers=headers, text=str(fault), request=request)
+            return httpx.Response(
+                503, headers=headers, extensions={"fault": fault}, request=request
+            )
         headers = {"content-type": "application/json"}
         return httpx.Response(200, headers=headers, text=text, request=request)
 

@@ -96,13 +96,15 @@ class Endpoint:
         try:
             yield
         except openai.APIStatusError as error:
-            told = error.response.text
+            fault = error.response.extensions["fault"]
         except openai.APIConnectionError as error:
-            told = self.connection.failure(error.__cause__ or error)
+            fault = PassingFaultError(self.connection.failure(error.__cause__ or error))
         else:
             self._has_answered = True
             return
-        raise PassingFaultError(f"{told} Gave up after {TRIES} tries.")
+        if isinstance(fault, PassingFaultError):
+            raise PassingFaultError(f"{fault} Gave up after {TRIES} tries.")
+        raise fault
 
     def _read(self, events: Iterator[Any]) -> Iterator[Any]:
         try:
