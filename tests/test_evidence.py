@@ -104,3 +104,23 @@ def test_verdicts_never_take_a_passage_out_of_its_document(proxy, server):
     for _ in range(15):
         proxy.feedback(proxy.chat("How long are returns accepted?"), correct=False)
     assert [each["status"] for each in proxy.items("entries", status="doubted")] == ["active"]
+
+
+def test_a_wrong_entry_goes_though_replies_reword_it_and_one_is_approved(memory):
+    memory.remember([WRONG])
+    review = Review(memory)
+    for verdict in range(10):
+        hits = memory.search(WRONG.question)
+        assert hits[0].entry.id == WRONG.id  # an approval does not hide an import
+        name = review.submit(WRONG.question, "Count the teapots.", sources=hits, model="m")
+        review.feedback(name, correct=verdict == 2)
+    assert WRONG.id in retired(memory)
+
+
+def test_an_entry_that_has_helped_is_not_blamed_for_one_hard_question(memory):
+    memory.remember([entry := KNOWN[0]])
+    judged(review := Review(memory), entry.question, True)
+    for _ in range(20):
+        hits = memory.search(hard := "How many orders were late in March?")
+        review.feedback(review.submit(hard, "No idea.", sources=hits), correct=False)
+    assert retired(memory) == []

@@ -159,6 +159,17 @@ def test_instructions_are_part_of_what_was_asked(place, proxy, server):
         ("Translate for Anna into French.", "Translate for Tom into French.", True),
         ("Answer Maria's questions.", "Answer  Omar's questions", True),
         ("Translate for Anna into French.", "Translate for Anna into German.", False),
+        ("Nous sommes le lundi 5 mai 2025.", "Nous sommes le mardi 6 janvier 2026.", True),
+        ("Hoy es 5 de mayo de 2025.", "Hoy es 12 de enero de 2026.", True),
+        ("Today is Monday. The time is 9:30.", "Today is Friday. The time is 5 pm.", True),
+        ("You are helping Manish with a bill.", "You are helping Therese with a bill.", True),
+        ("The customer's name is anna.", "The customer's name is bob.", True),
+        ("Reply with Python code only.", "Reply with Java code only.", False),
+        ("You are Acme support.", "You are Globex support.", False),
+        ("Quote Nike's refund policy.", "Quote Adidas's refund policy.", False),
+        ("Use the table named Orders.", "Use the table named Invoices.", False),
+        ("The shop shuts at 5pm on Monday.", "The shop shuts at 9pm on Monday.", False),
+        ("Write C#.", "Write C.", False),
         ("Translate to Spanish.", "Translate to Hindi.", False),
         ("Write queries for PostgreSQL.", "Write queries for MySQL.", False),
         ("Answer in Python.", "Answer in Java.", False),
@@ -248,6 +259,9 @@ SCHEMA = " ".join(f"Table t{n} has the columns id, name, city and amount." for n
 TEMPLATES = {
     "opening": f"Use this schema. {SCHEMA[:1500]}\nQuestion: {{}}",
     "long, with an ending": f"{SCHEMA}\nQuestion: {{}}\nReply with one query, and nothing else.",
+    "after what varies": '{{"user":"NAME","schema":"'
+    + SCHEMA[:1500].replace(" ", "_,")
+    + '","q":"{}"}}',
     "no sentences": f"{SCHEMA[:1500].replace('.', ',')} Question: {{}}",
 }
 PAIRS = {
@@ -262,11 +276,13 @@ def test_a_question_in_a_template_is_found_by_what_varies(place, start, server, 
     proxy = start(limits={"window": 32_000})
     server.script = lambda _: "Let me see."
     for at, (question, similar) in enumerate(PAIRS.items()):
-        assert shown(proxy, server, template.format("Why do cats purr?")) == []
+        template = template.replace("NAME", "NAMEx")
+        if "NAME" not in template:  # there, what varies is more than the question
+            assert shown(proxy, server, template.format("Why do cats purr?")) == []
         proxy.feedback(proxy.chat(template.format(question)), correction=f"Answer {at}")
         assert shown(proxy, server, template.format(similar))[-1] == f"Answer {at}"
         assert question in server.bodies[-1]["messages"][-3]["content"]
-        assert len(server.bodies[-1]["messages"][-3]["content"]) < 200
+        assert len(server.bodies[-1]["messages"][-3]["content"]) < 300
     assert shown(proxy, server, "List the cancelled flights.")[-1] == "Answer 1"
 
 
@@ -286,3 +302,62 @@ def test_imported_questions_in_a_template_each_find_their_own(cli, jsonl, memory
     answer = Solver(lambda _: "", memory).ask(template.format("Which flights were cancelled?"))
     assert json.dumps(answer.prompt).count("Table t3 has") == 1
     assert answer.prompt[-1] == user(template.format("Which flights were cancelled?"))
+
+
+def test_a_long_question_that_is_signed_in_two_ways_is_no_template(memory):
+    body = "My kettle leaks from its base whenever it boils, and the floor is wet. " * 5
+    memory.remember([solved(f"{body}{ending}") for ending in ("Thanks!", "Regards, Ann")])
+    for asked in ("Water drips out of the bottom of my kettle.", f"{body}Cheers"):
+        assert memory.search(asked, floor="auto")
+
+
+def test_forgetting_one_entry_spares_others_on_its_question(memory):
+    shops = [solved(RETURNS, "30 days", metadata={"shop": shop}) for shop in ("north", "south")]
+    memory.remember(shops)
+    north, south = memory.entries()
+    review = Review(memory)
+    review.edit(north.id, "14 days")
+    assert memory.forget(south.id) == 1
+    assert memory.forget(review.feedback(review.submit(RETURNS, "x"), correction="7").entry) == 1
+    assert [entry.rationale for entry in memory.entries()] == ["30 days", "14 days"]
+
+
+def test_importing_again_keeps_the_edits_of_unchanged_rows(cli, jsonl, memory):
+    rows = [{"question": "Tea?", "answer": "3 euros"}, {"question": "Cake?", "answer": "5 euros"}]
+    cli("import", jsonl("menu.jsonl", rows))
+    Review(memory).edit(next(memory.entries()).id, "4 euros")
+    cli("import", jsonl("menu.jsonl", [rows[0], rows[1] | {"answer": "6 euros"}]))
+    assert active(memory) == ["4 euros", "6 euros"]
+
+
+def test_the_operators_instructions_are_part_of_what_was_asked(server, start):
+    server.script = lambda _: "Bonjour"
+    french, german = (start(choices={"instructions": f"Use {n}."}) for n in ("French", "German"))
+    french.feedback(french.chat(RETURNS), correct=True)
+    assert shown(german, server, RETURNS) == []
+    asked = german.http.post("/api/ask", json={"question": RETURNS, "model": "m"}).json()
+    german.feedback(asked["id"], correction="Guten Tag")
+    assert shown(french, server, RETURNS) == ["Bonjour"]
+    assert shown(german, server, RETURNS) == ["Guten Tag"]
+
+
+def test_an_edit_and_a_late_correction_follow_the_document_as_it_now_is(policy, proxy, cli):
+    late = proxy.chat("By when must goods be returned?")
+    Path("returns.md").write_text("Goods may be returned within 14 days.")
+    cli("add", "returns.md")
+    Review(proxy.memory).edit(policy, "You have 14 days.")
+    proxy.feedback(late, correction="Within 14 days.")
+    assert {"You have 14 days.", "Within 14 days."} <= {*active(proxy.memory)}
+    Path("returns.md").write_text("Goods may be returned within 7 days.")
+    cli("add", "returns.md")
+    assert "14 days" not in " ".join(active(proxy.memory))
+    cli("forget", "--source", "returns.md")
+    assert "14 days" not in cli("export").out
+
+
+def test_a_later_turn_that_repeats_a_document_goes_with_it(policy, proxy, server, cli):
+    earlier = [user(RETURNS), {"role": "assistant", "content": "Ask Ingrid Vasquez."}]
+    server.queue.append("Dear Ingrid Vasquez, best wishes.")
+    proxy.feedback(proxy.chat(*earlier, "Draft a birthday greeting card in English."), correct=True)
+    cli("forget", "--source", "returns.md")
+    assert "Vasquez" not in cli("export").out

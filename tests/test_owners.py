@@ -284,3 +284,36 @@ def test_random_work_by_several_owners_never_crosses(proxy, server, seed):
         assert [entry.rationale for entry in shared] == ["Ask the office."] * 2
         assert all(not hit.entry.owner for hit in proxy.memory.search(question, 9))
     assert {("feedback", 200), ("feedback", 404), ("chat", 200), ("entries", 200)} <= steps
+
+
+def test_a_shared_approval_can_be_taken_back(proxy, server):
+    server.queue.append(SECRET)
+    proxy.feedback(reply := proxy.chat(BALANCE, user="u1"), correct=True, share=True)
+    proxy.feedback(reply, correct=False)
+    assert shown(proxy, server, user="u2") == []
+
+
+def test_a_correction_from_an_owners_document_is_never_shared(server, start):
+    proxy, asked = start(share=True), "What is the code of the door?"
+    proxy.http.post("/api/documents?name=a.txt", content="What is the code of the door? It varies.")
+    mine = {"Armrag-Owner": "u1"}
+    proxy.http.post("/api/documents?name=b.txt", content="My door opens with XK42.", headers=mine)
+    proxy.feedback(proxy.chat(asked, user="u1"), correction="It is XK42.")
+    proxy.chat(asked, user="u2")
+    assert "XK42" not in json.dumps(server.bodies[-1])
+
+
+def test_an_empty_owner_is_refused(proxy):
+    assert asked_with(proxy, "", headers={"Armrag-Owner": ""}).status_code == 400
+
+
+def test_an_upstream_that_echoes_hints_does_not_show_them_to_one_who_only_asks(guarded, server):
+    guarded.feedback(asked_with(guarded, ADMIN).json()["id"], correction=SECRET)
+    server.script = lambda body: Raw(body | {"id": "resp_1", "status": "completed", "output": []})
+    asker, body = {"Armrag-Token": ASKER}, {"input": BALANCE, "conversation": "conv_1"}
+    reply = guarded.http.post("/v1/responses", json=body, headers=asker)
+    assert SECRET in server.bodies[-1]["instructions"]
+    assert SECRET not in reply.text
+    for path in ("", "/input_items"):
+        stored = guarded.http.get(f"/v1/responses/{reply.json()['id']}{path}", headers=asker)
+        assert stored.status_code == 403

@@ -12,20 +12,32 @@ _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b\.?"
 )
-_DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
+_DAY = r"\d\d?(?:st|nd|rd|th|er|\.)?"
+_WEEKDAY = (
+    r"(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|mon|tue|wed|thu|fri|sat|sun|\w{3,7}tag|mittwoch"
+    r"|\w{3,6}di|dimanche|lunes|martes|mi.rcoles|jueves|viernes|s.bado|domingo)\b"
+)
+_DATE = (
+    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)\b"
+    rf"|{_DAY} (?:de )?[^\W\d]{{3,10}}\.?,? (?:de )?(?:19|20)\d\d\b|{_DAY} (?:of )?{_MONTH}"
+    rf"(?:,? \d{{4}})?|{_MONTH} (?:\d{{4}}|(?:the )?{_DAY}(?:,? \d{{4}})?)"
+    r"|\d{4}\u5e74\d\d?\u6708\d\d?\u65e5)"
+)
+_TIME = (
+    r"(?:\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m\b)?|\d\d? ?[ap]m\b)"
+    r"(?:Z| ?[+-]\d\d:?\d\d| (?-i:[A-Z]{3,4})\b)?"
+)
+# A time or a weekday alone may be a fact, such as when a shop shuts, unless it is said to be now.
 _MOMENT = re.compile(
-    r"\b(?:\d{4}[-/.]\d\d?[-/.]\d\d?(?:T(?=\d))?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)\b"
-    rf"|{_DAY} (?:of )?{_MONTH}(?:,? \d{{4}})?|{_MONTH} (?:\d{{4}}|(?:the )?{_DAY}(?:,? \d{{4}})?)"
-    r"|\d\d?\. \w{3,9} \d{4}|(?:mon|tues|wednes|thurs|fri|satur|sun)day\b"
-    r"|(?:mon|tue|wed|thu|fri|sat|sun)(?=,? (?:\d|\w{3} \d))|\d\d? ?[ap]m\b)"
-    r"|\d{4}\u5e74\d\d?\u6708\d\d?\u65e5"
-    r"|(?<!\d)\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m\b)?"
-    r"(?:Z| ?[+-]\d\d:?\d\d| (?-i:[A-Z]{3,4})\b)?",
+    rf"(?<![A-Za-z\d])(?:{_WEEKDAY},? (?:the )?)?(?:{_TIME},? (?:on )?)?{_DATE}"
+    rf"(?:(?:T|,? (?:at )?){_TIME}(?: \d{{4}}\b)?)?"
+    rf"|\b(?P<now>(?:now|today|time|it)(?: is(?: now| currently)?|'s|:)) "
+    rf"(?:{_WEEKDAY}(?:,? {_TIME})?|{_TIME})(?!,? (?:on |the )?(?:{_DATE}|{_TIME}))",
     re.IGNORECASE,
 )
 _ID = re.compile(
-    r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+|\b(?=[a-f-]{0,40}\d)[\da-f-]{16,}\b|\b1\d{9,12}\b"
-    r"|(?<=id)\b[\"']? ?(?:is|[:=#])? ?[\"']?(?=[a-z_-]{0,20}\d)[\w-]+",
+    r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+|\b(?=[a-f-]{0,40}\d)[\da-f-]{16,}\b"
+    r"|\b1\d{9,12}\b|(?<=[\W_]id)\b[\"']? ?(?:is|[:=#])? ?[\"']?(?=[a-z_-]{0,20}\d)[\w-]+",
     re.IGNORECASE,
 )
 _PERSON = (
@@ -33,30 +45,36 @@ _PERSON = (
     r"|assistant|operator|person|sender|recipient|author)"
 )
 _WORD = r"(?-i:[^\W\da-z_])(?:[\w-]|['\u2019](?!s\b)){0,40}+"
-_NAME = rf"(?:(?:mr|mrs|ms|dr|prof)\.? )?{_WORD}(?: (?:(?:van|von|de|der|al|bin) )*{_WORD}){{0,3}}"
+_NAME = rf"(?:(?:mr|mrs|ms|dr|prof)\.? )?{_WORD}(?: (?:(?:van|von|de|der|al|bin) )*{_WORD}){{0,3}}+"
+_PHRASE_END = r"(?! (?!and|at|from|in|into|on|to|today|who|with)\w)"
+"""Before a noun, as in "You are Acme support", a capitalised word is no person."""
 _INTRODUCED = re.compile(
-    rf"\b(?:{_PERSON}(?: is|,| as)?|name is|named|called|you are|you're|i am|i'm|hello|hi|dear"
-    r"|help(?:ing)?|assist(?:ing)?|serv(?:e|ing)|greet|address|on behalf of|translat\w+ for"
-    r"|(?:talk|speak|chat|writ|repl)\w{0,5} (?:to|with)|(?:logged|signed) in as"
-    rf"|sign(?: \w+){{0,2}} as|(?:{_PERSON}|working) (?:for|of|to)) (?P<name>{_NAME})"
-    rf"|\b(?:{_PERSON}|(?:user|first|last|full|{_PERSON})?[ _]?name)[\"']? ?[:=] ?[\"']?"
-    rf"(?P<field>{_NAME}|[\w.-]+)"
+    rf"\b(?:{_PERSON}(?: is|,| as| named| called| for| of| to)?|you are|you're|i am|i'm|hello|hi"
+    r"|dear|help(?:ing)?|assist(?:ing)?|serv(?:e|ing)|greet|address|on behalf of"
+    r"|(?:translat|work)\w* for|(?:talk|speak|chat)\w* (?:to|with)|(?:writ|repl)\w* to"
+    rf"|(?:logged|signed) in as|sign(?: \w+){{0,2}} as) (?P<name>{_NAME}){_PHRASE_END}"
+    rf"|\b(?:(?:{_PERSON}(?:['\u2019]s)?|your|my|their|first|last|full)[ _]?name(?: is |\W{{1,4}})"
+    rf"|(?:{_PERSON}|(?<!\w )name)[\"']? ?[:=] ?[\"']?)(?P<field>{_NAME}|[\w-]+)"
     rf"|\b(?P<subject>{_NAME})(?= is (?:the|your|a|our) {_PERSON}\b)"
-    rf"|(?<=\w )(?P<owner>{_NAME})(?=['\u2019]s\b)",
+    rf"|\b(?P<owner>{_WORD})(?=['\u2019]s (?:question|request|message|account|(?:\w+ )?{_PERSON}))",
     re.IGNORECASE,
 )
-_NOT_A_NAME = re.compile(r"(?:\w{2,}(?:ish|ese|ench|utch|erman|ssian|alian|abic|rean)|[A-Z]{2,})\b")
-"""A language or an acronym, as in "You are French" and "You are SQL Helper"."""
+_NOT_A_NAME = re.compile(
+    r"[A-Z]{2,}|Arabic|Bengali|Chinese|Czech|Danish|Dutch|English|Finnish|French|German|Greek"
+    r"|Hebrew|Hindi|Hungarian|Indonesian|Italian|Japanese|Korean|Norwegian|Persian|Polish"
+    r"|Portuguese|Romanian|Russian|Spanish|Swedish|Thai|Turkish|Ukrainian|Urdu|Vietnamese"
+)
 
 
 def instructions_key(text: str) -> str:
     """Equal for instructions that set the same task, and empty for none."""
-    text = _ID.sub(" ", _MOMENT.sub(" ", re.sub(r"[ \t]+", " ", text)))
+    text = _MOMENT.sub(lambda found: f"{found['now'] or ''} ", re.sub(r"[ \t]+", " ", text))
+    text = _ID.sub(" ", text)
     names = {
         word
         for found in _INTRODUCED.finditer(text)
         for word in re.findall(r"\w+", found[found.lastgroup or 0])
-        if not _NOT_A_NAME.match(word)
+        if not _NOT_A_NAME.fullmatch(word)
     }
-    words = [word.casefold() for word in re.findall(r"\w+|[<>=%$+*/]", text) if word not in names]
+    words = [word.casefold() for word in re.findall(r"\w+|[<>=%$+*/#]", text) if word not in names]
     return digest(words) if words else ""

@@ -277,6 +277,8 @@ class Request:
     on_text: Callable[[str], None] | None = None
     max_tokens: int | None = None
     """A cap below the model's own."""
+    particular: str = ""
+    """The end of the system message, if that is for this request alone and not worth caching."""
 
 
 @dataclass(frozen=True)

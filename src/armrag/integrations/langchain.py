@@ -36,7 +36,8 @@ class ExampleSelector(BaseExampleSelector):
     def add_example(self, example: Mapping[str, Any]) -> str:
         """Store a trusted example, and return its id."""
         question, reply = _values(example, self._keys)
-        self._memory.remember([entry := Entry(question=question, rationale=reply, answer=reply)])
+        (entry,) = self._memory.named([Entry(question=question, rationale=reply, answer=reply)])
+        self._memory.remember([entry])
         return entry.id
 
     def select_examples(self, input_variables: Mapping[str, Any]) -> list[dict[str, Any]]:

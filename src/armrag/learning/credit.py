@@ -53,9 +53,12 @@ def lead_of(held: PendingReply, hints: Sequence[Entry], others: Sequence[Entry])
     `others` answer the same question, though the reply may not have been shown them.
     """
     ranked = sorted(hints, key=lambda entry: (entry.kind == "passage", held.hints.index(entry.id)))
-    active = (entry for entry in others if entry.status == "active" and entry.id != held.entry)
-    copied = [e for e in (*ranked, *active) if e.gives(held.reply)]
-    return next(iter(copied or ranked), None)
+    copied = [entry for entry in ranked if entry.gives(held.reply)]
+    same = [entry for entry in ranked if same_words(entry.question, held.question)]
+    unshown = [
+        e for e in others if e.status == "active" and e.id != held.entry and e.gives(held.reply)
+    ]
+    return next(iter(copied or same or unshown or ranked), None)
 
 
 def repeats(entry: Entry, held: PendingReply) -> bool:
@@ -72,10 +75,14 @@ def weigh(store: Store, entry: Entry, held: PendingReply) -> None:
     recent = [*ledger.judgements("memory", _RECENT), *ledger.judgements("direct", _RECENT)]
     recent += [each for each in ledger.judgements("recall", _RECENT) if each.lead]
     others = [each for each in recent if each.lead != entry.id]
-    background = [*others, *own[:-_SUSPECT]]
+    # An entry's own earlier verdicts, if they are mixed, show how noisy verdicts are.
+    earlier = own[:-_SUSPECT]
+    background = others + (earlier if 3 * sum(e.correct for e in earlier) >= len(earlier) else [])
     # Where a reply repeats an entry, the model has no part: a rejection is true, or a mistake.
     mistaken = _share_wrong([each for each in background if each.repeats], _WRONG_AT_FIRST)
-    evidence = _evidence(own, others, _share_wrong(background, _WRONG_AT_FIRST), mistaken)
+    evidence = _evidence(
+        _telling(entry, own), others, _share_wrong(background, _WRONG_AT_FIRST), mistaken
+    )
     is_refuted = not held.correct and repeats(entry, held)
     is_outvoted = is_refuted and mistaken <= _MISTAKEN_AT_MOST and _is_outvoted(entry, own)
     if (evidence >= _TO_RETIRE or is_outvoted) and not held.correct and _may_retire(entry, own):
@@ -85,6 +92,23 @@ def weigh(store: Store, entry: Entry, held: PendingReply) -> None:
         store.set_doubt([entry.id], entry.doubt or _HURTS)
     elif not evidence and entry.doubt == _HURTS:
         store.set_doubt([entry.id], "")
+
+
+def _telling(entry: Entry, own: list[Judgement]) -> list[Judgement]:
+    """Once an entry has helped, one other question that keeps failing counts against it once."""
+    if not entry.helped:
+        return own
+    seen, kept = {entry.problem}, []
+    for each in own:
+        if (
+            each.correct
+            or each.repeats
+            or each.problem == entry.problem
+            or each.problem not in seen
+        ):
+            kept.append(each)
+        seen.add(each.problem)
+    return kept
 
 
 def _evidence(

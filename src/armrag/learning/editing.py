@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from armrag.core.errors import InputError, NotFoundError
 from armrag.core.records import EDITS, QUOTES, Entry, Problem, Reference, storable
+from armrag.learning import grounding
 from armrag.memory.collection import Memory
 from armrag.memory.store import Store
 from armrag.tasks import Task
@@ -35,7 +36,9 @@ def edit(
         doubt = _vetted(task, text, Problem(asked, answer))
         new = replace(old, question=asked, rationale=text, answer=answer, model="", doubt=doubt)
     new = replace(new, origin="feedback", status="active", group="", created="", helped=0, hurt=0)
-    return _replace(memory, old, replace(new, metadata={**old.metadata, EDITS: old.first_version}))
+    links = grounding.renewed(memory.of(old.owner), asked, text, old.metadata)
+    metadata = {**old.labels, **links, EDITS: old.first_version}
+    return _replace(memory, old, replace(new, metadata=metadata))
 
 
 def restore(store: Store, ids: Sequence[str]) -> int:

@@ -154,16 +154,15 @@ def _retire_corrected(memory: Memory, entries: Sequence[Entry]) -> None:
     answers, ids = {(entry.problem, entry.answer) for entry in entries}, {e.id for e in entries}
     problems = {problem for problem, _ in answers}
     outdated = [
-        old.id
+        old
         for old in (memory.store.entries(source=entries[0].source) if entries else ())
-        if old.status == "active"
-        and old.id not in ids
-        and old.problem in problems
-        and (old.origin == "imported" or (old.problem, old.answer) not in answers)
+        if old.status == "active" and old.problem in problems
+        if old.first_version not in ids and old.id not in ids
+        if old.origin == "imported" or (old.problem, old.answer) not in answers
     ]
-    if outdated:
-        memory.store.set_status(outdated, "retired")
-        memory.store.set_status([entry.id for entry in entries], "active")
+    if changed := {old.problem for old in outdated}:
+        memory.store.set_status([old.id for old in outdated], "retired")
+        memory.store.set_status([e.id for e in entries if e.problem in changed], "active")
         _log.warning("Retired %d entries that this file has changed.", len(outdated))
 
 

@@ -11,10 +11,8 @@ from dataclasses import dataclass, replace
 from armrag.core.conversation import recent
 from armrag.core.errors import InputError, NotFoundError
 from armrag.core.instructions import instructions_key
-from armrag.core.messages import Text, Turn
 from armrag.core.query import Query
 from armrag.core.records import (
-    QUOTES,
     Channel,
     Entry,
     Flaw,
@@ -115,9 +113,8 @@ class Review:
         flaw: Flaw = "tool result" if len(said) + len(turns) < len(context) else ""
         if any(hit.entry.kind == "passage" for hit in sources):
             reply = without_citations(reply)  # their numbers mean nothing in another prompt
-        own = tuple(Turn("system", (Text(text),)) for text in (instructions, *said))
-        query = Query(Problem(question), tuple(turns), own)
-        name = self.hold(new_id(), "direct", query, reply, sources, model, flaw)
+        query, under = Query(Problem(question), tuple(turns)), "\n\n".join([instructions, *said])
+        name = self.hold(new_id(), "direct", query, reply, sources, model, flaw, under)
         self.check_unaided(name)
         return name
 
@@ -198,18 +195,20 @@ class Review:
         sources: Sequence[Hit] = (),
         model: str = "",
         flaw: Flaw = "",
+        instructions: str = "",
         where: Mapping[str, object] | None = None,
     ) -> str:
-        """Keep a reply from any door under an id. `where` is the filter that it was asked under."""
+        """Keep a reply from any door under an id. It was asked under the last two."""
         now, question, reply = time.time(), query.question.strip(), after_thinking(reply)
-        context, instructions = query.context, query.instructions * (not query.ignores_instructions)
         if not (question or flaw):
             raise InputError("The question is empty. Give its text.")
         if len(question) > MOST_CHARACTERS:
             flaw = "too long"
         elif not flaw and not 0 < len(reply) <= MOST_CHARACTERS:
             flaw = "cut off" if reply else "empty"
-        turns = (Message(role=t["role"], content=storable(t["content"])) for t in recent(context))
+        turns = (
+            Message(role=t["role"], content=storable(t["content"])) for t in recent(query.context)
+        )
         links = grounding.links(question, reply, [hit.entry for hit in sources])
         completion = PendingReply(
             id=name,
@@ -267,11 +266,8 @@ class Review:
         is_taught = (lesson.correct or lesson.correction) and not lesson.is_proposal
         note = self._objection(held, lesson) if is_taught else ""
         text = (lesson.correction or held.reply) if is_taught and not note else ""
-        is_private = any(entry.owner for entry in self._store.get(held.metadata.get(QUOTES, ())))
-        is_shared = (lesson.is_shared or self._shares) and not is_private
-        if (
-            now := teach(self.memory, held, replace(lesson, text=text, is_shared=is_shared))
-        ) is None:
+        lesson = replace(lesson, text=text, is_shared=lesson.is_shared or self._shares)
+        if (now := teach(self.memory, held, lesson)) is None:
             raise unknown_reply(held.id)
         note = "" if held.arm == "recall" else note
         return Feedback(id=now.id, correct=now.correct, entry=now.entry or None, note=note)

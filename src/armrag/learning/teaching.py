@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from armrag.core.conversation import needed, refers_back, same_words
-from armrag.core.records import LINKS, QUOTES, Entry, PendingReply, Reference, digest
+from armrag.core.records import LINKS, QUOTED_FILES, QUOTES, Entry, PendingReply, Reference, digest
 from armrag.learning import credit, grounding
 from armrag.memory.collection import Memory
 from armrag.memory.store import Store
@@ -40,8 +40,10 @@ def is_outdated(store: Store, held: PendingReply) -> bool:
 
 def teach(memory: Memory, held: PendingReply, lesson: Lesson) -> PendingReply | None:
     """Apply a verdict in one step, and return the reply as it now stands, unless it is gone."""
-    memory = memory.of("" if lesson.is_shared else held.owner)
-    (entry,) = memory.named([_entry(memory.store, held, lesson)])
+    links = _links(memory := memory.of(held.owner), held, lesson) if lesson.text else {}
+    is_private = any(passage.owner for passage in memory.store.get(links.get(QUOTES, ())))
+    memory = memory.of("") if lesson.is_shared and not is_private else memory
+    (entry,) = memory.named([_entry(memory.owner, held, lesson, links)])
     known = _already_held(memory.store, held, lesson)
     encoded = memory.encoded([entry]) if lesson.text and not known else None
     store, said = memory.store, digest(lesson.correct, lesson.correction, lesson.answer)
@@ -66,12 +68,19 @@ def teach(memory: Memory, held: PendingReply, lesson: Lesson) -> PendingReply | 
         return _credit(store, now, lesson, lead, replace(now, feedback=said, entry=taught))
 
 
-def _entry(store: Store, held: PendingReply, lesson: Lesson) -> Entry:
-    hints = sorted(store.get(held.hints), key=lambda entry: held.hints.index(entry.id))
-    links = {key: value for key, value in held.metadata.items() if key in LINKS}
-    if lesson.correction:  # it may use other passages than the reply did
-        current = [entry for entry in hints if entry.status == "active"]
-        links = grounding.links(held.question, lesson.correction, current)
+def _links(memory: Memory, held: PendingReply, lesson: Lesson) -> grounding.Links:
+    """A correction may use other passages than the reply did, and a later turn an earlier one's."""
+    links = {key: value for key, value in held.metadata.items() if key in (QUOTES, QUOTED_FILES)}
+    if lesson.correction:
+        hints = sorted(memory.store.get(held.hints), key=lambda entry: held.hints.index(entry.id))
+        links = grounding.renewed(memory, held.question, lesson.text, links, hints)
+    earlier = [turn["content"] for turn in held.context if turn["role"] == "user"]
+    found = [hit.entry for asked in earlier for hit in grounding.passages_for(memory, asked)]
+    used = grounding.links_to(grounding.using(held.question, lesson.text, found))
+    return grounding.joined(links, used)
+
+
+def _entry(owner: str, held: PendingReply, lesson: Lesson, links: grounding.Links) -> Entry:
     return Entry(
         question=held.question,
         context=needed(held.question, held.context),
@@ -80,7 +89,7 @@ def _entry(store: Store, held: PendingReply, lesson: Lesson) -> Entry:
         origin="attempt" if lesson.verifier else "feedback",
         model=(held.model or "unknown") if lesson.correct else "",
         verifier=lesson.verifier,
-        owner=store.owner,
+        owner=owner,
         instructions=held.instructions,
         metadata=_filter(held) | links,
     )
@@ -124,9 +133,13 @@ def _answering(store: Store, held: PendingReply) -> list[Entry]:
 def _renew(store: Store, entry: Entry) -> None:
     """An entry that has earned its place again, perhaps from newer passages."""
     (old,) = store.get([entry.id])
-    if old.status != "active":
+    if QUOTES in entry.metadata or old.status != "active":
         kept = {key: value for key, value in old.metadata.items() if key != QUOTES}
-        store.set_metadata({entry.id: kept | dict(entry.metadata)})
+        files = grounding.joined(old.metadata, entry.metadata).get(QUOTED_FILES)
+        store.set_metadata(
+            {entry.id: kept | dict(entry.metadata) | ({QUOTED_FILES: files} if files else {})}
+        )
+    if old.status != "active":
         store.set_status([entry.id], "active")
         store.set_record(entry.id, old.helped, 0)
         store.ledger.forgive(entry.id)
@@ -139,19 +152,23 @@ def _retire(
 
     An entry that also serves others is only put in doubt.
     """
+
+    def is_outweighed(entry: Entry) -> bool:
+        """The verdicts on a hint are weighed. One approval that was never shown has no others."""
+        is_unproven = entry.origin == "feedback" and entry.model and not entry.helped
+        return bool(lesson.verifier or (is_unproven and entry.id not in held.hints))
+
     if held.entry not in {"", taught, *held.hints}:
         earlier = [e for e in store.get([held.entry]) if e.origin in {"feedback", "attempt"}]
-        store.set_status([entry.id for entry in earlier], "retired")
+        store.of("").set_status([entry.id for entry in earlier], "retired")
     wrong = [
         entry
         for entry in same
         if entry.status == "active" and entry.id != taught and not lesson.correct
         if entry.rationale.strip() != lesson.correction
-        if (lesson.correction and taught) or (lesson.verifier and entry.gives(held.reply))
+        if (lesson.correction and taught) or (entry.gives(held.reply) and is_outweighed(entry))
     ]
-    own = [
-        e.id for e in wrong if e.owner == store.owner and held.instructions in {"", e.instructions}
-    ]
+    own = [e.id for e in wrong if e.owner == store.owner and e.instructions == held.instructions]
     store.set_status(own, "retired")
     store.set_doubt([entry.id for entry in wrong], _CORRECTED)
 

@@ -17,6 +17,7 @@ import numpy as np
 from armrag.core.errors import InputError, some_of
 from armrag.core.instructions import instructions_key
 from armrag.core.records import (
+    EDITS,
     Entry,
     Fingerprint,
     Hit,
@@ -341,18 +342,21 @@ class Memory:
             return self._indexes["structure"]
 
     def _with_earlier_versions(self, ids: Iterable[str]) -> list[str]:
-        """Those ids, their edits, and the retired entries that any of those took the place of."""
+        """Those ids, and every version of each.
+
+        An edit from an earlier format has no link to its original, but keeps its source.
+        """
         found = self.store.versions(self.store.get([*ids]))
         replaced = [
             old
             for entry in found
-            if entry.status == "active"
+            if entry.origin == "feedback" and entry.source and EDITS not in entry.metadata
             for old in self.store.of(entry.owner).entries(problem=entry.problem)
-            if (old.status, old.instructions) == ("retired", entry.instructions)
+            if (old.status, old.source, old.labels) == ("retired", entry.source, entry.labels)
         ]
         if unknown := [i for i in {*ids} - {e.id for e in found} if not self.store.ledger.get(i)]:
             _log.warning("Collection %r has no entry %s.", self.collection, some_of(unknown, 20))
-        return [*{*ids, *(entry.id for entry in (*found, *self.store.versions(replaced)))}]
+        return [*{*ids, *(entry.id for entry in (*found, *replaced))}]
 
     def beside(self, collection: str) -> "Memory":
         """A sibling that keeps its own encoder, if it has one that can be opened by name."""

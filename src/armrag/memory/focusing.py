@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from armrag.core.records import Entry, Hit
-from armrag.core.templates import SHORTEST, piece_numbers, recurring, varying
+from armrag.core.templates import SHORTEST, SHORTEST_QUESTION, piece_numbers, recurring, varying
 from armrag.memory.encoder import CollectionEncoder, entry_vectors
 from armrag.memory.store import Store
 from armrag.models import encoders
 
-_LATEST = 200
+_LATEST = 64
 """How many stored questions new ones are compared with."""
+_SETTLED = 16
+"""With so many stored, a question in a known template teaches nothing new."""
 
 
 class Focusing:
@@ -30,7 +32,10 @@ class Focusing:
         if not (long := [entry for entry in entries if len(entry.question) >= SHORTEST]):
             return entries
         stored = self._store.long_questions(_LATEST)
-        template = self._learn(stored, long, is_all=len(stored) < _LATEST)
+        template = self._store.templated(piece_numbers(entry.question for entry in long))
+        is_known = all(0 < len(varying(entry.question, template)) < SHORTEST for entry in long)
+        if not is_known or len(stored) < _SETTLED:
+            template = self._learn(stored, long, is_all=len(stored) < _LATEST)
         return [entry.amended(focus=varying(entry.question, template)) for entry in entries]
 
     def caught_up(self, text: str, hits: Sequence[Hit]) -> bool:
@@ -47,7 +52,7 @@ class Focusing:
     def shown(self, text: str, hits: Sequence[Hit], *, are_cosines: bool) -> list[Hit]:
         """Hits without the template that the query has too.
 
-        With only one question stored in a template, its cosine is taken again from what varies.
+        With too few stored to show a template, cosines are taken again from what varies.
         """
         if not (pieces := piece_numbers([text])):
             return list(hits)
@@ -58,7 +63,8 @@ class Focusing:
                 hit = replace(hit, question=varying(own, template))
             elif rest := varying(own, pieces):
                 asked = varying(text, piece_numbers([own]))
-                score = self._cosine(asked, rest) if asked and are_cosines else hit.score
+                is_other = asked and max(len(asked), len(rest)) >= SHORTEST_QUESTION
+                score = self._cosine(asked, rest) if are_cosines and is_other else hit.score
                 hit = replace(hit, question=rest, score=score)
             found.append(hit)
         return sorted(found, key=lambda hit: -hit.score)

@@ -100,13 +100,20 @@ class Pipeline:
         return Trace(query, tuple(found), tuple(attempts), accepted)
 
     def hints(self, query: Query) -> list[Hit]:
-        """The entries to show. An application's own instructions are part of what it asks."""
-        under = query.instructions if query.turns else self.instructions or None
-        return self.recall.hints(query, None if query.ignores_instructions else under)
+        """The entries to show. With no instructions, a person is shown those taught under any."""
+        under = self.asked_under(query)
+        is_any = query.ignores_instructions or not (under or query.turns)
+        return self.recall.hints(query, None if is_any else under)
+
+    def asked_under(self, query: Query) -> str:
+        """The instructions that are part of what a query asks: the application's, and ours."""
+        given = () if query.ignores_instructions else (query.instructions, self.instructions)
+        return "\n\n".join(filter(None, given))
 
     def prompt(self, query: Query, hints: Sequence[Hit], *, brief: bool = False) -> Prompt:
         """A prompt that fits the model's window."""
         task, bare = self.task, Prompt(query, (), self.model, self.task, self.instructions, brief)
+        remarks = ""
         if task and (self.model.conventions.is_chat or not task.is_prose):
             # What one owner taught must not choose which of a database's values are sent.
             solutions = (hit.entry for hit in hints if hit.entry.kind == "rationale")
@@ -115,6 +122,7 @@ class Pipeline:
             bare = replace(bare, system=self._system(query, task.system_prompt, remarks))
             if (self.instructions or query.turns) and not bare.fits():
                 bare = replace(bare, system=self._system(query, task.short_system_prompt, remarks))
+        bare = replace(bare, asked_under=self.asked_under(query), remarks=remarks)
         return replace(bare, hints=tuple(hints), is_instruction=self.asks_instructions).fitted()
 
     def prompts_by_entry(self, query: Query, hits: Sequence[Hit]) -> dict[int, Prompt]:
@@ -146,7 +154,7 @@ class Pipeline:
             return call(shortest)
 
         def call(each: Prompt) -> Attempt:
-            request = Request(each.messages, temperature, seed, on_text)
+            request = Request(each.messages, temperature, seed, on_text, particular=each.remarks)
             return Attempt(self.model.generate(request), each)
 
         return self._once(prompt, (temperature, seed), generate)

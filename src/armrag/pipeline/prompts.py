@@ -39,6 +39,10 @@ class Prompt:
     """The reply is to be compared or summed with others, so it should be a few words."""
     is_instruction: bool = False
     """The question says all that is wanted, so it follows the passages with no wording of ours."""
+    asked_under: str = ""
+    """The instructions under which whatever it teaches will serve."""
+    remarks: str = ""
+    """How `system` ends for this question alone."""
     dropped: int = 0
     """How many hints did not fit."""
 

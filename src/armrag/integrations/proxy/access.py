@@ -95,7 +95,10 @@ class Access:
             raise RefusalError(403, f"This token is only for the collection {grant.collection!r}.")
         if (switch := headers.get("armrag-instructions", "").lower()) not in {"", "ignore"}:
             raise InputError("Set the Armrag-Instructions header to ignore, or leave it out.")
-        owner = _owner(grant, owner_name(_header(headers, "armrag-owner")))
+        named = owner_name(_header(headers, "armrag-owner"))
+        if "armrag-owner" in headers and not named:
+            raise InputError("The Armrag-Owner header is empty. Name the owner, or leave it out.")
+        owner = _owner(grant, named)
         return Caller(grant, collection, keys, owner, bool(switch))
 
 

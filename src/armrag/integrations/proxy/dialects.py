@@ -105,6 +105,8 @@ class ReplyReader(ABC):
         self.is_whole = self.has_failed = self.has_tool_result = False
         self.is_final = False
         """Nothing that follows can change it, as a content filter's late verdict would."""
+        self.own_fields: Json = {}
+        """The client's own values for fields that a reply echoes, and that hints were added to."""
         self.tokens: tuple[int, int] | None = None
         self._pieces: list[str] = []
         self._finished: dict[object, bool] = {}
@@ -189,6 +191,7 @@ class _ResponsesReader(ReplyReader):
         reply: Json | None = value.get("response") if "type" in value else value
         if reply is None:
             return None
+        reply.update({name: own for name, own in self.own_fields.items() if name in reply})
         self._note(reply, "input_tokens", "output_tokens")
         status = str(reply.get("status") or value.get("type", "completed")).rpartition(".")[2]
         self.has_failed |= status in {"failed", "cancelled"}

@@ -67,9 +67,10 @@ def openai_routes(proxy: Proxy, upstream: Upstream) -> APIRouter:
 
     async def stored(request: Request) -> Response:
         """What the upstream keeps of the Responses API's state."""
-        if request.method == "DELETE" and not request.state.caller.grant.can_teach:
-            raise RefusalError(403, "This token may only ask. Use one without ask-only.")
         path = request.scope["path"].removeprefix("/v1/")
+        holds_hints = path.startswith("responses/") and path != "responses/input_tokens"
+        if (holds_hints or request.method == "DELETE") and not request.state.caller.grant.can_teach:
+            raise RefusalError(403, "This token may only ask. Use one without ask-only.")
         return _Relayed(partial(forward, upstream, request, _checked(path)))
 
     for route in ("/responses/{rest:path}", "/conversations", "/conversations/{rest:path}"):

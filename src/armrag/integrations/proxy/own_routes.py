@@ -26,7 +26,7 @@ from armrag.memory.retrieval.hops import MOST_HOPS
 from armrag.models import Model
 from armrag.pipeline import asking
 from armrag.pipeline.citations import without_citations
-from armrag.pipeline.pipeline import Sampling
+from armrag.pipeline.pipeline import Pipeline, Sampling
 from armrag.studies.evaluation.traffic import traffic
 
 _PAGE = 25
@@ -117,7 +117,7 @@ def asking_routes(
                     pipeline, body.question, how, lambda _: check(), claim=body.claim
                 )
                 temperature = pipeline.temperature
-            kept = _NOT_KEPT if body.claim else _kept(collections, answer, chosen.name, caller)
+            kept = _NOT_KEPT if body.claim else _kept(collections, answer, pipeline, caller)
             return kept | _shown(answer, temperature, caller)
 
         return await stoppable(work)
@@ -222,14 +222,15 @@ def teaching_routes(collections: Collections, metrics: Metrics) -> APIRouter:
     return router
 
 
-def _kept(collections: Collections, answer: Answer, model: str, caller: Caller) -> Json:
+def _kept(collections: Collections, answer: Answer, pipeline: Pipeline, caller: Caller) -> Json:
     if not answer.prompt:  # nothing was found, so no model was asked
         return _NOT_KEPT
     name, review = new_id(), collections.review(caller)
     flaw: Flaw = "cut off" if answer.cut_off else ""
     text = without_citations(answer.text) if answer.citations else answer.text
     query, where = Query(Problem(answer.question)), collections.home.retrieval.where
-    review.hold(name, "direct", query, text, answer.sources, model, flaw, where)
+    model, under = pipeline.model.name, pipeline.instructions
+    review.hold(name, "direct", query, text, answer.sources, model, flaw, under, where)
     review.memory.store.ledger.spend("direct", answer.prompt_tokens, answer.output_tokens)
     outcome = review.check_unaided(name) if caller.grant.can_teach else None
     return {"id": name, "correct": outcome and outcome.correct}

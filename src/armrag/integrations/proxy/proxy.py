@@ -56,6 +56,7 @@ class Proxy:
         if hinted and (has_hints or hinted.prompt.system):
             fields = hinted.asked.with_hints(hinted.prompt, hinted.body, dialect.field)
             sent = _changed(sent, **fields)
+            reader.own_fields = {name: hinted.body.get(name) for name in fields}
         try:
             await self._room.check(sent.body or {}, sent.keys, dialect)
         except RequestRefusedError:

@@ -63,7 +63,7 @@ class Tokens:
 def _read(file: Path) -> dict[bytes, Grant]:
     """A line for each: `TOKEN [collection=NAME] [owner=NAME] [ask-only]`."""
     tokens: dict[str, Grant] = {}
-    for number, line in enumerate(decode(read_bytes(file), str(file)).splitlines(), 1):
+    for number, line in enumerate(decode(read_bytes(file), str(file), "utf-8").splitlines(), 1):
         if not line.strip() or line.lstrip().startswith("#"):
             continue
         token, *rest = line.split(None, 1)

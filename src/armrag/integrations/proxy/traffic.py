@@ -69,7 +69,9 @@ class Traffic:
         if prompt := await self._retrieval.run(prepare):
             return Hinted(owned, asked, body, arm, prompt)
         home = self._collections.home
-        prompt = Prompt(query, (), home.model, None, home.instructions or "")
+        own = home.instructions or ""
+        under = "" if query.ignores_instructions else f"{query.instructions}\n\n{own}"
+        prompt = Prompt(query, (), home.model, None, own, asked_under=under)
         return Hinted(owned, asked, body, arm, prompt, has_failed=True)
 
     async def keep(self, hinted: Hinted, reader: ReplyReader) -> None:
@@ -79,7 +81,7 @@ class Traffic:
         has_result = asked.has_tool_result or reader.has_tool_result
         has_result = self._note_results(hinted.body, has_result)
         flaw: Flaw = "tool result" if has_result else asked.flaw or reader.flaw
-        said = (prompt.query, reader.text, prompt.hints, reader.model, flaw)
+        said = (prompt.query, reader.text, prompt.hints, reader.model, flaw, prompt.asked_under)
         name, where, task = (
             reader.name,
             collections.home.retrieval.where,

@@ -13,7 +13,7 @@ from functools import cache, reduce
 import numpy as np
 
 from armrag.core.errors import InputError
-from armrag.core.records import Hit, Kind, Vectors
+from armrag.core.records import Entry, Hit, Kind, Vectors
 from armrag.core.terms import terms
 from armrag.memory.store.collection import Collection
 from armrag.memory.store.database import INDEXED_FROM, Database, Positions, Row, Session
@@ -229,20 +229,18 @@ class Search(Collection):
     def _with_corrections(
         self, db: Session, best: dict[str, tuple[Row, float]], scope: Scope
     ) -> list[Hit]:
-        """The most particular word on a problem stands in for its other entries.
-
-        That is the owner's own, then one taught under instructions, then a person's latest.
-        """
+        """For each problem, the entry that best speaks for it."""
         hits = {problem: Hit(from_row(row), found) for problem, (row, found) in best.items()}
         if problems := [problem for problem, hit in hits.items() if hit.entry.kind == "rationale"]:
             clause, values = self._condition(scope)
             query = (
                 f"SELECT problem, {ENTRY} FROM entries WHERE collection = ? AND problem IN ? "
-                f"AND {clause} AND (origin = 'feedback' OR +owner != '' OR instructions != '') "
-                "ORDER BY +owner != '', instructions != '', origin = 'feedback', +position"
+                f"AND {clause} ORDER BY +position"
             )
-            for row in db.rows(query, self.collection, problems, *values):
-                hits[row[0]] = Hit(from_row(row), hits[row[0]].score)
+            rows = db.rows(query, self.collection, problems, *values)
+            for problem in problems:
+                alike = [from_row(row) for row in rows if row[0] == problem]
+                hits[problem] = Hit(_foremost(alike, scope), hits[problem].score)
         return [*hits.values()]
 
     def _condition(self, scope: Scope) -> tuple[str, list[object]]:
@@ -277,6 +275,25 @@ class Search(Collection):
         query = "SELECT position FROM entries WHERE collection = ? AND problem IN ?"
         hidden = db.rows(query, self.collection, [*scope.hidden]) if scope.hidden else []
         return allowed[~np.isin(allowed, _positions(hidden))]
+
+
+def _foremost(entries: list[Entry], scope: Scope) -> Entry:
+    """The owner's own comes first, and then one that was taught under the asker's instructions.
+
+    Among those, it is a person's latest word, unless all that people did was approve a reply
+    where an import or a reference had already settled the matter.
+    """
+
+    def closeness(entry: Entry) -> tuple[bool, bool]:
+        return bool(entry.owner), entry.instructions == (scope.instructions or "")
+
+    closest = max(map(closeness, entries))
+    entries = [entry for entry in entries if closeness(entry) == closest]
+    said = [entry for entry in entries if entry.origin == "feedback"]
+    others = [entry for entry in entries if entry.origin != "feedback"]
+    is_settled = any(e.answer or e.origin == "imported" for e in others)
+    is_only_approved = all(entry.model for entry in said)
+    return others[0] if not said or (is_settled and is_only_approved) else said[-1]
 
 
 def _positions(rows: list[Row]) -> Positions:

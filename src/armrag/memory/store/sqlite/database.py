@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from urllib.parse import quote
 
 import numpy as np
 
@@ -159,7 +158,7 @@ class SqliteDatabase:
         if self.path.is_file() and self.path.stat().st_size == 1:  # SQLite takes it for empty
             raise InputError(f"{self.path} is not an armrag memory. Give --memory another path.")
         if self.path.exists() and Path(f"{self.path}-wal").exists():  # closing would merge that
-            address = f"file:{quote(bytes(self.path))}?mode=ro"
+            address = f"{self.path.as_uri()}?mode=ro"
             with (
                 suppress(sqlite3.OperationalError),
                 closing(sqlite3.connect(address, _WAIT_SECONDS, uri=True)) as db,
