@@ -21,7 +21,7 @@ _ARM_RAG_EXAMPLE = "--data gsm8k/ --model local --learn 500 --test 200"
 
 
 @command("reproduce rag", _RAG_EXAMPLE, MEMORY, MODEL, RANKING, MARGINAL, SAMPLING)
-@option("--data", "FOLDER", "public data, laid out as docs/rag.md says")
+@option("--data", "FOLDER", "public data, laid out as docs/papers/rag.md says")
 @option(
     "--sets",
     "NAME[=FILE],...",
