@@ -60,7 +60,7 @@ def sessions():
 def scripted_reply(body):
     asked = body["messages"][-1]["content"]
     if "[[ ## answer ## ]]" in asked:  # as DSPy asks
-        return "[[ ## reasoning ## ]]\n80 - 12 = 68.\n\n[[ ## answer ## ]]\n68"
+        return "".join(f"[[ ## {field} ## ]]\n68\n\n" for field in ("reasoning", "plan", "answer"))
     if re.search(r"\d+ plus \d+|\$80", asked):
         return add_up(body["messages"])
     return SHOP.get(asked.splitlines()[-1], "30 days [1].")
@@ -191,7 +191,7 @@ def with_dspy(name, server, monkeypatch):
     import dspy
 
     model = dspy.LM("openai/m", api_base=server.url, api_key="k", model_type="chat", cache=False)
-    with dspy.context(lm=model):
+    with dspy.context(lm=model, adapter=dspy.ChatAdapter()):
         yield
 
 
