@@ -48,8 +48,8 @@ def replay(url: str, problems: list[Problem]) -> None:
 
 def steps(memory: Memory) -> dict[str, list[tuple[int, int, int]]]:
     """For each arm and each sixth of the questions: where it ends, the right replies, and all."""
-    ledger = memory.store.ledger
-    judged = sorted((when, arm, ok) for arm in ARMS for when, ok in ledger.verdicts(arm, 10**9))
+    replies = memory.replies
+    judged = sorted((when, arm, ok) for arm in ARMS for when, ok in replies.verdicts(arm, 10**9))
     found: dict[str, list[tuple[int, int, int]]] = {arm: [] for arm in ARMS}
     for at in range(POINTS):
         start, end = (len(judged) * each // POINTS for each in (at, at + 1))

@@ -83,7 +83,7 @@ def main() -> None:
             os.kill(pid, signal.SIGKILL)
         with Memory(file) as memory:
             stored = [entry.rationale for entry in memory.entries()]
-            verdicts = len(memory.store.ledger.verdicts("memory", 10**9))
+            verdicts = len(memory.replies.verdicts("memory", 10**9))
     lost = soak.counts["streams"] - verdicts + len(soak.corrections - set(stored))
     errors = sum(count for name, count in soak.counts.items() if name != "streams")
     found = {"errors": errors, "lost_feedback": lost, "entries": len(stored), "resident_mb": sizes}

@@ -30,7 +30,14 @@ NEWEST = [f"sqlite-{len(SQLITE_STEPS)}.db.gz", f"postgres-{len(POSTGRES_STEPS)}.
 INTERNAL = {
     *("ProblemFile.rows", "ProblemFile.chosen", "ProblemFile.problems"),
     *("Entry.problem", "Entry.solved", "Entry.asked", "Entry.searched"),
-    *("Entry.amended", "Entry.gives", "Entry.labels", "Entry.first_version", "Hit.hint"),
+    *(
+        "Entry.amended",
+        "Entry.gives",
+        "Entry.labels",
+        "Entry.first_version",
+        "Hit.solution",
+        "Hit.passage",
+    ),
     *("Review.of", "Review.propose", "Solver.over"),
     "integrations.langchain.Retriever.model_post_init",
 }

@@ -129,10 +129,11 @@ def test_a_file_from_before_tags_is_filtered_as_it_was(cli):
     with Memory("new.db") as new:
         new.remember([solved("a", metadata={"level": [1, 2]}), solved("b", metadata={"level": 3})])
     with closing(sqlite3.connect("armrag.db")) as db:
+        db.executescript(";".join(statement for step in MIGRATIONS[:3] for statement in step))
+        columns = ", ".join(f'"{row[1]}"' for row in db.execute("PRAGMA table_info(entries)"))
         db.executescript(
-            f"""{";".join(statement for step in MIGRATIONS[:3] for statement in step)};
-            ATTACH 'new.db' AS new; INSERT INTO collections SELECT * FROM new.collections;
-            INSERT INTO entries SELECT * FROM new.entries;
+            f"""ATTACH 'new.db' AS new; INSERT INTO collections SELECT * FROM new.collections;
+            INSERT INTO entries SELECT {columns} FROM new.entries;
             PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = 3"""
         )
     hits = cli("search", "b", "--where", "level=2", "--json").last["hits"]

@@ -164,7 +164,7 @@ def test_with_no_confinement_no_model_is_called_unless_the_user_waives_it(server
 
 
 def test_a_memory_cannot_give_the_waiver(cli, jsonl, memory):
-    memory.store.update_settings({"verifier": "tests:unconfined"})
+    memory.update_settings({"verifier": "tests:unconfined"})
     ran = cli("grade", jsonl("r.jsonl", [PROBLEM | {"output": DOUBLE}]))
     assert ran.status != 0
     assert ran.err.strip().endswith("--verifier tests")

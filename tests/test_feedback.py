@@ -113,7 +113,7 @@ def test_search_follows_retiring_and_restoring(memory, changes):
     with memory.sibling(str(time.monotonic_ns())) as own:
         for at, status in changes:
             own.remember([entries[at]])
-            own.store.set_status([entries[at].id], status)
+            own.stored.set_status([entries[at].id], status)
             (active.add if status == "active" else active.discard)(entries[at].id)
             hits = own.search(entries[at].question, 9)
             assert {hit.entry.id for hit in hits} == active

@@ -110,3 +110,13 @@ def test_a_wrong_model_is_reported_without_splitting(server):
     with pytest.raises(ModelError, match="no such model"):
         remember()
     assert len(server.bodies) == 2
+
+
+def test_one_refused_passage_does_not_end_adding(server, cli):
+    refusal = error(400, "no", code="content_filter")
+    server.script = lambda body: refusal if "Fact 7." in str(body["input"]) else embed(body)
+    rows = (f'{{"title": "T{n}", "text": "Fact {n}."}}\n' for n in range(20))
+    Path("facts.jsonl").write_text("".join(rows))
+    assert "refused 1 of" in cli("add", "facts.jsonl", "--encoder", "openai:e").err
+    with Memory("armrag.db") as memory:
+        assert len(memory.search("Fact", 50, floor=-1)) == 19

@@ -60,7 +60,7 @@ def test_it_honours_filters_and_retirements(place, memory, monkeypatch):
     assert recall(memory, range(0, 3000, 500), where={"rare": True}) == 1
     assert recall(memory, range(0, 3000, 6), where={"half": 0, "third": 0}) > 0.9
     assert memory.nearest(QUERIES[0], where={"half": 7}) == []
-    memory.store.set_status([passage(n).id for n in range(3, 3000)], "retired")
+    memory.stored.set_status([passage(n).id for n in range(3, 3000)], "retired")
     assert recall(memory, range(3)) == 1
 
 
@@ -70,7 +70,7 @@ def test_newer_entries_do_not_stand_in_for_better_ones_behind_retired_ones(place
     fill(place, order[-1:])
     with Memory(place, encoder=Hashing()) as other:
         other.remember([Entry(question="far", rationale="away")], [-QUERIES[0]])
-    memory.store.set_status([passage(n).id for n in order[:30]], "retired")
+    memory.stored.set_status([passage(n).id for n in order[:30]], "retired")
     assert memory.nearest(QUERIES[0], 1)[0].entry.page == order[30]
 
 

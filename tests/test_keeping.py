@@ -26,7 +26,7 @@ def shown(proxy, server, *messages):
 
 
 def active(memory):
-    return [e.rationale or e.text for e in memory.entries() if e.status == "active"]
+    return [e.body for e in memory.entries() if e.status == "active"]
 
 
 def traces_of(text):

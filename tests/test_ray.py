@@ -63,7 +63,7 @@ def test_add_stores_exactly_what_one_process_does(cluster, jsonl, monkeypatch):
         assert any(killed)
         ours, theirs = ([replace(e, created="") for e in m.entries()] for m in (here, there))
         assert ours == theirs
-        ours, theirs = (m.store.vectors([e.id for e in ours]) for m in (here, there))
+        ours, theirs = (m.stored.vectors([e.id for e in ours]) for m in (here, there))
     assert np.array_equal([*ours.values()], [*theirs.values()])
 
 

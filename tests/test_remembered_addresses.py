@@ -40,7 +40,7 @@ def database(monkeypatch, tmp_path):
 @pytest.fixture
 def given(memory, database):
     memory.remember([solved("How many?", "SELECT 1", "SELECT 1")])
-    memory.store.update_settings({"verifier": database.verifier})
+    memory.update_settings({"verifier": database.verifier})
     return memory
 
 
@@ -50,12 +50,12 @@ def pgpass(monkeypatch, host):
     Path(".pgpass").chmod(0o600)
 
 
-@pytest.mark.parametrize("words", ["ask Why?", "verify", "export --format chat"])
+@pytest.mark.parametrize("words", ["ask Why?", "verify", "export --format chat", "doctor"])
 def test_an_address_gets_the_password_once_it_is_named(cli, server, database, given, words):
     server.script = lambda _: "Because."
     ran = cli(*words.split())
     assert database.passwords == []
-    assert f"--verifier {database.verifier}" in ran.err
+    assert f"--verifier {database.verifier}" in ran.err + ran.out
     cli("verify", "--verifier", database.verifier)
     database.passwords.clear()
     cli(*words.split())
@@ -80,7 +80,7 @@ def test_pghost_names_a_host_for_as_long_as_it_is_set(cli, database, given, monk
 
 def test_pghost_does_not_cover_an_address_that_leads_elsewhere(cli, database, given, monkeypatch):
     elsewhere = database.verifier.replace("127.0.0.1", "localhost") + "?hostaddr=127.0.0.1"
-    given.store.update_settings({"verifier": elsewhere})
+    given.update_settings({"verifier": elsewhere})
     monkeypatch.setenv("PGHOST", "localhost")
     assert "--verifier" in cli("verify").err
     assert database.passwords == []

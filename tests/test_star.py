@@ -38,7 +38,7 @@ def test_export_for_a_fine_tuning_service(cli, memory):
     earlier = ({"role": "user", "content": "May?"}, {"role": "assistant", "content": "3"})
     entries = [solved("Two?", "It is 2. The answer is 2.", "2"), solved("June?", context=earlier)]
     memory.remember([*entries, solved("Old?", status="retired")])
-    memory.store.update_settings({"verifier": "numeric", "instructions": "Count."})
+    memory.update_settings({"verifier": "numeric", "instructions": "Count."})
     first, second = cli("export", "--format", "chat").lines
     assert first == {
         "messages": [

@@ -59,7 +59,7 @@ class Machine(RuleBasedStateMachine):
     def retire_or_restore(self, name, numbers, back):
         ids = [key for number in numbers if (key := entry(number).id) in self.held[name]]
         writer, status = self.writer(name), "active" if back else "retired"
-        Review(writer).restore(*ids) if back else writer.store.set_status(ids, status)
+        Review(writer).restore(*ids) if back else writer.stored.set_status(ids, status)
         self.held[name] |= {key: replace(self.held[name][key], status=status) for key in ids}
 
     @rule(name=COLLECTIONS, numbers=st.lists(NUMBERS, min_size=1, max_size=14, unique=True))

@@ -69,16 +69,16 @@ def test_structure_finds_the_method_where_dense_finds_the_topic(full, cli):
 
 def test_it_fits_itself_and_finds_new_entries_before_a_refit(full):
     assert groups(full, "structure") == ["a product"] * 3
-    version = full.store.fitted("structure-2", None).version
+    version = full.notes.fitted("structure-2", None).version
     with Memory() as other:
         other.remember([new := solved(**problem(TOPICS[0], "a product", 13))])
     assert full.search(ASKED, retriever="structure")[0].entry.id == new.id
     full.forget(new.id)
     assert new.id not in [hit.entry.id for hit in full.search(ASKED, retriever="structure")]
-    assert full.store.fitted("structure-2", None).version == version
+    assert full.notes.fitted("structure-2", None).version == version
     full.remember(solved(**row) for row in taught(120, 1))
     groups(full, "structure")
-    assert full.store.fitted("structure-2", None).version > version
+    assert full.notes.fitted("structure-2", None).version > version
 
 
 def test_with_too_few_entries_it_falls_back_and_says_so(memory, cli):
@@ -222,7 +222,7 @@ def test_tune_saves_what_helps_and_never_shows_a_problem_its_own_entry(memory, c
     assert report.best.retriever == memory.stats()["retriever"] != "dense"
     asked = {request.messages[-1]["content"] for request in model.requests}
     assert not asked & {m["content"] for request in model.requests for m in request.messages[:-1]}
-    assert memory.store.fitted("structure-2", None) is None
+    assert memory.notes.fitted("structure-2", None) is None
     assert len(Solver(model, memory).ask(rows[0]["question"]).sources) == 1
 
 

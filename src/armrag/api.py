@@ -6,7 +6,9 @@ from collections.abc import Callable, Coroutine, Mapping
 from functools import update_wrapper
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
-from armrag.core.records import Answer, Decoding, Entry, Progress
+from armrag.core.answers import Answer
+from armrag.core.entries import Entry
+from armrag.core.records import Decoding, Progress
 from armrag.learning.attempts import Learner, LearnReport, Plan
 from armrag.learning.review import Review
 from armrag.memory.collection import Memory

@@ -60,5 +60,5 @@ def transfer(args: SimpleNamespace) -> None:
             memory, args.target, all_collections=args.collection is None, on_progress=show
         )
     total = sum(copied.values())
-    text = f"Copied {total:,} entries, of {', '.join(copied)}. {memory.store.name} is unchanged."
+    text = f"Copied {total:,} entries, of {', '.join(copied)}. {memory.name} is unchanged."
     summarise(args, {"entries": total, "collections": copied}, text)

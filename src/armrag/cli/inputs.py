@@ -35,7 +35,7 @@ def memory(args: SimpleNamespace, *, check_encoder: bool = True) -> "armrag.Memo
 def memory_to_read(args: SimpleNamespace, *, check_encoder: bool = True) -> "armrag.Memory":
     """The same, with a warning if the collection is not there and others are."""
     opened = memory(args, check_encoder=check_encoder)
-    if (names := opened.store.collections()) and opened.collection not in names:
+    if (names := opened.collections()) and opened.collection not in names:
         message = "There is no collection %r. Give --collection one of: %s."
         _log.warning(message, opened.collection, some_of(names, _MOST_NAMED))
     return opened

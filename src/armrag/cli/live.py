@@ -13,7 +13,7 @@ from armrag.cli import inputs
 from armrag.cli.commands import command
 from armrag.cli.flags import argument, flag, option, real, whole
 from armrag.cli.options import ACCESS, KEEPING, MEMORY, MODEL, OWNER, RETRIEVAL, TASK, VERIFIER
-from armrag.cli.output import note, say, say_json, summarise
+from armrag.cli.output import caption, note, say, say_json, summarise
 from armrag.core.errors import ArmragError, InputError, require_extra
 from armrag.core.records import Request
 
@@ -44,7 +44,7 @@ def serve(args: SimpleNamespace) -> None:
             args.model and args.model.removeprefix("openai:") if is_hosted else inputs.model(args)
         )
         with inputs.memory(args, check_encoder=False) as unchecked:  # a check might call ourselves
-            stored = unchecked.store.fingerprint()
+            stored = unchecked.fingerprint()
         encoder = args.encoder or (stored.name if stored else "")
         if is_hosted:
             listening.refuse_own_address(listener, Address(args.base_url))
@@ -119,14 +119,14 @@ def feedback(args: SimpleNamespace) -> None:
     correct = args.correct if args.correct or args.wrong else None
     given = {"correct": correct, "correction": args.correction, "expected": args.expected}
     with inputs.memory(args) as memory:
-        if not memory.store.collections():
-            raise InputError(f"{memory.store.name} is absent or empty. Check --memory.")
+        if not memory.collections():
+            raise InputError(f"{memory.name} is absent or empty. Check --memory.")
         if args.id is None and any(value is not None for value in given.values()):
             raise InputError("Give the reply's id. With no options, feedback lists them.")
         if args.id is None:
             (_list_doubted if args.doubted else _list)(armrag.Review(memory), args)
             return
-        held = memory.store.ledger.get(name := reply_id(args.id))
+        held = memory.replies.get(name := reply_id(args.id))
         with closing(memory.beside(held.collection) if held else memory) as own:
             outcome = armrag.Review(own, args.verifier).feedback(name, share=args.share, **given)
     stored = f" Entry {outcome.entry} holds the right reply." if outcome.entry else ""
@@ -157,7 +157,7 @@ def _list_doubted(review: "armrag.Review", args: SimpleNamespace) -> None:
         if args.json:
             say_json(entry.to_json())
         else:
-            say(f"{entry.question or entry.place}\n{indent(entry.rationale or entry.text, '    ')}")
+            say(f"{caption(entry)}\n{indent(entry.body, '    ')}")
             say(f"    ({entry.doubt} id {entry.id})")
     note("Keep one with restore, or erase it with forget." if doubted else "No entry is in doubt.")
 

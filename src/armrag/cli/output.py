@@ -12,7 +12,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import TextIO
 
-from armrag.core.records import Fact, Hit
+from armrag.core.answers import Fact, Hit
+from armrag.core.entries import Entry, Passage, Solution
 
 # Stored text must not be able to move the cursor or retitle the terminal.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -62,19 +63,26 @@ def say_chain(chain: Sequence[Fact]) -> None:
         say(f"hop {fact.hop}: {fact.text} [{fact.number}: {fact.title or Path(fact.source).name}]")
 
 
+def caption(entry: Entry) -> str:
+    """A solution's question, or a passage's title or file."""
+    own = entry.title if isinstance(entry, Passage) else ""
+    return entry.question if isinstance(entry, Solution) else own or Path(entry.source).name
+
+
 def say_hits(hits: Sequence[Hit]) -> None:
     """Numbered entries, each with its text."""
     for number, hit in enumerate(hits, 1):
         entry = hit.entry
-        say(f"[{number}] {entry.question or entry.title or Path(entry.source).name}".rstrip())
-        say(textwrap.indent(entry.rationale or entry.text, "    "))
+        say(f"[{number}] {caption(entry)}".rstrip())
+        say(textwrap.indent(entry.body, "    "))
         weights = (
             "" if hit.prior is None else f"prior {hit.prior:.2f}, posterior {hit.posterior:.2f}"
         )
         origin = f"{entry.origin}, {Path(entry.source).name}".rstrip(", ")
-        origin = entry.place if entry.kind == "passage" else origin
+        origin = entry.place if isinstance(entry, Passage) else origin
+        group = entry.group if isinstance(entry, Solution) else ""
         hop = f"hop {hit.hop}" if hit.hop else ""
-        details = (hop, f"score {hit.score:.3g}", weights, entry.group, origin, f"id {entry.id}")
+        details = (hop, f"score {hit.score:.3g}", weights, group, origin, f"id {entry.id}")
         say(f"    ({', '.join(filter(None, details))})")
 
 

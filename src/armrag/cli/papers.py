@@ -98,7 +98,7 @@ def reproduce_rag(args: SimpleNamespace) -> None:
 def reproduce_arm_rag(args: SimpleNamespace) -> None:
     """The seven experiments of Melz 2023, with the controls that they lack."""
     from armrag.studies.reproduction import arm_rag, arm_rag_report
-    from armrag.studies.reproduction.arm_rag_calls import Calls
+    from armrag.studies.reproduction.arm_rag_calls import Attempts
     from armrag.studies.reproduction.arm_rag_sets import split_problems
     from armrag.tasks import open_task
 
@@ -133,7 +133,7 @@ def reproduce_arm_rag(args: SimpleNamespace) -> None:
             return say_json(summary) if args.json else None
         rows = []
         with memory.sibling("arm-rag") as kept, progress("right") as show:
-            caller = Calls(
+            caller = Attempts(
                 pipeline=pipeline,
                 task=verifier,
                 temperature=args.temperature,

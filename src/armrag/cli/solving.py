@@ -26,8 +26,8 @@ from armrag.cli.options import (
 )
 from armrag.cli.output import counted, note, say, say_json, say_table, summarise
 from armrag.cli.progress import progress
+from armrag.core.answers import Answer
 from armrag.core.errors import InputError, ModelError, RequestRefusedError
-from armrag.core.records import Answer
 
 if TYPE_CHECKING:
     from armrag.learning.attempts import LearnReport

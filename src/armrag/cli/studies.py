@@ -77,7 +77,7 @@ def train_rag(args: SimpleNamespace) -> None:
             on_progress=show,
             **_schedule(args),
         )
-        has_passages = memory.store.has("passage")
+        has_passages = memory.stored.has("passage")
     use = f"--model local:{args.out} -k {args.k}" if has_passages else "--retriever likelihood"
     _say_trained(report, args, f"armrag ask {use} QUESTION")
 

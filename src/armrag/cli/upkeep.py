@@ -23,8 +23,8 @@ from armrag.cli.options import (
 )
 from armrag.cli.output import counted, note, say, say_json, say_table, summarise
 from armrag.cli.progress import progress
+from armrag.core.answers import chain_of
 from armrag.core.errors import InputError
-from armrag.core.records import chain_of
 
 _MOST_GROUPS = 30
 _VERDICTS = {True: "right", False: "wrong", None: "could not check"}
@@ -37,7 +37,7 @@ _VERDICTS = {True: "right", False: "wrong", None: "could not check"}
 def search(args: SimpleNamespace) -> None:
     """Show the entries nearest to a text."""
     with inputs.memory_to_read(args) as memory, ExitStack() as stack:
-        retriever = args.retriever or memory.store.settings().get("retriever", "dense")
+        retriever = args.retriever or memory.settings().get("retriever", "dense")
         needs_model = retriever == "obfuscated-model" or args.condenser == "model"
         model = stack.enter_context(closing(inputs.model(args))) if needs_model else None
         for query in inputs.questions(args):
@@ -67,7 +67,7 @@ def search(args: SimpleNamespace) -> None:
                 say()
             output.say_hits(hits)
             if not hits:
-                note(f"Nothing found in collection {memory.collection!r} of {memory.store.name}.")
+                note(f"Nothing found in collection {memory.collection!r} of {memory.name}.")
 
 
 @command("add", "handbook/ prices.csv", MEMORY, OWNER, VECTORS, RAY)
@@ -125,7 +125,7 @@ def export(args: SimpleNamespace) -> None:
             say_json(row)
             written += 1
     if not written:
-        note(f"There is nothing to export. Check --memory ({memory.store.name}) and --collection.")
+        note(f"There is nothing to export. Check --memory ({memory.name}) and --collection.")
 
 
 @command("forget", "--source handbook/old.pdf", MEMORY)
@@ -142,7 +142,7 @@ def forget(args: SimpleNamespace) -> None:
     if args.all and (is_particular or args.owner is not None or args.collection is None):
         raise InputError("To erase a collection, give only --all and --collection NAME.")
     with inputs.memory_to_read(args) as memory:
-        was_cut_short, names = memory.store.is_unscrubbed(), memory.store.collections()
+        was_cut_short, names = memory.checks.is_unscrubbed(), memory.collections()
         if is_particular or args.all:
             forgotten = memory.forget(
                 *args.ids, source=args.source, replies=args.replies, everything=args.all
@@ -153,7 +153,7 @@ def forget(args: SimpleNamespace) -> None:
         is_known = (args.replies or args.all) and memory.collection in names
         if not (forgotten or is_known or was_cut_short):
             raise InputError(
-                f"Nothing in {memory.store.name} matched, so nothing was forgotten. Check the id, "
+                f"Nothing in {memory.name} matched, so nothing was forgotten. Check the id, "
                 "path or owner, and --collection. An owner's file needs --owner too."
             )
     summarise(args, {"forgotten": forgotten}, f"Forgot {counted(forgotten, 'entry')}.")

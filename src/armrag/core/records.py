@@ -3,12 +3,12 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
-from armrag.core.conversation import SEARCHED_OF_A_TURN, in_context, needed
 from armrag.core.conversation import Message as Message
+from armrag.core.conversation import needed
 
 if TYPE_CHECKING:
     import numpy as np
@@ -29,14 +29,6 @@ Flaw = Literal[
 Reference = str | tuple[str, ...]
 """A problem's right answer: one text, or several (alternatives, or a program's tests)."""
 
-QUOTES, QUOTED_FILES = "quotes", "quoted_files"
-"""In a rationale's metadata, the ids of the passages that it drew on, and their files.
-
-It is retired when one of those passages changes, and erased when one is forgotten."""
-EDITS = "edits"
-"""In an edit's metadata, the id of the entry's first version."""
-LINKS = (QUOTES, QUOTED_FILES, EDITS)
-PASSAGE_CHANGED = "A passage that it drew on has changed, or is retired."
 _LONGEST_OWNER = 200
 
 
@@ -97,174 +89,6 @@ class Problem:
             if self.source and self.line
             else repr(self.question[:60])
         )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Entry:
-    """One thing remembered: a solved problem (a rationale) or part of a document (a passage)."""
-
-    id: str = ""
-    kind: Kind = "rationale"
-    text: str = ""
-    source: str = ""
-    question: str = ""
-    rationale: str = ""
-    answer: Reference = ""
-    context: tuple[Message, ...] = ()
-    title: str = ""
-    page: int | None = None
-    heading: str = ""
-    metadata: Mapping[str, Any] = field(default_factory=dict)
-    origin: Origin = "imported"
-    model: str = ""
-    verifier: str = ""
-    created: str = ""
-    status: Status = "active"
-    group: str = ""
-    """A rationale's place in the taxonomy of solution shapes."""
-    helped: int = 0
-    hurt: int = 0
-    owner: str = ""
-    """Who alone is shown it. An entry with no owner is shared."""
-    instructions: str = ""
-    """A digest of the instructions that it was asked under. With none, it serves under any."""
-    doubt: str = ""
-    """Why a person should look at it."""
-    focus: str = ""
-    """Where its question is set in a template, the part that varies."""
-
-    def __post_init__(self) -> None:
-        # The id comes from the content, which is why adding twice stores once.
-        if self.kind == "rationale":
-            object.__setattr__(self, "text", f"{self.question}\n\n{self.rationale}")
-            name = digest(self.problem, self.rationale.strip(), self.answer)
-        else:
-            name = digest(self.source, self.title, self.page, self.heading, self.text)
-        if self.owner or self.instructions:
-            name = digest(name, self.owner, self.instructions)
-        object.__setattr__(self, "id", name)
-
-    def amended(self, **changes: Any) -> "Entry":
-        """With changes that are no part of its content, so that its id stays."""
-        vars(entry := object.__new__(Entry)).update(vars(self), **changes)
-        return entry
-
-    def gives(self, reply: str) -> bool:
-        """Whether a reply is this rationale, or this imported one with its answer after it."""
-        own, answer = self.rationale.strip(), next(iter(alternatives(self.answer)), "").strip()
-        rest = reply.removeprefix(own).strip().removeprefix("Answer: ")
-        return bool(own) and reply.startswith(own) and rest in {"", answer}
-
-    @property
-    def labels(self) -> dict[str, Any]:
-        """Its metadata, without the links to other entries."""
-        return {key: value for key, value in self.metadata.items() if key not in LINKS}
-
-    @property
-    def first_version(self) -> str:
-        """The id that all its edits share."""
-        return str(self.metadata.get(EDITS, self.id))
-
-    @property
-    def problem(self) -> str:
-        """Shared by all rationales for one problem. A passage stands alone."""
-        return problem_key(self.question, self.context) if self.kind == "rationale" else self.id
-
-    @property
-    def solved(self) -> Problem:
-        """A rationale's problem, with its answer and this solution."""
-        return Problem(self.question, self.answer, self.rationale, self.metadata)
-
-    @property
-    def place(self) -> str:
-        """Where a person finds it: the file, and the page, heading or line."""
-        line = self.metadata.get("line") if self.kind == "passage" else None
-        parts = (self.page and f"page {self.page}", self.heading, line and f"line {line}")
-        return ", ".join(str(part) for part in (self.source, *parts) if part)
-
-    @property
-    def asked(self) -> str:
-        """A rationale's question, after the earlier requests that it leans on."""
-        return in_context(self.question, self.context)
-
-    @property
-    def searched(self) -> str:
-        """The text that a query is compared with."""
-        if self.kind == "rationale":
-            return in_context(self.focus or self.question, self.context, SEARCHED_OF_A_TURN)
-        return "\n".join(filter(None, (self.title, self.heading, self.text)))
-
-    def to_json(self) -> dict[str, Any]:
-        """The fields that apply to this kind of entry."""
-        unused = {
-            "rationale": ("title", "page", "heading"),
-            "passage": ("question", "rationale", "answer", "context", "group", "instructions"),
-        }[self.kind] + ("focus",)
-        return {name: value for name, value in asdict(self).items() if name not in unused}
-
-
-@dataclass(frozen=True)
-class Hit:
-    """An entry that a retriever found. Scores compare only within one retriever."""
-
-    entry: Entry
-    score: float
-    prior: float | None = None
-    """Where an answer marginalises: this entry's weight before it, p(z|x)."""
-    posterior: float | None = None
-    """And its share of the answer's probability, p(z|x,y)."""
-    hop: int | None = None
-    """In a search of several hops, the one that found it, from 1."""
-    facts: tuple[str, ...] = ()
-    """And those of its sentences that the condenser kept."""
-    question: str = ""
-    """Its entry's question without the template that the query has too, if there is one."""
-
-    @property
-    def hint(self) -> Entry:
-        """The entry as a prompt shows it."""
-        return self.entry.amended(question=self.question) if self.question else self.entry
-
-    def to_json(self) -> dict[str, Any]:
-        """The entry, with its score."""
-        weights = {} if self.prior is None else {"prior": self.prior, "posterior": self.posterior}
-        hop = {} if self.hop is None else {"hop": self.hop, "facts": self.facts}
-        return {**self.entry.to_json(), "score": self.score, **weights, **hop}
-
-
-@dataclass(frozen=True)
-class Fact:
-    """A sentence that a hop kept. It is from hit number `number`, whose id is `id`."""
-
-    text: str
-    hop: int
-    number: int
-    id: str
-    title: str
-    source: str
-
-
-def titled(title: str, sentence: str) -> str:
-    """A sentence that can be read alone. Its "he" or "it" is mostly the title."""
-    return f"{title}: {sentence}" if title else sentence
-
-
-def chain_of(hits: Sequence[Hit]) -> tuple[Fact, ...]:
-    """The facts among some hits, in the order of their hops."""
-    facts = (
-        Fact(text, hit.hop or 1, number, hit.entry.id, hit.entry.title, hit.entry.source)
-        for number, hit in enumerate(hits, 1)
-        for text in hit.facts
-    )
-    return tuple(sorted(facts, key=lambda fact: fact.hop))
-
-
-@dataclass(frozen=True)
-class Token:
-    """One token of a RAG-Token answer, with each source's share of its probability."""
-
-    text: str
-    posterior: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -398,40 +222,6 @@ class Verdict:
     correct: bool | None
     extracted: str | None = None
     reason: str = ""
-
-
-@dataclass(frozen=True)
-class Answer:
-    """A reply, its short answer, and what it drew on."""
-
-    question: str
-    text: str
-    answer: str | None
-    sources: tuple[Hit, ...]
-    prompt: tuple[Message, ...]
-    citations: tuple[int, ...] = ()
-    """The passages that support it. Number n is `sources[n - 1]`."""
-    tokens: tuple[Token, ...] = ()
-    found: bool = True
-    """False if the documents do not hold the answer."""
-    notes: tuple[str, ...] = ()
-    cut_off: bool = False
-    prompt_tokens: int = 0
-    output_tokens: int = 0
-
-    @property
-    def chain(self) -> tuple[Fact, ...]:
-        """After several hops, the facts that led to it."""
-        return chain_of(self.sources)
-
-    def to_json(self, *, with_prompt: bool = False) -> dict[str, Any]:
-        """The answer as JSON values."""
-        values = vars(self) | {
-            "sources": [hit.to_json() for hit in self.sources],
-            "tokens": list(map(asdict, self.tokens)),
-            "chain": list(map(asdict, self.chain)),
-        }
-        return {name: value for name, value in values.items() if with_prompt or name != "prompt"}
 
 
 @dataclass(frozen=True)

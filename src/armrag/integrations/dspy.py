@@ -7,9 +7,11 @@ from typing import Any
 
 import dspy
 
+from armrag.core.answers import Hit
+from armrag.core.entries import Solution
 from armrag.core.errors import InputError
 from armrag.core.passwords import split_password
-from armrag.core.records import Entry, Hit, alternatives
+from armrag.core.records import alternatives
 from armrag.memory.collection import Memory
 
 
@@ -48,7 +50,10 @@ class WithMemory(dspy.Module):  # type: ignore[misc]
 
     def _demos(self, hits: list[Hit], inputs: dict[str, Any]) -> list[Any]:
         has_field = self._shows_reasoning(inputs)
-        return [*self.program.demos, *(self._demo(hit.entry, has_field) for hit in reversed(hits))]
+        return [
+            *self.program.demos,
+            *(self._demo(hit.solution, has_field) for hit in reversed(hits)),
+        ]
 
     def _shows_reasoning(self, inputs: dict[str, Any]) -> bool:
         """DSPy takes the field out for a model that reasons natively."""
@@ -62,7 +67,7 @@ class WithMemory(dspy.Module):  # type: ignore[misc]
         config = {**self.program.config, **inputs.get("config", {})}
         return "reasoning" in adapt(signature, "reasoning", model, config).output_fields
 
-    def _demo(self, entry: Entry, has_field: bool) -> Any:
+    def _demo(self, entry: Solution, has_field: bool) -> Any:
         outputs, answer = [*self.program.signature.output_fields], alternatives(entry.answer)[:1]
         shown = "".join(answer) if entry.verifier != "tests" else ""  # tests are no answer
         fields = {self._input: entry.asked, outputs[-1]: shown or entry.rationale}

@@ -8,8 +8,9 @@ from langchain_core.documents import Document
 from langchain_core.example_selectors import BaseExampleSelector
 from langchain_core.retrievers import BaseRetriever
 
+from armrag.core.entries import Solution
 from armrag.core.errors import InputError
-from armrag.core.records import Entry, Kind
+from armrag.core.records import Kind
 from armrag.memory.collection import Memory
 from armrag.pipeline.prompts import shown_reply
 
@@ -36,7 +37,9 @@ class ExampleSelector(BaseExampleSelector):
     def add_example(self, example: Mapping[str, Any]) -> str:
         """Store a trusted example, and return its id."""
         question, reply = _values(example, self._keys)
-        (entry,) = self._memory.named([Entry(question=question, rationale=reply, answer=reply)])
+        (entry,) = self._memory.intake.named(
+            [Solution(question=question, rationale=reply, answer=reply)]
+        )
         self._memory.remember([entry])
         return entry.id
 
@@ -45,7 +48,7 @@ class ExampleSelector(BaseExampleSelector):
         (question,) = _values(input_variables, self._keys[:1])
         examples = []
         for hit in reversed(self._memory.search(question, **self._search)):
-            texts = [hit.hint.asked, shown_reply(hit.entry, None)]
+            texts = [hit.solution.asked, shown_reply(hit.solution, None)]
             if self._escape:
                 texts = [text.replace("{", "{{").replace("}", "}}") for text in texts]
             examples.append(dict(zip(self._keys, texts, strict=True)))

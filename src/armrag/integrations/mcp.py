@@ -11,9 +11,11 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 import armrag
+from armrag.core.answers import Hit
+from armrag.core.entries import Passage
 from armrag.core.errors import ArmragError, InputError
 from armrag.core.query import Query
-from armrag.core.records import Hit, Kind, Problem
+from armrag.core.records import Kind, Problem
 from armrag.learning.review import MOST_CHARACTERS, Review, new_id
 from armrag.pipeline.prompts import shown_reply
 from armrag.pipeline.setup import Setup
@@ -62,10 +64,10 @@ class _Tools:
 
     def remember(self, question: Text, solution: Text) -> Json:
         """Offer a task, and a solution to it that worked, for later reuse."""
-        review, store = self._review, self._review.memory.store
-        store.ledger.expire()
+        review, memory = self._review, self._review.memory
+        memory.replies.expire()
         name = new_id(
-            store.collection, store.owner, question, solution
+            memory.collection, memory.owner, question, solution
         )  # so that offering twice counts once
         review.check_unaided(review.hold(name, "agent", Query(Problem(question)), solution))
         note = ""
@@ -90,7 +92,7 @@ class _Tools:
         review = self._review
         if (correct is None and not correction) or (correct and correction):
             raise InputError("Give either correct or correction.")
-        if review.memory.store.get([id]):
+        if review.memory.stored.get([id]):
             raise InputError("That is an entry's id. Give the id of the recall that returned it.")
         held = review.pending(id)
         is_withdrawal = held.arm == "agent" and not (correct or held.feedback)
@@ -109,15 +111,17 @@ class _Tools:
 
         Unless you are trusted, an entry stays until a person has looked at your request.
         """
-        memory, held = self._review.memory, self._review.memory.store.ledger.get(id)
+        memory, held = self._review.memory, self._review.memory.replies.get(id)
         held = held if held and held.owner == memory.owner else None
         name = held.entry if held and held.entry else id
-        entries = [entry for entry in memory.store.get([name]) if entry.owner in {"", memory.owner}]
+        entries = [
+            entry for entry in memory.stored.get([name]) if entry.owner in {"", memory.owner}
+        ]
         is_own_offer = held and held.arm == "agent" and not held.feedback
         if not (entries or is_own_offer or (held and self._is_trusted)):
             raise InputError(f"There is no entry {id[:100]!r}. Give an id from recall or remember.")
         if entries and not (self._is_trusted and memory.owner in {"", entries[0].owner}):
-            memory.store.set_doubt([name], "An agent asks that it be forgotten.")
+            memory.stored.set_doubt([name], "An agent asks that it be forgotten.")
             return {"forgotten": 0, "status": "proposed", "note": _NOTES["proposed"]}
         return {"forgotten": memory.forget(name)}
 
@@ -161,10 +165,10 @@ def _explained(method: Callable[P, Json]) -> Callable[P, Json]:
 
 
 def _shown(hit: Hit, task: Task | None) -> Json:
-    entry = hit.hint
-    own = {"question": entry.asked, "rationale": shown_reply(entry, task)}
-    if entry.kind == "passage":
+    if isinstance(entry := hit.entry, Passage):
         own = {"title": entry.title, "text": entry.text}
+    else:
+        own = {"question": hit.solution.asked, "rationale": shown_reply(hit.solution, task)}
     counts = {"helped": entry.helped, "hurt": entry.hurt, "score": hit.score}
     where = {"source": entry.source, "place": entry.place}
     return {"id": entry.id, "kind": entry.kind, **own, **where, **counts}

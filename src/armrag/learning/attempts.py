@@ -8,14 +8,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
+from armrag.core.answers import Hit, chain_of, titled
+from armrag.core.entries import QUOTED_FILES, QUOTES, Solution
 from armrag.core.errors import InputError, RequestRefusedError
 from armrag.core.parallel import as_finished
 from armrag.core.query import Query
 from armrag.core.records import (
-    QUOTED_FILES,
-    QUOTES,
-    Entry,
-    Hit,
     Origin,
     Problem,
     Progress,
@@ -23,10 +21,8 @@ from armrag.core.records import (
     Reply,
     SavedReply,
     canonical,
-    chain_of,
     digest,
     problem_key,
-    titled,
 )
 from armrag.learning import grounding, rationalizing
 from armrag.pipeline.pipeline import Pipeline, derive_seed
@@ -100,7 +96,7 @@ class Learner:
         on_progress: Callable[[Progress], None] | None,
     ) -> None:
         self._pipeline, self._task, self._plan = pipeline, task, plan
-        self._memory, self._store = pipeline.memory, pipeline.memory.store
+        self._memory = pipeline.memory
         self._saved = SavedReplies(pipeline.memory, pipeline.model, "learn")
         self._on_progress = on_progress or (lambda _: None)
         self._tally: Counter[str] = Counter()
@@ -114,12 +110,12 @@ class Learner:
         began, plan = time.monotonic(), self._plan
         problems = checkable(distinct(given), self._task)
         self._memory.encoder.load()  # a fault in it should show before any model is paid
-        if (earlier := self._store.settings().get("verifier")) not in {None, self._task.name}:
+        if (earlier := self._memory.settings().get("verifier")) not in {None, self._task.name}:
             _log.warning(
                 "This collection's verifier was %s. Give each task its own --collection.",
                 earlier,
             )
-        self._store.update_settings(
+        self._memory.update_settings(
             {"verifier": self._task.name, "instructions": self._pipeline.instructions}
         )
         self._take_stock(problems)
@@ -160,11 +156,11 @@ class Learner:
         answers = {_name(problem) for problem in problems}
         for problem in problems:
             held = self._held[_name(problem)] = []
-            for entry in self._store.entries(problem=problem_key(problem.question)):
+            for entry in self._memory.stored.solutions(problem_key(problem.question)):
                 if entry.instructions or _is_for_another_row(entry, problem):
                     continue
                 if self._is_right_again(entry, problem):
-                    self._store.set_status([entry.id], "active")
+                    self._memory.stored.set_status([entry.id], "active")
                 elif entry.status != "active":
                     continue
                 if entry.answer == problem.answer:
@@ -174,13 +170,13 @@ class Learner:
                     if correct:
                         held.append(entry.origin)
                     elif correct is False:
-                        self._store.set_status([entry.id], "retired")
+                        self._memory.stored.set_status([entry.id], "retired")
                         _log.warning("%s has a new answer; retired %s.", problem.place, entry.id)
 
     def _cover(self, rows: Sequence[Problem]) -> None:
         """Rows that repeat a solved problem with other metadata get its solution too."""
         for row in (row for row in rows if row.metadata and self._held.get(_name(row))):
-            same = self._store.entries(problem=problem_key(row.question))
+            same = self._memory.stored.solutions(problem_key(row.question))
             solved = [e for e in same if (e.status, e.answer) == ("active", row.answer)]
             if solved and not any(_has_labels(entry, row.metadata) for entry in solved):
                 links = {k: v for k, v in solved[0].metadata.items() if k in (QUOTES, QUOTED_FILES)}
@@ -192,7 +188,7 @@ class Learner:
         from armrag.memory.structure.index import FEWEST_PROBLEMS
         from armrag.tasks.shapes import FORMLESS, shape_of
 
-        can_foresee = sum(size for _, size, _, _ in self._store.groups()) >= FEWEST_PROBLEMS
+        can_foresee = sum(size for _, size, _, _ in self._memory.notes.groups()) >= FEWEST_PROBLEMS
         has_own_shapes = self._memory.structure.has_own_shapes()
 
         def group(problem: Problem) -> str:
@@ -203,11 +199,11 @@ class Learner:
             hits = self._memory.search(
                 problem.question, int(can_foresee), retriever="structure", kind="rationale"
             )
-            return hits[0].entry.group if hits else ""
+            return hits[0].solution.group if hits else ""
 
-        self._store.set_unsolved({problem_key(p.question): group(p) for p in problems})
+        self._memory.notes.set_unsolved({problem_key(p.question): group(p) for p in problems})
 
-    def _is_right_again(self, entry: Entry, problem: Problem) -> bool:
+    def _is_right_again(self, entry: Solution, problem: Problem) -> bool:
         """As when a correction to the file is undone."""
         is_own = entry.origin != "imported" and entry.answer == problem.answer
         if entry.status != "retired" or entry.hurt or entry.doubt or not is_own:
@@ -324,7 +320,9 @@ class Learner:
                     prompt().hints if prompt and self._pipeline.recall.retrieval.hops > 1 else ()
                 )
                 hits = [hit for hit in shown if hit.entry.id in call.hints]
-                stored = sorted(self._store.get(call.hints), key=lambda e: call.hints.index(e.id))
+                stored = sorted(
+                    self._memory.stored.get(call.hints), key=lambda e: call.hints.index(e.id)
+                )
                 if len(stored) == len(call.hints):  # or else one was forgotten meanwhile
                     links = grounding.links(problem.question, text, stored)
                     linked = replace(problem, metadata={**problem.metadata, **links})
@@ -346,7 +344,7 @@ class Learner:
         return replace(problem, metadata={**problem.metadata, **links}), whole
 
     def _remember(self, problem: Problem, text: str, origin: Origin) -> None:
-        entry = Entry(
+        entry = Solution(
             question=problem.question,
             rationale=text,
             answer=problem.answer,
@@ -357,17 +355,21 @@ class Learner:
             verifier=self._task.name,
         )
         held = self._held[_name(problem)]
-        (entry,) = self._memory.named([entry])
-        new, quoted = self._memory.unstored([entry], None), entry.metadata.get(QUOTES, ())
-        with self._store.together():
-            if QUOTED_FILES in entry.metadata and len(self._store.known(quoted)) < len(quoted):
+        (entry,) = self._memory.intake.named([entry])
+        new, quoted = self._memory.intake.unstored([entry], None), entry.metadata.get(QUOTES, ())
+        with self._memory.together():
+            if QUOTED_FILES in entry.metadata and len(self._memory.stored.known(quoted)) < len(
+                quoted
+            ):
                 return  # a passage was forgotten while the model wrote
-            is_new = new and self._store.add(*new)
+            is_new = new and self._memory.stored.add(*new)
         if is_new:
             self._count(stored=1)
-        elif any(same.status != "active" for same in self._store.get([entry.id])):
-            self._store.set_metadata({entry.id: entry.metadata})
-            self._store.set_status([entry.id], "active")  # it has just earned its place again
+        elif any(same.status != "active" for same in self._memory.stored.get([entry.id])):
+            self._memory.stored.set_metadata({entry.id: entry.metadata})
+            self._memory.stored.set_status(
+                [entry.id], "active"
+            )  # it has just earned its place again
         elif held:
             return
         self._count(solved=origin == "attempt" and origin not in held)
@@ -395,11 +397,11 @@ class Learner:
             _log.warning("%s", message)
 
 
-def _has_labels(entry: Entry, metadata: Mapping[str, object]) -> bool:
+def _has_labels(entry: Solution, metadata: Mapping[str, object]) -> bool:
     return canonical(entry.labels) == canonical(metadata)
 
 
-def _is_for_another_row(entry: Entry, problem: Problem) -> bool:
+def _is_for_another_row(entry: Solution, problem: Problem) -> bool:
     """Another file's answer to the same question under other metadata, such as another shop."""
     differs = any(entry.labels.get(k, v) != v for k, v in problem.metadata.items())
     return differs and entry.source != problem.source and entry.answer != problem.answer

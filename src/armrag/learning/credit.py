@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from math import log
 
 from armrag.core.conversation import same_words
-from armrag.core.records import Entry, Judgement, PendingReply
-from armrag.memory.store import Store
+from armrag.core.entries import Entry, Passage, Solution, solutions_in
+from armrag.core.records import Judgement, PendingReply
+from armrag.memory.collection import Memory
 
 _log = logging.getLogger(__name__)
 
@@ -29,21 +30,21 @@ _HURTS = "Replies that followed it were judged wrong."
 
 
 def count(
-    store: Store, held: PendingReply, correct: bool, taught: str, text: str
+    memory: Memory, held: PendingReply, correct: bool, taught: str, text: str
 ) -> tuple[str, ...]:
     """Replace the last feedback's counts with this one's. Returns the hints that it counted.
 
     A hint that holds the right reply (the entry `taught`, or its `text`) did no harm.
     """
     counted = []
-    for entry in store.get(held.hints):
+    for entry in memory.stored.get(held.hints):
         helped, hurt = entry.helped, entry.hurt
         if entry.id in held.counted:
             helped, hurt = helped - bool(held.correct), hurt - (not held.correct)
-        if correct or not (entry.id == taught or (text and entry.rationale == text)):
+        if correct or not (entry.id == taught or (text and entry.body == text)):
             helped, hurt = helped + correct, hurt + (not correct)
             counted.append(entry.id)
-        store.set_record(entry.id, max(0, helped), max(0, hurt))
+        memory.stored.set_record(entry.id, max(0, helped), max(0, hurt))
     return tuple(counted)
 
 
@@ -52,9 +53,11 @@ def lead_of(held: PendingReply, hints: Sequence[Entry], others: Sequence[Entry])
 
     `others` answer the same question, though the reply may not have been shown them.
     """
-    ranked = sorted(hints, key=lambda entry: (entry.kind == "passage", held.hints.index(entry.id)))
+    ranked = sorted(
+        hints, key=lambda entry: (isinstance(entry, Passage), held.hints.index(entry.id))
+    )
     copied = [entry for entry in ranked if entry.gives(held.reply)]
-    same = [entry for entry in ranked if same_words(entry.question, held.question)]
+    same = [e for e in solutions_in(ranked) if same_words(e.question, held.question)]
     unshown = [
         e for e in others if e.status == "active" and e.id != held.entry and e.gives(held.reply)
     ]
@@ -63,17 +66,18 @@ def lead_of(held: PendingReply, hints: Sequence[Entry], others: Sequence[Entry])
 
 def repeats(entry: Entry, held: PendingReply) -> bool:
     """Whether a verdict on the reply is one on the entry itself."""
-    return entry.gives(held.reply) and same_words(entry.question, held.question)
+    is_same = isinstance(entry, Solution) and same_words(entry.question, held.question)
+    return is_same and entry.gives(held.reply)
 
 
-def weigh(store: Store, entry: Entry, held: PendingReply) -> None:
+def weigh(memory: Memory, entry: Entry, held: PendingReply) -> None:
     """After a verdict on an entry's reply: retire it, put it in doubt, or lift that doubt."""
     if entry.status != "active" or (held.correct and entry.doubt != _HURTS):
         return
-    ledger = store.ledger
-    own = ledger.led_by(entry.id, _RECENT_OF_ONE)
-    recent = [*ledger.judgements("memory", _RECENT), *ledger.judgements("direct", _RECENT)]
-    recent += [each for each in ledger.judgements("recall", _RECENT) if each.lead]
+    replies = memory.replies
+    own = replies.led_by(entry.id, _RECENT_OF_ONE)
+    recent = [*replies.judgements("memory", _RECENT), *replies.judgements("direct", _RECENT)]
+    recent += [each for each in replies.judgements("recall", _RECENT) if each.lead]
     others = [each for each in recent if each.lead != entry.id]
     # An entry's own earlier verdicts, if they are mixed, show how noisy verdicts are.
     earlier = own[:-_SUSPECT]
@@ -86,12 +90,12 @@ def weigh(store: Store, entry: Entry, held: PendingReply) -> None:
     is_refuted = not held.correct and repeats(entry, held)
     is_outvoted = is_refuted and mistaken <= _MISTAKEN_AT_MOST and _is_outvoted(entry, own)
     if (evidence >= _TO_RETIRE or is_outvoted) and not held.correct and _may_retire(entry, own):
-        store.of(entry.owner).set_status([entry.id], "retired", _HURTS)
+        memory.of(entry.owner).stored.set_status([entry.id], "retired", _HURTS)
         _log.info("Retired %s. %s", entry.id, _HURTS)
     elif is_refuted or evidence >= _TO_DOUBT:
-        store.set_doubt([entry.id], entry.doubt or _HURTS)
+        memory.stored.set_doubt([entry.id], entry.doubt or _HURTS)
     elif not evidence and entry.doubt == _HURTS:
-        store.set_doubt([entry.id], "")
+        memory.stored.set_doubt([entry.id], "")
 
 
 def _telling(entry: Entry, own: list[Judgement]) -> list[Judgement]:
@@ -138,7 +142,7 @@ def _is_outvoted(entry: Entry, own: list[Judgement]) -> bool:
     A correction, which a person wrote out, counts for one more. What was imported, or checked
     against a reference, is never outvoted so easily.
     """
-    if entry.origin == "imported" or entry.answer:
+    if entry.origin == "imported" or not isinstance(entry, Solution) or entry.answer:
         return False
     is_written = entry.origin == "feedback" and not entry.model
     return sum(1 - 2 * each.correct for each in own) > is_written
@@ -147,4 +151,4 @@ def _is_outvoted(entry: Entry, own: list[Judgement]) -> bool:
 def _may_retire(entry: Entry, own: list[Judgement]) -> bool:
     """A passage is what its document says, so only a person takes it away."""
     owners = {each.owner for each in own if not each.correct}
-    return entry.kind == "rationale" and (entry.owner in owners or len(owners) >= _FEWEST_OWNERS)
+    return isinstance(entry, Solution) and (entry.owner in owners or len(owners) >= _FEWEST_OWNERS)

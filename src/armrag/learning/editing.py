@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from armrag.core.entries import EDITS, QUOTES, Entry, Passage, Solution
 from armrag.core.errors import InputError, NotFoundError
-from armrag.core.records import EDITS, QUOTES, Entry, Problem, Reference, storable
+from armrag.core.records import Problem, Reference, storable
 from armrag.learning import grounding
 from armrag.memory.collection import Memory
-from armrag.memory.store import Store
 from armrag.tasks import Task
 
 _DISAGREES = "Since its edit it no longer gives its answer. Edit whichever is wrong."
@@ -22,54 +22,59 @@ def edit(
     answer: Reference | None,
 ) -> Entry:
     """Store an entry anew, and retire its other versions."""
-    (old,), text = _changeable(memory.store, [name]), storable(text).strip()
-    asked = old.question if question is None else storable(question).strip()
-    if not (text and (asked or old.kind == "passage")):
+    (old,), text = _changeable(memory, [name]), storable(text).strip()
+    own = old.question if isinstance(old, Solution) else ""
+    asked = own if question is None else storable(question).strip()
+    if not (text and (asked or isinstance(old, Passage))):
         raise InputError("An entry cannot be empty. To remove it, forget it.")
-    if answer is None:  # with nothing to judge it, an answer that was the whole reply follows it
-        answer = text if task is None and old.answer == old.rationale != "" else old.answer
-    if (asked, text, answer) == (old.question, (old.rationale or old.text).strip(), old.answer):
-        return old
-    if old.kind == "passage":
-        new = replace(old, text=text, doubt="")
-    else:
+    new = replace(old, text=text, doubt="")
+    if isinstance(old, Solution):
+        if answer is None:  # with nothing to judge it, an answer that was the reply follows it
+            answer = text if task is None and old.answer == old.rationale != "" else old.answer
+        if (asked, text, answer) == (old.question, old.rationale.strip(), old.answer):
+            return old
         doubt = _vetted(task, text, Problem(asked, answer))
-        new = replace(old, question=asked, rationale=text, answer=answer, model="", doubt=doubt)
-    new = replace(new, origin="feedback", status="active", group="", created="", helped=0, hurt=0)
+        new = replace(
+            old, question=asked, rationale=text, answer=answer, model="", group="", doubt=doubt
+        )
+    elif text == old.text.strip():
+        return old
+    new = replace(new, origin="feedback", status="active", created="", helped=0, hurt=0)
     links = grounding.renewed(memory.of(old.owner), asked, text, old.metadata)
     metadata = {**old.labels, **links, EDITS: old.first_version}
     return _replace(memory, old, replace(new, metadata=metadata))
 
 
-def restore(store: Store, ids: Sequence[str]) -> int:
+def restore(memory: Memory, ids: Sequence[str]) -> int:
     """Bring entries back in place of what replaced them, or clear them of doubt."""
-    _changeable(store, ids)  # so that a wrong id makes no file
-    with store.together():
-        chosen = [e for e in _changeable(store, ids) if e.status == "retired" or e.doubt]
+    _changeable(memory, ids)  # so that a wrong id makes no file
+    with memory.together():
+        chosen = [e for e in _changeable(memory, ids) if e.status == "retired" or e.doubt]
         for entry in chosen:
             if entry.status == "retired":
-                later = [e for e in _rivals(store, entry) if e.origin == "feedback"]
-                store.set_status([e.id for e in (*store.versions([entry]), *later)], "retired")
-                store.set_status([entry.id], "active")
-            store.set_doubt([entry.id], "")
-            store.set_record(entry.id, entry.helped, 0)
-            store.ledger.forgive(entry.id)
+                later = [e for e in _rivals(memory, entry) if e.origin == "feedback"]
+                memory.stored.set_status(
+                    [e.id for e in (*memory.stored.versions([entry]), *later)], "retired"
+                )
+                memory.stored.set_status([entry.id], "active")
+            memory.stored.set_doubt([entry.id], "")
+            memory.stored.set_record(entry.id, entry.helped, 0)
+            memory.replies.forgive(entry.id)
     return len(chosen)
 
 
 def share(memory: Memory, ids: Sequence[str]) -> list[Entry]:
     """Make owners' solutions everyone's. Each gets a new id, and is no longer its owner's."""
-    store = memory.store
-    if store.owner:
+    if memory.owner:
         raise InputError("Only a reviewer can share an entry. Leave out the owner.")
-    chosen = _changeable(store, ids)
+    chosen = _changeable(memory, ids)
     for entry in chosen:
         if entry.owner and (entry.kind, entry.status) != ("rationale", "active"):
             raise InputError(
                 f"{entry.id} is not an active solution. Restore it first; or to share a "
                 "document, add it with no owner."
             )
-        if any(passage.owner for passage in store.get(entry.metadata.get(QUOTES, ()))):
+        if any(passage.owner for passage in memory.stored.get(entry.metadata.get(QUOTES, ()))):
             raise InputError(f"{entry.id} drew on its owner's own documents, so it stays theirs.")
     return [_shared(memory, entry) if entry.owner else entry for entry in chosen]
 
@@ -90,40 +95,42 @@ def _vetted(task: Task | None, text: str, problem: Problem) -> str:
 def _shared(memory: Memory, old: Entry) -> Entry:
     metadata = {key: value for key, value in old.metadata.items() if key != EDITS}
     new = _replace(memory, old, replace(old, owner="", metadata=metadata), retires=False)
-    memory.store.drop([old.id])
+    memory.drop(old.id)
     return new
 
 
 def _replace(memory: Memory, old: Entry, new: Entry, *, retires: bool = True) -> Entry:
-    store, (new,) = memory.store, memory.named([new])
-    encoded = memory.encoded([new])
-    with store.together():
-        _changeable(store, [old.id])  # it may have been forgotten meanwhile
-        rivals = [*store.versions([old]), *_rivals(store, new)] if retires else []
-        store.set_status([entry.id for entry in rivals], "retired")
-        if not store.add(*encoded):
-            store.set_status([new.id], "active", new.doubt)
-        return store.get([new.id])[0]
+    (new,) = memory.intake.named([new])
+    encoded = memory.intake.encoded([new])
+    with memory.together():
+        _changeable(memory, [old.id])  # it may have been forgotten meanwhile
+        rivals = [*memory.stored.versions([old]), *_rivals(memory, new)] if retires else []
+        memory.stored.set_status([entry.id for entry in rivals], "retired")
+        if not memory.stored.add(*encoded):
+            memory.stored.set_status([new.id], "active", new.doubt)
+        return memory.stored.get([new.id])[0]
 
 
-def _rivals(store: Store, entry: Entry) -> list[Entry]:
+def _rivals(memory: Memory, entry: Entry) -> list[Entry]:
     """The others that answer its question for the same people."""
+    if not isinstance(entry, Solution):
+        return []
     return [
         other
-        for other in store.of(entry.owner).entries(problem=entry.problem)
+        for other in memory.of(entry.owner).stored.solutions(entry.problem)
         if other.id != entry.id and other.instructions == entry.instructions
         if other.labels == entry.labels or not (other.labels and entry.labels)
     ]
 
 
-def _changeable(store: Store, ids: Sequence[str]) -> list[Entry]:
-    found = store.get(ids)
+def _changeable(memory: Memory, ids: Sequence[str]) -> list[Entry]:
+    found = memory.stored.get(ids)
     if unknown := set(ids) - {entry.id for entry in found}:
         raise NotFoundError(
-            f"Collection {store.collection!r} has no entry {min(unknown)}. Check the id and the "
+            f"Collection {memory.collection!r} has no entry {min(unknown)}. Check the id and the "
             "collection."
         )
-    if store.owner and (shared := [entry.id for entry in found if not entry.owner]):
+    if memory.owner and (shared := [entry.id for entry in found if not entry.owner]):
         raise InputError(
             f"{shared[0]} is shared, so only a reviewer, with no owner, can change it."
         )

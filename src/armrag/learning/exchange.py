@@ -9,10 +9,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from armrag.core.entries import Solution, solutions_in
 from armrag.core.errors import InputError, refuse_rows
-from armrag.core.records import Entry, Message, Problem, Progress, Vectors, alternatives
+from armrag.core.records import Message, Problem, Progress, Vectors, alternatives
+from armrag.memory import copying
 from armrag.memory.collection import Memory
-from armrag.memory.store import copying
 from armrag.models.encoders.precomputed import Precomputed
 from armrag.pipeline.prompts import example, shown_reply
 from armrag.readers.exports import Exported, is_exported, read_exported
@@ -29,9 +30,9 @@ def export_entries(memory: Memory, *, all_collections: bool = False) -> Iterator
 
     A memory with an owner gives only that owner's.
     """
-    for name in memory.store.collections() if all_collections else [memory.collection]:
+    for name in memory.collections() if all_collections else [memory.collection]:
         with Memory(memory.path, name) as part:
-            first = {"settings": part.store.settings()}
+            first = {"settings": part.settings()}
             for entry in part.entries():
                 if memory.owner in {"", entry.owner}:
                     yield {**entry.to_json(), "collection": name, **first}
@@ -40,12 +41,12 @@ def export_entries(memory: Memory, *, all_collections: bool = False) -> Iterator
 
 def export_chats(memory: Memory) -> Iterator[dict[str, list[Message]]]:
     """Each active rationale as `messages` for a fine-tuning service, worded as `ask` words them."""
-    settings = memory.store.settings()
+    settings = memory.settings()
     verifier, system = wording_task(settings.get("verifier")), settings.get("instructions", "")
     system = verifier.system_prompt(system) if verifier else system
     first = [Message(role="system", content=system)] if system else []
-    for entry in memory.store.entries():  # a model that is trained on them serves everyone
-        if (entry.kind, entry.status) == ("rationale", "active"):
+    for entry in memory.stored.solutions():  # a model that is trained on them serves everyone
+        if entry.status == "active":
             turns = example(replace(entry, context=()), verifier)
             yield {"messages": [*first, *entry.context, *turns]}
 
@@ -79,14 +80,14 @@ def import_entries(
         stored = sum(_restore(memory, name, items) for name, items in groups.items())
     else:
         problems = file.problems(rows, _NEEDS, task.answer_fields if task else ())
-        entries = memory.named(list(map(_example, problems)))
-        if wording := task or wording_task(memory.store.settings().get("verifier")):
+        entries = memory.intake.named(list(map(_example, problems)))
+        if wording := task or wording_task(memory.settings().get("verifier")):
             _refuse_unsound(problems, entries, wording)
-        new = memory.unstored(
+        new = memory.intake.unstored(
             entries, None if vectors is None else _vetted(memory, entries, vectors)
         )
-        with memory.store.together():  # an old answer never stands beside its correction
-            stored = memory.store.add(*new) if new else 0
+        with memory.together():  # an old answer never stands beside its correction
+            stored = memory.stored.add(*new) if new else 0
             _retire_corrected(memory, entries)
     remember_task(memory, task, instructions)
     return stored
@@ -96,7 +97,7 @@ def remember_task(memory: Memory, verifier: Task | None, instructions: str | Non
     """Save whichever is given, as the collection's own."""
     given = {"verifier": verifier and verifier.name, "instructions": instructions}
     if settings := {name: value for name, value in given.items() if value is not None}:
-        memory.store.update_settings(settings)
+        memory.update_settings(settings)
 
 
 def back_up(
@@ -124,15 +125,15 @@ def transfer(
     return copying.transfer(memory.path, target, collection, on_progress or (lambda _: None))
 
 
-def _vetted(memory: Memory, entries: Sequence[Entry], vectors: Any) -> Vectors:
+def _vetted(memory: Memory, entries: Sequence[Solution], vectors: Any) -> Vectors:
     encoder, fingerprint = memory.encoder.load()
     (given := Precomputed(vectors, fingerprint)).check_count(len(entries))
     given.check_texts(encoder, [entries[at].searched for at in given.sampled()], "rationale")
     return given.rows(range(len(entries)))
 
 
-def _example(problem: Problem) -> Entry:
-    return Entry(
+def _example(problem: Problem) -> Solution:
+    return Solution(
         question=problem.question,
         rationale=problem.rationale or alternatives(problem.answer)[0],
         answer=problem.answer,
@@ -141,7 +142,7 @@ def _example(problem: Problem) -> Entry:
     )
 
 
-def _refuse_unsound(problems: Sequence[Problem], entries: Sequence[Entry], task: Task) -> None:
+def _refuse_unsound(problems: Sequence[Problem], entries: Sequence[Solution], task: Task) -> None:
     admit, faults = cache(task.run), []
     for problem, entry in zip(problems, entries, strict=True):
         verdicts = map(admit, (shown_reply(entry, task), *alternatives(entry.answer)))
@@ -149,20 +150,20 @@ def _refuse_unsound(problems: Sequence[Problem], entries: Sequence[Entry], task:
     refuse_rows(faults)
 
 
-def _retire_corrected(memory: Memory, entries: Sequence[Entry]) -> None:
+def _retire_corrected(memory: Memory, entries: Sequence[Solution]) -> None:
     """Where the file has changed an answer or a rationale, the old one must stop being shown."""
     answers, ids = {(entry.problem, entry.answer) for entry in entries}, {e.id for e in entries}
     problems = {problem for problem, _ in answers}
     outdated = [
         old
-        for old in (memory.store.entries(source=entries[0].source) if entries else ())
+        for old in solutions_in(memory.stored.all(source=entries[0].source) if entries else ())
         if old.status == "active" and old.problem in problems
         if old.first_version not in ids and old.id not in ids
         if old.origin == "imported" or (old.problem, old.answer) not in answers
     ]
     if changed := {old.problem for old in outdated}:
-        memory.store.set_status([old.id for old in outdated], "retired")
-        memory.store.set_status([e.id for e in entries if e.problem in changed], "active")
+        memory.stored.set_status([old.id for old in outdated], "retired")
+        memory.stored.set_status([e.id for e in entries if e.problem in changed], "active")
         _log.warning("Retired %d entries that this file has changed.", len(outdated))
 
 
@@ -171,5 +172,5 @@ def _restore(memory: Memory, collection: str, items: Sequence[Exported]) -> int:
         stored = target.remember(item.entry for item in items)
         # What the collection already remembers stands.
         exported = {name: value for item in items for name, value in item.settings.items()}
-        target.store.update_settings(exported | target.store.settings())
+        target.update_settings(exported | target.settings())
     return stored

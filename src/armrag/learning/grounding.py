@@ -4,7 +4,15 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from armrag.core.records import QUOTED_FILES, QUOTES, Entry, Hit, file_key
+from armrag.core.answers import Hit
+from armrag.core.entries import (
+    QUOTED_FILES,
+    QUOTES,
+    Entry,
+    Passage,
+    Solution,
+)
+from armrag.core.records import file_key
 from armrag.core.terms import terms
 from armrag.memory.collection import Memory
 
@@ -19,9 +27,9 @@ def links(question: str, reply: str, hints: Sequence[Entry]) -> Links:
 
     A solution's count if the reply follows it.
     """
-    passages = [entry for entry in hints if entry.kind == "passage"]
+    passages = [entry for entry in hints if isinstance(entry, Passage)]
     added = set(terms(reply)) - set(terms(question))
-    solutions = (e for e in hints if e.kind == "rationale" and QUOTES in e.metadata)
+    solutions = (e for e in hints if isinstance(e, Solution) and QUOTES in e.metadata)
     followed = [e for e in solutions if 2 * len(added & set(terms(e.text))) > len(added)]
     said = " ".join([question, *(best.text for best in passages[:1])])
     return links_to([*passages[:1], *using(said, reply, passages[1:]), *followed])
@@ -55,7 +63,7 @@ def renewed(
 
 def passages_for(memory: Memory, question: str) -> list[Hit]:
     """Those that the question would be shown."""
-    if not memory.store.has("passage"):
+    if not memory.stored.has("passage"):
         return []
     return memory.search(question, retriever="dense", kind="passage", floor="auto")
 
@@ -65,7 +73,7 @@ def links_to(entries: Iterable[Entry]) -> Links:
     return joined(
         *(
             {QUOTES: [entry.id], QUOTED_FILES: [file_key(entry.source, entry.owner)]}
-            if entry.kind == "passage"
+            if isinstance(entry, Passage)
             else entry.metadata
             for entry in entries
         )

@@ -8,15 +8,15 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 
+from armrag.core.answers import Hit
 from armrag.core.conversation import recent
+from armrag.core.entries import Entry, Passage
 from armrag.core.errors import InputError, NotFoundError
 from armrag.core.instructions import instructions_key
 from armrag.core.query import Query
 from armrag.core.records import (
     Channel,
-    Entry,
     Flaw,
-    Hit,
     Message,
     PendingReply,
     Problem,
@@ -80,7 +80,7 @@ class Review:
     ) -> None:
         if not keep_days > 0:
             raise InputError(f"keep_days is {keep_days}. Give a time above 0.")
-        self.memory, self._store = memory, memory.store
+        self.memory = memory
         self._tasks = verifier if isinstance(verifier, TaskChoice) else TaskChoice(verifier)
         self._keep_seconds = 86_400 * keep_days
         self._shares, self._next_expiry = share, [0.0]
@@ -89,7 +89,6 @@ class Review:
         """The same review, for one owner."""
         view = copy(self)
         view.memory = self.memory.of(owner)
-        view._store = view.memory.store
         return view
 
     def submit(
@@ -111,7 +110,7 @@ class Review:
         said = [turn["content"] for turn in context if turn["role"] in {"system", "developer"}]
         turns = [turn for turn in context if turn["role"] in {"user", "assistant"}]
         flaw: Flaw = "tool result" if len(said) + len(turns) < len(context) else ""
-        if any(hit.entry.kind == "passage" for hit in sources):
+        if any(isinstance(hit.entry, Passage) for hit in sources):
             reply = without_citations(reply)  # their numbers mean nothing in another prompt
         query, under = Query(Problem(question), tuple(turns)), "\n\n".join([instructions, *said])
         name = self.hold(new_id(), "direct", query, reply, sources, model, flaw, under)
@@ -120,11 +119,11 @@ class Review:
 
     def waiting(self, limit: int = 50, offset: int = 0) -> list[PendingReply]:
         """The replies that have had no feedback, newest first."""
-        return self._store.ledger.waiting(offset, limit)
+        return self.memory.replies.waiting(offset, limit)
 
     def doubted(self, limit: int = 50, offset: int = 0) -> list[Entry]:
         """The entries that are still in use, but that a person should look at."""
-        return self._store.doubted(offset, limit)
+        return self.memory.stored.doubted(offset, limit)
 
     def feedback(
         self,
@@ -144,14 +143,14 @@ class Review:
             correct = None  # the two agree
         if [correct, correction, expected].count(None) != 2:
             raise InputError("Give exactly one of correct, correction and expected.")
-        if share and self._store.owner:
+        if share and self.memory.owner:
             raise InputError("Only a reviewer can share what a reply teaches. Leave out the owner.")
         held = self.pending(id)
         if expected is not None and not expected:
             raise InputError("The expected answer is empty. Give its text.")
         if expected is not None:
             return self._check(
-                held, self._tasks.to_judge(self._store.settings().get("verifier")), expected, share
+                held, self._tasks.to_judge(self.memory.settings().get("verifier")), expected, share
             )
         if correction is None:
             return self._settle(held, Lesson(correct=bool(correct), is_shared=share))
@@ -171,7 +170,7 @@ class Review:
 
         The verdicts against them are forgiven. Returns how many were retired or in doubt.
         """
-        return editing.restore(self._store, ids)
+        return editing.restore(self.memory, ids)
 
     def edit(
         self, id: str, text: str, question: str | None = None, answer: Reference | None = None
@@ -212,7 +211,7 @@ class Review:
         links = grounding.links(question, reply, [hit.entry for hit in sources])
         completion = PendingReply(
             id=name,
-            collection=self._store.collection,
+            collection=self.memory.collection,
             arm=arm,
             created=now,
             expires=now + self._keep_seconds,
@@ -222,21 +221,21 @@ class Review:
             model=storable(model[:200]),
             hints=tuple(hit.entry.id for hit in sources),
             flaw=flaw,
-            owner=self._store.owner,
+            owner=self.memory.owner,
             instructions=instructions_key(instructions),
             metadata={key: _one(value) for key, value in (where or {}).items()} | links,
         )
-        self._store.ledger.add(completion)
+        self.memory.replies.add(completion)
         if now > self._next_expiry[0]:  # every owner's view shares the list
             self._next_expiry[0] = now + _EXPIRE_EVERY_SECONDS
-            self._store.ledger.expire()
+            self.memory.replies.expire()
         return name
 
     def check_unaided(self, name: str) -> Feedback | None:
         """What the verifier says, if it needs no reference."""
         if not (task := self._tasks.given) or task.needs_reference:
             return None
-        if not (held := self._store.ledger.get(name)) or held.flaw:
+        if not (held := self.memory.replies.get(name)) or held.flaw:
             return None
         outcome = self._check(held, task, "")
         if outcome.correct is None:
@@ -278,7 +277,7 @@ class Review:
             return _FLAWS[held.flaw]
         if lesson.correction:
             return ""
-        if is_outdated(self._store, held):
+        if is_outdated(self.memory, held):
             return _OUTDATED
         if (task := self._wording()) and not (verdict := task.run(held.reply)).correct:
             return f"The reply is not stored, since {verdict.reason}. Send a correction."
@@ -286,12 +285,12 @@ class Review:
 
     def _wording(self) -> Task | None:
         """The verifier that was given, or else the collection's if that runs no code."""
-        return self._tasks.to_word(self._store.settings().get("verifier"))
+        return self._tasks.to_word(self.memory.settings().get("verifier"))
 
     def pending(self, name: str) -> PendingReply:
         """A reply that is kept, whether or not it has had feedback."""
-        held = self._store.ledger.get(reply_id(storable(name)))
-        if held is None or held.collection != self._store.collection:
+        held = self.memory.replies.get(reply_id(storable(name)))
+        if held is None or held.collection != self.memory.collection:
             raise unknown_reply(name)
         return held
 

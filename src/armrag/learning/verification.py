@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from os import PathLike
 
-from armrag.core.records import EDITS, PASSAGE_CHANGED, Entry, Problem, Progress, Status, Verdict
+from armrag.core.entries import EDITS, PASSAGE_CHANGED, Solution
+from armrag.core.records import Problem, Progress, Status, Verdict
 from armrag.memory.collection import Memory
 from armrag.pipeline.prompts import shown_reply
 from armrag.readers.problems import ProblemFile
@@ -56,7 +57,7 @@ def verify(
     `rename` maps each old TABLE, TABLE.COLUMN or COLUMN to its new name. A query that uses one is
     replaced by a mended one, even if it was retired because it did not run.
     """
-    remembered = memory.store.settings().get("verifier")
+    remembered = memory.settings().get("verifier")
     task = open_task(verifier or remembered_task(remembered))
     renaming = task.renaming(rename) if rename else None
 
@@ -67,7 +68,7 @@ def verify(
     entries = [
         entry
         for entry in memory.entries()
-        if entry.kind == "rationale"
+        if isinstance(entry, Solution)
         and memory.owner in {"", entry.owner}
         and entry.doubt != PASSAGE_CHANGED
         and (restore or entry.status == "active" or (renaming and entry.doubt == _DID_NOT_RUN))
@@ -86,7 +87,7 @@ def verify(
     if not dry_run:
         changes.save(memory)
         if task.name.startswith("sql:") and (remembered or "sql:").startswith("sql:"):
-            memory.store.update_settings({"verifier": task.name})
+            memory.update_settings({"verifier": task.name})
     return changes.report
 
 
@@ -95,12 +96,12 @@ class _Changes:
     """What is to change, gathered first so that a dry run can report it."""
 
     report: VerifyReport
-    new: dict[str, Entry] = field(default_factory=dict)
+    new: dict[str, Solution] = field(default_factory=dict)
     """By the id of the entry that each replaces."""
     broken: set[str] = field(default_factory=set)
     """Those that are retired because they do not run."""
 
-    def check(self, entry: Entry, task: Task) -> None:
+    def check(self, entry: Solution, task: Task) -> None:
         """Decide on an entry as it stands."""
         verdict, fault = _judged(entry, task)
         runs_again = entry.doubt == _DID_NOT_RUN and not fault and not entry.answer
@@ -112,7 +113,7 @@ class _Changes:
             self.report.retired[entry.id] = _reason(verdict)
             self.broken |= {entry.id} if fault else set()
 
-    def mend(self, entry: Entry, mended: Entry, task: Task) -> None:
+    def mend(self, entry: Solution, mended: Solution, task: Task) -> None:
         """One that still does not run is kept, retired, for another rename to finish."""
         verdict, fault = _judged(mended, task)
         if verdict.correct is False and entry.status == "active":
@@ -123,21 +124,21 @@ class _Changes:
 
     def name(self, memory: Memory) -> None:
         """Find the mended entries' ids, which depend on what the memory holds."""
-        self.new = dict(zip(self.new, memory.named([*self.new.values()]), strict=True))
+        self.new = dict(zip(self.new, memory.intake.named([*self.new.values()]), strict=True))
         self.report.mended.update({old: e.id for old, e in self.new.items() if not e.doubt})
 
     def save(self, memory: Memory) -> None:
         """The mended entries come first, so that an interruption loses nothing."""
-        report, store = self.report, memory.store
+        report = self.report
         memory.remember(self.new.values())
-        with store.together():
-            store.set_status([*self.broken], "retired", _DID_NOT_RUN)
-            store.set_status([*report.retired], "retired")
-            store.set_status([*self.new], "retired", _MENDED)
-            store.set_status([*report.restored, *report.mended.values()], "active")
+        with memory.together():
+            memory.stored.set_status([*self.broken], "retired", _DID_NOT_RUN)
+            memory.stored.set_status([*report.retired], "retired")
+            memory.stored.set_status([*self.new], "retired", _MENDED)
+            memory.stored.set_status([*report.restored, *report.mended.values()], "active")
 
 
-def _judged(entry: Entry, task: Task) -> tuple[Verdict, str]:
+def _judged(entry: Solution, task: Task) -> tuple[Verdict, str]:
     """The verdict on an entry as it is shown, and why it cannot be run, if it cannot."""
     reply = shown_reply(entry, task)
     (fault,) = task.faults([reply])
@@ -148,7 +149,7 @@ def _reason(verdict: Verdict) -> str:
     return verdict.reason or f"it gives {verdict.extracted!r:.60}"
 
 
-def _mended(entry: Entry, renaming: Callable[[str], str]) -> Entry:
+def _mended(entry: Solution, renaming: Callable[[str], str]) -> Solution:
     old = entry.answer
     answer = renaming(old) if isinstance(old, str) else tuple(map(renaming, old))
     if (rationale := renaming(entry.rationale)) == entry.rationale and answer == old:

@@ -5,42 +5,25 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
-from dataclasses import replace
-from datetime import UTC, datetime
-from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
+from armrag.core.answers import Hit
+from armrag.core.entries import EDITS, Entry
 from armrag.core.errors import InputError, some_of
-from armrag.core.instructions import instructions_key
-from armrag.core.records import (
-    EDITS,
-    Entry,
-    Fingerprint,
-    Hit,
-    Kind,
-    Progress,
-    Vectors,
-    canonical,
-    digest,
-    owner_name,
-    storable,
-)
-from armrag.memory.encoder import CollectionEncoder, entry_vectors
+from armrag.core.records import Kind, Progress, owner_name, storable
+from armrag.memory.encoder import CollectionEncoder
+from armrag.memory.finding import DEFAULT_K, Finder
 from armrag.memory.focusing import Focusing
 from armrag.memory.ingestion import AddReport, Ingestion, source_path
-from armrag.memory.retrieval import Lookup, find_retriever, relevant, reranked
-from armrag.memory.retrieval.condensers import open_condenser
-from armrag.memory.retrieval.hops import Hopping
-from armrag.memory.retrieval.obfuscation import obfuscated
+from armrag.memory.intake import Intake
 from armrag.memory.retrieval.options import Retrieval
-from armrag.memory.store import Scope, open_store
+from armrag.memory.store import Scope, Store, open_store
 from armrag.models import Model
 from armrag.models.encoders import Encoder
-from armrag.models.encoders.precomputed import Precomputed
 
 if TYPE_CHECKING:
     from armrag.memory.structure.index import StructureIndex, StructureReport
@@ -49,12 +32,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 DEFAULT_COLLECTION = "default"
-DEFAULT_K = 3
-_RERANK_DEPTH = 20
 _MOST_DOUBTS = 10_000
-_SEARCHED_CHARACTERS = 8000
-
-_Encoded = tuple[list[Entry], Vectors, Fingerprint]
 
 
 class Memory:
@@ -81,23 +59,31 @@ class Memory:
         self.collection = collection
         if owner is not None and not owner_name(owner):
             raise InputError("The owner's name is empty. Give one, or leave it out to share.")
-        self.owner = owner_name(owner or "")
-        self.store = open_store(path, collection, self.owner)
-        self.encoder = CollectionEncoder(self.store.of(""), encoder, base_url)
-        self._focusing = Focusing(self.store, self.encoder)
+        check_collection(collection)
+        self.bind(store := open_store(path, collection, owner_name(owner or "")))
+        self.name, self.together, self.collections = store.name, store.together, store.collections
+        self.settings, self.fingerprint = store.settings, store.fingerprint
+        self.encoder = CollectionEncoder(store.of(""), encoder, base_url)
+        self._focusing = Focusing(store, self.encoder)
         self._lock = threading.Lock()
         self.hidden: frozenset[str] = frozenset()
         self._indexes: dict[str, StructureIndex] = {}
+
+    def bind(self, store: Store) -> None:
+        """Take the parts of a store that other packages may use. The rest is private to this."""
+        self._store, self.owner, self.update_settings = store, store.owner, store.update_settings
+        self.stored, self.documents, self.notes = store.entries, store.documents, store.notes
+        self.replies, self.calls, self.checks = store.replies, store.calls, store.checks
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_details: object) -> None:
-        self.store.close(finish=error is None)
+        self._store.close(finish=error is None)
 
-    def close(self) -> None:
-        """Close it, once any work on its search index is done."""
-        self.store.close()
+    def close(self, *, finish: bool = True) -> None:
+        """Close it, once any work on its search index is done, or else at once."""
+        self._store.close(finish=finish)
 
     def sibling(self, collection: str) -> "Memory":
         """Another collection of the same memory."""
@@ -106,9 +92,7 @@ class Memory:
 
     def of(self, owner: str) -> "Memory":
         """This collection as an owner sees it. It shares the connection, and costs nothing."""
-        view = copy(self)
-        view.owner = owner_name(owner)
-        view.store = self.store.of(view.owner)
+        (view := copy(self)).bind(self._store.of(owner_name(owner)))
         return view
 
     def add(
@@ -136,8 +120,8 @@ class Memory:
 
         `vectors` has a row for each, as the collection's encoder would give it.
         """
-        new = self.unstored([*entries], vectors)
-        return self.store.add(*new) if new else 0
+        new = self.intake.unstored([*entries], vectors)
+        return self._store.entries.add(*new) if new else 0
 
     def train_structure(self, shapes: "ShapeReader | None" = None) -> "StructureReport":
         """Fit the `structure` retriever to the rationales, and group them by shape.
@@ -182,62 +166,7 @@ class Memory:
             hops=hops,
             condenser=condenser,
         )
-        return self.find(storable(text), options, kind, rewritten, instructions)
-
-    def find(
-        self,
-        text: str,
-        options: Retrieval,
-        kind: Kind | None = None,
-        rewritten: str | None = None,
-        instructions: str | None = None,
-    ) -> list[Hit]:
-        """`search`, with its options as one value."""
-        settings, floor, rerank = self.store.settings(), options.floor, options.rerank
-        retrieve = find_retriever(name := options.retriever or settings.get("retriever", "dense"))
-        if name == "obfuscated-model" and rewritten is None:
-            raise InputError("obfuscated-model needs a model. Give one, or use obfuscated.")
-        k = settings.get("k", DEFAULT_K) if options.k is None else options.k
-        if not k or not (fingerprint := self.store.fingerprint()):
-            return []
-        if options.hops > 1:
-            if kind == "rationale" or not self.store.has("passage"):
-                raise InputError(
-                    "Hops lead from passage to passage. Add some, or leave out --hops."
-                )
-            search = partial(self.search, kind="passage", where=options.where, rewritten=text)
-            return Hopping(
-                first=partial(search, retriever=name, floor=floor, rerank=rerank),
-                by_retriever=partial(search, retriever=name),
-                by_keywords=partial(search, retriever="bm25"),
-                condenser=open_condenser(options.condenser),
-            ).run(text, k, options.hops)
-
-        key = None if instructions is None else instructions_key(instructions)
-        scope, encoder = Scope(kind, options.where, self.hidden, key), self.encoder
-        depth = max(k, _RERANK_DEPTH) if rerank else k
-
-        def retrieved() -> tuple[Lookup, list[Hit]]:
-            focus = (self._focusing.focus(text) or text)[:_SEARCHED_CHARACTERS]
-            query = Lookup(
-                focus,
-                cache(partial(encoder.query, focus, kind)),
-                scope,
-                lambda: encoder.query(rewritten or obfuscated(focus), "rationale"),
-                lambda: self.structure,
-                lambda: encoder.load()[0],
-            )
-            return query, retrieve(self.store, query, depth)
-
-        query, hits = retrieved()
-        if self._focusing.caught_up(text, hits):
-            query, hits = retrieved()
-        hits = self._focusing.shown(text, hits, are_cosines=name == "dense")
-        if floor is not None and hits:
-            tuned = {} if kind == "passage" else settings
-            least = tuned.get("floor", fingerprint.floor) if floor == "auto" else floor
-            hits = relevant(self.store, query, name, hits, least)
-        return reranked(query.text, hits, rerank)[:k] if rerank and hits else hits
+        return self.finder.find(storable(text), options, kind, rewritten, instructions)
 
     def nearest(
         self,
@@ -256,11 +185,11 @@ class Memory:
             raise InputError("Give the query as one row of finite numbers. For a text, use search.")
         if k < 0:
             raise InputError(f"k is {k}. Ask for 0 hits or more.")
-        return self.store.nearest(query, k, Scope(kind, where or {}, self.hidden))
+        return self._store.search.nearest(query, k, Scope(kind, where or {}, self.hidden))
 
     def entries(self) -> Iterator[Entry]:
         """Every active or retired entry, oldest first: everyone's, or the owner's and shared."""
-        return (entry for entry in self.store.entries(by_id=True) if entry.status != "pending")
+        return (entry for entry in self._store.entries.all(by_id=True) if entry.status != "pending")
 
     def forget(
         self,
@@ -280,38 +209,46 @@ class Memory:
             raise InputError("The owner's name is empty. Give the one whose entries are to go.")
         if self.owner and (everything or owner_name(owner or self.owner) != self.owner):
             raise InputError("An owner can forget only its own entries. Leave out the owner.")
-        if self.collection not in self.store.collections():
+        if self.collection not in self._store.collections():
             return 0
         if everything:
-            return self.store.forget_collection()
-        forgotten = self.store.of(owner_name(owner)).forget_owner() if owner else 0
+            return self._store.erasure.forget_collection()
+        forgotten = self._store.of(owner_name(owner)).erasure.forget_owner() if owner else 0
         if replies:
-            self.store.forget_calls()
+            self._store.erasure.forget_calls()
         if source is not None:
             path = source_path(source)
-            added = {name for name in self.store.documents() if Path(name).is_relative_to(path)}
+            added = {
+                name for name in self._store.documents.hashes() if Path(name).is_relative_to(path)
+            }
             names = {str(source), str(path), *(added or [str(path.resolve())])}
-            forgotten += self.store.forget_sources(sorted(names))
-        return forgotten + (self.store.forget(self._with_earlier_versions(ids)) if ids else 0)
+            forgotten += self._store.erasure.forget_sources(sorted(names))
+        return forgotten + (
+            self._store.erasure.forget(self._with_earlier_versions(ids)) if ids else 0
+        )
+
+    def drop(self, *ids: str) -> None:
+        """Delete entries whose text lives on in others, so that nothing needs to be scrubbed."""
+        self._store.erasure.drop(ids)
 
     def stats(self) -> dict[str, Any]:
         """Counts of active entries, and what the collection remembers about its task."""
         totals: Counter[str] = Counter()
         origins: Counter[str] = Counter()
-        for kind, status, origin, count in self.store.counts():
+        for kind, status, origin, count in self._store.entries.counts():
             totals[kind if status == "active" else status] += count
             origins[origin] += count if (kind, status) == ("rationale", "active") else 0
-        fingerprint, settings = self.store.fingerprint(), self.store.settings()
+        fingerprint, settings = self._store.fingerprint(), self._store.settings()
         return {
             "collection": self.collection,
             "rationales": totals["rationale"],
             "passages": totals["passage"],
             "retired": totals["retired"],
-            "doubted": len(self.store.doubted(0, _MOST_DOUBTS)),
+            "doubted": len(self._store.entries.doubted(0, _MOST_DOUBTS)),
             "origins": dict(+origins),
             "groups": [
                 {"group": group or "unknown", "size": size, "solved": solved, "tried": tried}
-                for group, size, solved, tried in self.store.groups()
+                for group, size, solved, tried in self._store.notes.groups()
             ],
             "encoder": fingerprint and fingerprint.name,
             "hints": settings.get("hints", True),
@@ -320,16 +257,30 @@ class Memory:
             "floor": settings.get("floor", fingerprint and fingerprint.floor),
             "verifier": settings.get("verifier"),
             "instructions": settings.get("instructions"),
-            "collections": self.store.collections(),
+            "collections": self._store.collections(),
         }
 
     def reencode(self, encoder: str | Encoder) -> int:
         """Change the collection's encoder, in one step. Returns how many entries it holds."""
-        had_own_fit = self.store.has("rationale") and self.structure.has_own_shapes()
+        had_own_fit = self._store.entries.has("rationale") and self.structure.has_own_shapes()
         count = self.encoder.replace(encoder)
         if had_own_fit:
             _log.warning("The fit to your own shapes is dropped. Run train structure again.")
         return count
+
+    @property
+    def finder(self) -> Finder:
+        """What searches."""
+        return Finder(
+            self._store, self.encoder, self._focusing, lambda: self.structure, self.hidden
+        )
+
+    @property
+    def intake(self) -> Intake:
+        """What makes entries ready to be stored."""
+        return Intake(
+            self._store, self.encoder, self._focusing, lambda: self.structure.has_own_shapes()
+        )
 
     @property
     def structure(self) -> "StructureIndex":
@@ -338,7 +289,7 @@ class Memory:
 
         with self._lock:
             if not self._indexes:  # each owner's view shares it
-                self._indexes["structure"] = StructureIndex(self.store, self.hidden)
+                self._indexes["structure"] = StructureIndex(self._store, self.hidden)
             return self._indexes["structure"]
 
     def _with_earlier_versions(self, ids: Iterable[str]) -> list[str]:
@@ -346,22 +297,22 @@ class Memory:
 
         An edit from an earlier format has no link to its original, but keeps its source.
         """
-        found = self.store.versions(self.store.get([*ids]))
+        found = self._store.entries.versions(self._store.entries.get([*ids]))
         replaced = [
             old
             for entry in found
             if entry.origin == "feedback" and entry.source and EDITS not in entry.metadata
-            for old in self.store.of(entry.owner).entries(problem=entry.problem)
+            for old in self._store.of(entry.owner).entries.solutions(entry.problem)
             if (old.status, old.source, old.labels) == ("retired", entry.source, entry.labels)
         ]
-        if unknown := [i for i in {*ids} - {e.id for e in found} if not self.store.ledger.get(i)]:
+        if unknown := [i for i in {*ids} - {e.id for e in found} if not self._store.replies.get(i)]:
             _log.warning("Collection %r has no entry %s.", self.collection, some_of(unknown, 20))
         return [*{*ids, *(entry.id for entry in (*found, *replaced))}]
 
     def beside(self, collection: str) -> "Memory":
         """A sibling that keeps its own encoder, if it has one that can be opened by name."""
         other = Memory(self.path, collection, base_url=self.encoder.base_url)
-        if (stored := other.store.fingerprint()) and not stored.name.startswith("python:"):
+        if (stored := other.fingerprint()) and not stored.name.startswith("python:"):
             return other.of(self.owner)
         other.close()
         return self.sibling(collection)
@@ -370,7 +321,7 @@ class Memory:
         """This collection, searched and learnt from as if it had never held some problems."""
         view = copy(self)
         view.hidden = frozenset(problems)
-        view._indexes = {}
+        vars(view).update(_indexes={})
         return view
 
     def with_queries_of(self, checkpoint: Path) -> "Memory":
@@ -379,61 +330,14 @@ class Memory:
         view.encoder = self.encoder.with_queries_of(checkpoint)
         return view
 
-    def unstored(self, entries: list[Entry], vectors: Any) -> _Encoded | None:
-        """Those of some entries that are not stored yet, if any."""
-        given = None if vectors is None else Precomputed(vectors, self.encoder.load()[1])
-        if given:
-            given.check_count(len(entries))
-        entries = self.named(entries)
-        places = {entry.id: at for at, entry in enumerate(entries)}
-        for name in self.store.known([*places]):
-            del places[name]
-        if not (new := [entries[at] for at in places.values()]):
-            return None
-        return self.encoded(new, given.rows([*places.values()]) if given else None)
-
-    def named(self, entries: list[Entry]) -> list[Entry]:
-        """As the owner's, and with an id of its own for a row that differs only in metadata."""
-        entries = [
-            replace(e, owner=self.owner) if self.owner and not e.owner else e for e in entries
-        ]
-        stored = self.store.get([entry.id for entry in entries if entry.kind == "rationale"])
-        first = {entry.id: canonical(entry.labels) for entry in stored}
-        return [
-            entry
-            if entry.kind == "passage"
-            or first.setdefault(entry.id, own := canonical(entry.labels)) == own
-            else entry.amended(id=digest(entry.id, own))
-            for entry in entries
-        ]
-
-    def encoded(self, entries: Iterable[Entry], vectors: "Vectors | None" = None) -> _Encoded:
-        """All that the store needs to add some entries."""
-        now = datetime.now(UTC).isoformat(timespec="seconds")
-        new = [entry.amended(created=entry.created or now) for entry in entries]
-        encoder, fingerprint = self.encoder.load()
-        new = self._focusing.focused(new) if vectors is None else new
-        return (
-            self._grouped(new),
-            entry_vectors(encoder, new) if vectors is None else vectors,
-            fingerprint,
-        )
-
-    def _grouped(self, entries: list[Entry]) -> list[Entry]:
-        """Only a refit can run a user's own shape function."""
-        if all(e.kind == "passage" for e in entries) or self.structure.has_own_shapes():
-            return entries
-        from armrag.tasks.shapes import shape_of
-
-        return [
-            entry.amended(group=shape_of(entry.solved).group)
-            if entry.kind == "rationale" and not entry.group
-            else entry
-            for entry in entries
-        ]
-
     def ingestion(
         self, encoding: str | None, on_progress: Callable[[Progress], None] | None
     ) -> Ingestion:
         """One run of adding documents."""
-        return Ingestion(self.store, self.encoder.load, encoding, on_progress)
+        return Ingestion(self._store, self.encoder.load, encoding, on_progress)
+
+
+def check_collection(name: str) -> None:
+    """Raise unless a collection can have that name."""
+    if not name.strip() or not name.isprintable() or len(name) > 200:
+        raise InputError("Give --collection a name of 1 to 200 printable characters.")

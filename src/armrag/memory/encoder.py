@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from armrag.core.entries import Entry
 from armrag.core.errors import InputError
-from armrag.core.records import Entry, Fingerprint, Kind, Vectors
+from armrag.core.records import Fingerprint, Kind, Vectors
 from armrag.memory.store import Store
 from armrag.models import checkpoints, encoders
 from armrag.models.encoders import Encoder
@@ -73,7 +74,7 @@ class CollectionEncoder:
             encoder = own.name if is_stated else f"{own.name},ITS_PASSAGE_ENCODER"
             raise self._changed(stored, encoder, "Choose another --model")
         view = copy(self)
-        view._trained = opened
+        vars(view).update(_trained=opened)
         return view
 
     def replace(self, encoder: str | Encoder) -> int:
@@ -81,10 +82,10 @@ class CollectionEncoder:
         opened, fingerprint = self._open(encoder)
         vectors: dict[str, Vectors] = {}
         while True:  # another process may add entries meanwhile
-            entries = (e for e in self._store.entries(by_id=True) if e.id not in vectors)
+            entries = (e for e in self._store.entries.all(by_id=True) if e.id not in vectors)
             while left := [*islice(entries, _AT_ONCE)]:
                 vectors.update(zip((e.id for e in left), entry_vectors(opened, left), strict=True))
-            if self._store.replace_vectors(vectors, fingerprint):
+            if self._store.entries.replace_vectors(vectors, fingerprint):
                 self.chosen, self._trained, self._loaded = None, None, (opened, fingerprint)
                 self._store.update_settings({"floor": None})  # it was on the old encoder's scale
                 return len(vectors)

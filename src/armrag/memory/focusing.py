@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from armrag.core.records import Entry, Hit
+from armrag.core.answers import Hit
+from armrag.core.entries import Entry, Solution, solutions_in
 from armrag.core.templates import SHORTEST, SHORTEST_QUESTION, piece_numbers, recurring, varying
 from armrag.memory.encoder import CollectionEncoder, entry_vectors
 from armrag.memory.store import Store
@@ -25,18 +26,19 @@ class Focusing:
     def focus(self, text: str) -> str:
         """The part of a text that varies, if it is set in a known template."""
         pieces = piece_numbers([text])
-        return varying(text, self._store.templated(pieces)) if pieces else ""
+        return varying(text, self._store.notes.templated(pieces)) if pieces else ""
 
     def focused(self, entries: list[Entry]) -> list[Entry]:
         """New entries with their focus, once any template in them has been learnt."""
-        if not (long := [entry for entry in entries if len(entry.question) >= SHORTEST]):
+        if not (long := [e for e in solutions_in(entries) if len(e.question) >= SHORTEST]):
             return entries
-        stored = self._store.long_questions(_LATEST)
-        template = self._store.templated(piece_numbers(entry.question for entry in long))
+        stored = self._store.notes.long_questions(_LATEST)
+        template = self._store.notes.templated(piece_numbers(entry.question for entry in long))
         is_known = all(0 < len(varying(entry.question, template)) < SHORTEST for entry in long)
         if not is_known or len(stored) < _SETTLED:
             template = self._learn(stored, long, is_all=len(stored) < _LATEST)
-        return [entry.amended(focus=varying(entry.question, template)) for entry in entries]
+        focused = {e.id: e.amended(focus=varying(e.question, template)) for e in long}
+        return [focused.get(entry.id, entry) for entry in entries]
 
     def caught_up(self, text: str, hits: Sequence[Hit]) -> bool:
         """Whether the hits showed a template that was not known, and it now is.
@@ -47,7 +49,7 @@ class Focusing:
         if self._has_read_all or not any(varying(_searched(hit), pieces) for hit in hits):
             return False
         self._has_read_all = True
-        return bool(self._learn(self._store.long_questions(), [], is_all=True))
+        return bool(self._learn(self._store.notes.long_questions(), [], is_all=True))
 
     def shown(self, text: str, hits: Sequence[Hit], *, are_cosines: bool) -> list[Hit]:
         """Hits without the template that the query has too.
@@ -56,10 +58,10 @@ class Focusing:
         """
         if not (pieces := piece_numbers([text])):
             return list(hits)
-        template, found = self._store.templated(pieces), []
+        template, found = self._store.notes.templated(pieces), []
         for hit in hits:
-            own = hit.entry.question
-            if hit.entry.focus:
+            own = hit.entry.question if isinstance(hit.entry, Solution) else ""
+            if own and hit.solution.focus:
                 hit = replace(hit, question=varying(own, template))
             elif rest := varying(own, pieces):
                 asked = varying(text, piece_numbers([own]))
@@ -69,17 +71,19 @@ class Focusing:
             found.append(hit)
         return sorted(found, key=lambda hit: -hit.score)
 
-    def _learn(self, stored: list[Entry], new: list[Entry], *, is_all: bool) -> set[int]:
+    def _learn(self, stored: list[Solution], new: list[Solution], *, is_all: bool) -> set[int]:
         """Returns those of their pieces that are in a template."""
         questions = [*{entry.problem: entry.question for entry in (*stored, *new)}.values()]
-        known, found = self._store.templated(piece_numbers(questions)), recurring(questions)
+        known, found = self._store.notes.templated(piece_numbers(questions)), recurring(questions)
         template = found if is_all else found | known
         if template != known:
-            self._store.set_templated(template - known, known - template)
+            self._store.notes.set_templated(template - known, known - template)
         focuses = ((entry, varying(entry.question, template)) for entry in stored)
         if changed := [entry.amended(focus=now) for entry, now in focuses if now != entry.focus]:
             pairs = zip(changed, entry_vectors(self._encoder.load()[0], changed), strict=True)
-            self._store.refocus({entry.id: (entry.focus, vector) for entry, vector in pairs})
+            self._store.entries.refocus(
+                {entry.id: (entry.focus, vector) for entry, vector in pairs}
+            )
         return template
 
     def _cosine(self, a: str, b: str) -> float:
@@ -88,4 +92,5 @@ class Focusing:
 
 
 def _searched(hit: Hit) -> str:
-    return hit.entry.focus or hit.entry.question
+    entry = hit.entry
+    return (entry.focus or entry.question) if isinstance(entry, Solution) else ""

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from armrag.core.answers import Answer
 from armrag.core.errors import InputError
 from armrag.core.query import Query
-from armrag.core.records import Answer, Problem, storable
+from armrag.core.records import Problem, storable
 from armrag.pipeline.claims import check_claim
 from armrag.pipeline.explaining import explained
 from armrag.pipeline.pipeline import OnText, Pipeline, Sampling

@@ -3,9 +3,10 @@
 import re
 from dataclasses import replace
 
+from armrag.core.answers import Answer
 from armrag.core.errors import InputError
 from armrag.core.query import Query
-from armrag.core.records import Answer, Problem
+from armrag.core.records import Problem
 from armrag.pipeline import citations
 from armrag.pipeline.explaining import plain_answer
 from armrag.pipeline.pipeline import Pipeline

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from armrag.core.records import Answer
+from armrag.core.answers import Answer
 from armrag.pipeline import citations
 from armrag.pipeline.trace import Attempt, Trace
 from armrag.tasks.spans import visible

@@ -6,9 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from armrag.core.answers import Hit, Token
+from armrag.core.entries import Solution
 from armrag.core.errors import InputError
 from armrag.core.parallel import in_order, on_torch_thread
-from armrag.core.records import Hit, Reply, Token
+from armrag.core.records import Reply
 from armrag.models.base import Model, Scorer
 from armrag.models.decoding.marginals import log_marginal, log_posterior, log_prior
 from armrag.models.remote import RemoteModel
@@ -49,7 +51,7 @@ def marginalise(
     latent, prompts = [hits[at] for at in by_place], [*by_place.values()]
     model, prior = prompts[0].model, log_prior(np.array([hit.score for hit in latent]), temperature)
     # Two right solutions seldom share their wording, so what is summed is their final answer.
-    sums_answers = decode != "token" and latent[0].entry.kind == "rationale"
+    sums_answers = decode != "token" and isinstance(latent[0].entry, Solution)
     if isinstance(model, Scorer) and not sums_answers:
         found = on_torch_thread(lambda: _decode(model, prompts, prior, decode, beams))
     else:

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, get_args
 
+from armrag.core.answers import Hit
+from armrag.core.entries import Passage, Solution
 from armrag.core.errors import InputError, RequestRefusedError
 from armrag.core.parallel import in_order
 from armrag.core.query import Query
-from armrag.core.records import Decoding, Hit, Request, digest
+from armrag.core.records import Decoding, Request, digest
 from armrag.memory.collection import Memory
 from armrag.models import Model
 from armrag.pipeline.marginalising import MARGINAL_DECODINGS, check_decoding, marginalise
@@ -116,7 +118,7 @@ class Pipeline:
         remarks = ""
         if task and (self.model.conventions.is_chat or not task.is_prose):
             # What one owner taught must not choose which of a database's values are sent.
-            solutions = (hit.entry for hit in hints if hit.entry.kind == "rationale")
+            solutions = (hit.entry for hit in hints if isinstance(hit.entry, Solution))
             shared = [shown_reply(entry, task) for entry in solutions if not entry.owner]
             remarks = task.remarks(query.question, shared)
             bare = replace(bare, system=self._system(query, task.system_prompt, remarks))
@@ -130,7 +132,7 @@ class Pipeline:
 
         Where there are both, every passage's prompt also shows the solutions.
         """
-        kind = "passage" if any(hit.entry.kind == "passage" for hit in hits) else "rationale"
+        kind = "passage" if any(isinstance(hit.entry, Passage) for hit in hits) else "rationale"
         shared = [hit for hit in hits if hit.entry.kind != kind]
         prompts = {
             at: self.prompt(query, [hit, *shared], brief=True)

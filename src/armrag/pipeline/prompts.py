@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
 
+from armrag.core.answers import Hit, titled
+from armrag.core.entries import Passage, Solution
 from armrag.core.query import Query
-from armrag.core.records import Entry, Hit, Message, Problem, alternatives, storable, titled
+from armrag.core.records import Message, Problem, alternatives, storable
 from armrag.models.base import Model, Scorer
 from armrag.pipeline import citations
 from armrag.tasks import Task, open_task
@@ -49,7 +51,7 @@ class Prompt:
     @property
     def passages(self) -> list[Hit]:
         """In the order of their numbers."""
-        return [hit for hit in self.hints if hit.entry.kind == "passage"]
+        return [hit for hit in self.hints if isinstance(hit.entry, Passage)]
 
     @property
     def is_prose(self) -> bool:
@@ -80,12 +82,12 @@ class Prompt:
     def examples(self) -> list[Message]:
         """The solutions, as earlier turns."""
         solutions = reversed(self.hints[len(self.passages) :])
-        return [turn for hit in solutions for turn in example(hit.hint, self.task)]
+        return [turn for hit in solutions for turn in example(hit.solution, self.task)]
 
     @property
     def offer(self) -> list[Message]:
         """The passages as a turn of their own, since an application's request is left as it is."""
-        text = f"{_OFFER}\n\n{_numbered([hit.entry for hit in self.passages])}"
+        text = f"{_OFFER}\n\n{_numbered([hit.passage for hit in self.passages])}"
         turns = [Message(role="user", content=text), Message(role="assistant", content=_THANKS)]
         return turns if self.passages else []
 
@@ -138,7 +140,7 @@ class Prompt:
         question = (
             self.task.pose(problem) if self.task else problem.question
         ) + self.query.addition
-        if not (entries := [hit.entry for hit in self.passages]):
+        if not (entries := [hit.passage for hit in self.passages]):
             return question
         pairs = [(_title(entry), entry.text) for entry in entries]
         if conventions.separators:
@@ -158,12 +160,12 @@ class Prompt:
 
 def _by_worth(hints: Sequence[Hit]) -> list[Hit]:
     """With the two kinds taking turns, so that neither crowds the other out."""
-    passages = sorted((h for h in hints if h.entry.kind == "passage"), key=lambda h: not h.facts)
-    pairs = zip_longest(passages, (h for h in hints if h.entry.kind == "rationale"))
+    passages = sorted((h for h in hints if isinstance(h.entry, Passage)), key=lambda h: not h.facts)
+    pairs = zip_longest(passages, (h for h in hints if isinstance(h.entry, Solution)))
     return [hit for pair in pairs for hit in pair if hit]
 
 
-def example(entry: Entry, task: Task | None) -> list[Message]:
+def example(entry: Solution, task: Task | None) -> list[Message]:
     """A rationale as two turns of a chat."""
     asked = task.pose(Problem(entry.asked, entry.answer)) if task else entry.asked
     return [
@@ -172,16 +174,16 @@ def example(entry: Entry, task: Task | None) -> list[Message]:
     ]
 
 
-def _numbered(passages: Sequence[Entry]) -> str:
+def _numbered(passages: Sequence[Passage]) -> str:
     """Passages, each under its number and title."""
     return "\n\n".join(f"[{n}] {_title(each)}\n{each.text}" for n, each in enumerate(passages, 1))
 
 
-def _title(passage: Entry) -> str:
+def _title(passage: Passage) -> str:
     return " > ".join(filter(None, (passage.title, passage.heading)))
 
 
-def shown_reply(entry: Entry, task: Task | None) -> str:
+def shown_reply(entry: Solution, task: Task | None) -> str:
     """A rationale as a hint. An imported one may explain the method and never give the answer."""
     answer = next(iter(alternatives(entry.answer)), "")
     if entry.origin != "imported" or answer in {"", entry.rationale}:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import islice
 
+from armrag.core.answers import Hit
 from armrag.core.query import Query
-from armrag.core.records import Hit, Kind, problem_key
-from armrag.memory.collection import DEFAULT_K, Memory
-from armrag.memory.retrieval import prior_temperature
+from armrag.core.records import Kind, problem_key
+from armrag.memory.collection import Memory
+from armrag.memory.finding import DEFAULT_K
 from armrag.memory.retrieval.options import Retrieval
-from armrag.memory.store import Scope
 from armrag.pipeline.prompts import shown_reply
 from armrag.tasks import Task
 
@@ -36,25 +36,25 @@ class Recall:
     def k(self) -> int:
         """How many entries of each kind are shown."""
         chosen = self.retrieval.k
-        return self.memory.store.settings().get("k", DEFAULT_K) if chosen is None else chosen
+        return self.memory.settings().get("k", DEFAULT_K) if chosen is None else chosen
 
     def kinds(self) -> list[Kind]:
         """The kinds of entry that there are to show, in a prompt's order."""
         shown: list[Kind] = ["passage", "rationale"] if self.with_solutions else ["passage"]
-        return [kind for kind in shown if self.memory.store.has(kind)]
+        return [kind for kind in shown if self.memory.stored.has(kind)]
 
     def hints(self, query: Query, instructions: str | None) -> list[Hit]:
         """Relevant passages, then solutions, but none that was taught under other instructions."""
         text, k, options, found = query.searched, self.k, self.retrieval, []
         if "passage" in (kinds := self.kinds() if k else []):
-            found += self.memory.find(text, options, "passage", text)
+            found += self.memory.finder.find(text, options, "passage", text)
         if "rationale" in kinds:
-            name = options.retriever or self.memory.store.settings().get("retriever")
+            name = options.retriever or self.memory.settings().get("retriever")
             rewritten = self.rewrite(text) if name == "obfuscated-model" else None
 
             def search(depth: int) -> list[Hit]:
                 deeper = replace(options, k=depth, hops=1)
-                return self.memory.find(text, deeper, "rationale", rewritten, instructions)
+                return self.memory.finder.find(text, deeper, "rationale", rewritten, instructions)
 
             spared = problem_key(query.question) if query.others_only else None
             found += self.working(search, k, spared)
@@ -62,9 +62,9 @@ class Recall:
 
     def at_random(self, seed: int) -> list[Hit]:
         """As many entries as `hints` may give, for a control."""
-        store, where, kinds = self.memory.store, self.retrieval.where, self.kinds()
-        passages = store.sample(seed, self.k * self.retrieval.hops, Scope("passage", where))
-        draw = partial(store.sample, seed, scope=Scope("rationale", where))
+        sample, where, kinds = self.memory.finder.sample, self.retrieval.where, self.kinds()
+        passages = sample(seed, "passage", where, self.k * self.retrieval.hops)
+        draw = partial(sample, seed, "rationale", where)
         return passages + (self.working(draw, self.k) if "rationale" in kinds else [])
 
     def working(
@@ -85,14 +85,14 @@ class Recall:
     def temperature(self, trained: float | None) -> float:
         """What the hints' scores are divided by to make a prior. A model may be trained for one."""
         name, is_reranked = self.retrieval.retriever, bool(self.retrieval.rerank)
-        usual = prior_temperature(self.memory.store, name, is_reranked=is_reranked)
+        usual = self.memory.finder.temperature(self.retrieval)
         is_as_trained = name in {None, "dense"} and not is_reranked
         return self.retrieval.prior_temperature or (trained if is_as_trained else None) or usual
 
     def _without_faults(self, hits: list[Hit]) -> list[Hit]:
         if not self.task:
             return hits
-        faults = self.task.faults([shown_reply(hit.entry, self.task) for hit in hits])
+        faults = self.task.faults([shown_reply(hit.solution, self.task) for hit in hits])
         if any(faults):
             _warn_of_faults(self.task.name)
         return [hit for hit, fault in zip(hits, faults, strict=True) if not fault]

@@ -4,7 +4,8 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-from armrag.core.records import Hit, Reply, SavedReply, digest, problem_key
+from armrag.core.answers import Hit
+from armrag.core.records import Reply, SavedReply, digest, problem_key
 from armrag.memory.collection import Memory
 from armrag.models import Model
 
@@ -27,7 +28,7 @@ class SavedReplies:
         fresh: bool = False,
         are_hints_stored: bool = True,
     ) -> None:
-        self._store, self._model, self._purpose, self._fresh = memory.store, model, purpose, fresh
+        self._memory, self._model, self._purpose, self._fresh = memory, model, purpose, fresh
         self.are_hints_stored = are_hints_stored
         self._made: set[str] = set()
         self._clock, self._lock = time.monotonic(), threading.Lock()
@@ -41,7 +42,7 @@ class SavedReplies:
 
     def get(self, key: str) -> SavedReply | None:
         """One that is saved."""
-        return None if self._fresh and key not in self._made else self._store.call(key)
+        return None if self._fresh and key not in self._made else self._memory.calls.get(key)
 
     def reply(self, key: str, question: str, write: Callable[[], Written]) -> SavedReply:
         """The one that is saved, or else a new one."""
@@ -56,7 +57,7 @@ class SavedReplies:
 
     def save(self, saved: SavedReply) -> None:
         """Keep one, in place of any under its key."""
-        self._store.save_call(saved)
+        self._memory.calls.save(saved)
         self._made.add(saved.key)
 
     def lap(self) -> float:

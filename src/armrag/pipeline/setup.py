@@ -31,11 +31,11 @@ class Setup:
 
     def judge(self) -> Task:
         """The task that judges replies."""
-        return self.tasks.to_judge(self.memory.store.settings().get("verifier"))
+        return self.tasks.to_judge(self.memory.settings().get("verifier"))
 
     def pipeline(self, task: Task | None = None, saved: SavedReplies | None = None) -> Pipeline:
         """With `saved` it is for a study, in which hints that `tune` has turned off return."""
-        settings, model, retrieval = self.memory.store.settings(), self.model, self.retrieval
+        settings, model, retrieval = self.memory.settings(), self.model, self.retrieval
         task = task or self.tasks.to_word(settings.get("verifier"))
         if (instructions := self.instructions) is None:
             instructions = settings.get("instructions") or model.conventions.instructions
@@ -58,7 +58,7 @@ class Setup:
     def _searched(self) -> Memory:
         """The memory, with the model's own query encoder if the two were trained together."""
         checkpoint = self.model.conventions.checkpoint
-        if not (checkpoint and self.memory.store.has("passage")):
+        if not (checkpoint and self.memory.stored.has("passage")):
             return self.memory
         with _lock:
             if self.model.name not in self.trained:

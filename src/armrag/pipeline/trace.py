@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
+from armrag.core.answers import Hit, Token
 from armrag.core.query import Query
-from armrag.core.records import Hit, Reply, Token
+from armrag.core.records import Reply
 from armrag.pipeline.prompts import Prompt
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from armrag.core.entries import Passage
 from armrag.core.errors import InputError, refuse_rows
-from armrag.core.records import Entry
 from armrag.readers.fields import plain
 from armrag.readers.json_rows import Row
 from armrag.readers.problems import ProblemFile
@@ -31,8 +31,8 @@ class Example:
 
     question: str
     answers: tuple[str, ...]
-    positives: tuple[Entry, ...] = ()
-    negatives: tuple[Entry, ...] = ()
+    positives: tuple[Passage, ...] = ()
+    negatives: tuple[Passage, ...] = ()
 
 
 def read_examples(file: ProblemFile) -> list[Example]:
@@ -117,11 +117,11 @@ def _answers(value: Any) -> Iterator[str]:
         yield str(value).strip()
 
 
-def _passages(value: Any, title: str) -> Iterator[tuple[Entry, bool]]:
+def _passages(value: Any, title: str) -> Iterator[tuple[Passage, bool]]:
     for item in value if isinstance(value, list) else filter(None, [value]):
         item = {"text": item} if isinstance(item, str) else item
         is_gold = next(
             (item[k] for k in ("isgold", "has_answer", "is_selected") if k in item), True
         )
         if text := (item.get("text") or item.get("passage_text") or "").strip():
-            yield Entry(kind="passage", title=item.get("title") or title, text=text), bool(is_gold)
+            yield Passage(title=item.get("title") or title, text=text), bool(is_gold)

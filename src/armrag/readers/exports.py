@@ -3,8 +3,9 @@
 from dataclasses import dataclass, fields
 from typing import Any, get_args
 
+from armrag.core.entries import KINDS, Entry
 from armrag.core.errors import InputError
-from armrag.core.records import Entry, Kind, Origin, Status
+from armrag.core.records import Kind, Origin, Status
 
 _CHOICES = {"kind": get_args(Kind), "origin": get_args(Origin), "status": get_args(Status)}
 _SETTINGS = {
@@ -39,7 +40,9 @@ def read_exported(row: Any, place: str) -> Exported:
 
     if not is_exported(row):
         raise refuse("the entry's id or kind")
-    values = {field.name: row[field.name] for field in fields(Entry) if field.name in row}
+    values = {
+        field.name: row[field.name] for field in fields(KINDS[row["kind"]]) if field.name in row
+    }
     for name, value in values.items():
         if not _is_valid(name, value):
             raise refuse(f"the field {name!r}")

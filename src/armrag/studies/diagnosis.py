@@ -7,12 +7,13 @@ from contextlib import closing
 from dataclasses import replace
 from typing import get_args
 
+from armrag.core.entries import solutions_in
 from armrag.core.errors import ArmragError
 from armrag.core.records import Finding, Kind, Message, Request
 from armrag.memory.collection import Memory
 from armrag.models import ModelLike, open_model
 from armrag.pipeline.prompts import shown_reply
-from armrag.tasks import open_task
+from armrag.tasks import remembered_task
 
 
 def diagnose(
@@ -32,19 +33,19 @@ def diagnose(
 
 
 def _of_memory(memory: Memory, all_collections: bool, mend: bool) -> Iterator[Finding]:
-    if not (names := memory.store.collections()):
-        state = f"{memory.store.name} is absent or empty."
+    if not (names := memory.collections()):
+        state = f"{memory.name} is absent or empty."
         yield Finding("memory", "warning", state, "Check --memory, or run learn, import or add.")
         yield _of_encoder(memory)
         return
-    yield from (found := memory.store.examine_database())
+    yield from (found := memory.checks.examine_database())
     if any(finding.level == "fault" for finding in found):
         return
     for name in names if all_collections else [memory.collection]:
         with closing(memory.beside(name)) as part:
             if mend:
-                part.store.mend()
-            found = [_of_entries(part, names), *part.store.examine(), _of_encoder(part)]
+                part.checks.mend()
+            found = [_of_entries(part, names), *part.checks.examine(), _of_encoder(part)]
             for finding in (*found, *_of_queries(part)):
                 yield replace(finding, subject=f"{name}: {finding.subject}")
 
@@ -52,22 +53,22 @@ def _of_memory(memory: Memory, all_collections: bool, mend: bool) -> Iterator[Fi
 def _of_entries(memory: Memory, names: list[str]) -> Finding:
     if memory.collection not in names:
         return Finding("entries", "warning", "There is no such collection.", f"Use {names[0]}.")
-    active = [(kind, n) for kind, status, _, n in memory.store.counts() if status == "active"]
+    active = [(kind, n) for kind, status, _, n in memory.stored.counts() if status == "active"]
     rationales, passages = (sum(n for k, n in active if k == kind) for kind in get_args(Kind))
     return Finding("entries", "ok", f"{rationales:,} rationales and {passages:,} passages.")
 
 
 def _of_queries(memory: Memory) -> Iterator[Finding]:
-    name = memory.store.settings().get("verifier", "")
+    name = memory.settings().get("verifier", "")
     if not name.startswith("sql:"):
         return
     try:
-        task = open_task(name)
+        task = remembered_task(name)
     except ArmragError as error:
         remedy = "If the database has moved, run: armrag verify --verifier sql:NEW"
         yield Finding("queries", "warning", f"They cannot be tried. {error}", remedy)
         return
-    active = (e for e in memory.entries() if (e.kind, e.status) == ("rationale", "active"))
+    active = (entry for entry in solutions_in(memory.entries()) if entry.status == "active")
     faults = task.faults([shown_reply(entry, task) for entry in active])
     where, reasons = name.removeprefix("sql:"), Counter(filter(None, faults))
     if not reasons:
@@ -85,7 +86,7 @@ def _of_queries(memory: Memory) -> Iterator[Finding]:
 
 
 def _of_encoder(memory: Memory) -> Finding:
-    stored = memory.store.fingerprint()
+    stored = memory.fingerprint()
     try:
         memory.encoder.load()
     except ArmragError as error:

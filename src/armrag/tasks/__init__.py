@@ -1,18 +1,15 @@
-"""Verifiers decide what is worth remembering."""
+"""A task poses one kind of work, extracts a reply's answer, runs it and judges it."""
 
 import logging
 from collections.abc import Callable
+from pkgutil import resolve_name
 from typing import Any
 
 from armrag.core.errors import InputError
 from armrag.tasks.base import Task
-from armrag.tasks.choice import ChoiceTask
 from armrag.tasks.code import CodeTask
 from armrag.tasks.custom import FunctionTask, load_function
-from armrag.tasks.exact import ExactTask
-from armrag.tasks.numeric import NumericTask
 from armrag.tasks.sql import addresses
-from armrag.tasks.symbolic import MathTask
 
 __all__ = ["Task", "Verifier", "open_task", "remembered_task", "wording_task"]
 
@@ -20,13 +17,14 @@ _log = logging.getLogger(__name__)
 
 Verifier = str | Task | Callable[..., Any]
 
-_PLAIN: dict[str, Callable[[], Task]] = {
-    "numeric": NumericTask,
-    "exact": ExactTask,
-    "choice": ChoiceTask,
-    "math": MathTask,
-    "tests": CodeTask,
+_PLAIN = {
+    "numeric": "numeric:NumericTask",
+    "exact": "exact:ExactTask",
+    "choice": "choice:ChoiceTask",
+    "math": "symbolic:MathTask",
+    "tests": "code:CodeTask",
 }
+"""A new task is a module of this package, and a line here."""
 _UNCONFINED = "tests:unconfined"
 _POSTGRES = ("sql:postgresql://", "sql:postgres://")
 _CHOICES = f"{', '.join(_PLAIN)}, sql:FILE, sql:postgresql://… or python:module:function"
@@ -45,7 +43,8 @@ def _opened(verifier: Verifier) -> Task:
     if not isinstance(verifier, str):
         return FunctionTask(verifier)
     if verifier in _PLAIN:
-        return _PLAIN[verifier]()
+        task: Task = resolve_name(f"{__name__}.{_PLAIN[verifier]}")()
+        return task
     if verifier == _UNCONFINED:
         return CodeTask(may_run_unconfined=True)
     if verifier.startswith("python:"):

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from urllib.parse import unquote_to_bytes, urlsplit
 
+from armrag.core.entries import Entry, Passage
 from armrag.core.errors import InputError
-from armrag.core.records import Entry, owner_name
+from armrag.core.records import owner_name
 from armrag.integrations.proxy.faults import RefusalError
 from armrag.integrations.proxy.tokens import ANY_OWNER, Grant, Tokens
 
@@ -28,7 +29,7 @@ class Caller:
 
     def may_read(self, entry: Entry) -> bool:
         """Of the entries found for it, a token that only asks reads passages and its owner's."""
-        return self.grant.can_teach or entry.kind == "passage" or bool(entry.owner)
+        return self.grant.can_teach or isinstance(entry, Passage) or bool(entry.owner)
 
 
 def is_address(name: str) -> bool:

@@ -170,7 +170,7 @@ def _add_fixed_routes(app: FastAPI, metrics: Metrics, state: Health) -> None:
 async def _keep_expiring(memory: Memory) -> None:
     while True:
         try:
-            await asyncio.to_thread(memory.store.ledger.expire)
+            await asyncio.to_thread(memory.replies.expire)
         except ArmragError as error:
             _log.warning("Expired replies are not deleted yet. %s", error)
         await asyncio.sleep(_EXPIRE_EVERY_SECONDS)

@@ -19,7 +19,7 @@ class Collections:
 
     def __init__(self, home: Setup, keep_days: float, *, share: bool) -> None:
         self.home, self.keep_days, self._share = home, keep_days, share
-        self.health = Health(home.memory.store)
+        self.health = Health(home.memory)
         self._own = self._with_review(home)
         self._others: OrderedDict[str, tuple[Setup, Review]] = OrderedDict()
         self._lock = threading.Lock()
@@ -37,13 +37,13 @@ class Collections:
         """A token that only asks makes no collection, unless that is its own."""
         home, grant = self.home.memory, caller.grant
         is_free = grant.can_teach or caller.collection in {grant.collection, home.collection}
-        if not (is_free or caller.collection in home.store.collections()):
+        if not (is_free or caller.collection in home.collections()):
             raise NotFoundError(f"There is no collection {caller.collection!r}.")
 
     def close(self) -> None:
         """Close every collection."""
         for setup, _ in (self._own, *self._others.values()):
-            setup.memory.store.close(finish=False)
+            setup.memory.close(finish=False)
 
     def _opened(self, collection: str) -> tuple[Setup, Review]:
         home = self.home
@@ -51,7 +51,7 @@ class Collections:
             return self._own
         with self._lock:
             if collection not in self._others:
-                names = home.memory.store.collections()
+                names = home.memory.collections()
                 if collection not in names and len(names) >= _MOST_COLLECTIONS:
                     raise InputError(f"The memory has {len(names):,} collections. Use one of them.")
                 memory, tasks = home.memory.beside(collection), TaskChoice(home.tasks.given)

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 
 from armrag.core.errors import ArmragError, InputError
-from armrag.memory.store import Store
+from armrag.memory.collection import Memory
 
 _MOST_UNKEPT = 1000
 _SECONDS_BETWEEN_CHECKS = 5
@@ -15,16 +15,16 @@ _SECONDS_BETWEEN_CHECKS = 5
 class Health:
     """A write is tried now and then, and each time after one has failed."""
 
-    def __init__(self, store: Store) -> None:
-        self._store, self._lock = store, threading.Lock()
+    def __init__(self, memory: Memory) -> None:
+        self._memory, self._lock = memory, threading.Lock()
         self._unkept: OrderedDict[str, Callable[[], object]] = OrderedDict()
         self._next_check = 0.0
 
     def check(self) -> None:
         """Raise if the memory cannot be written. One that has no file yet is not made."""
         if time.monotonic() >= self._next_check:
-            if self._store.collections() or self._unkept:
-                self._store.check_writable()
+            if self._memory.collections() or self._unkept:
+                self._memory.checks.check_writable()
             self._next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS
 
     def doubt(self) -> None:

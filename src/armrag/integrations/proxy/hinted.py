@@ -5,9 +5,11 @@ import logging
 from dataclasses import dataclass, replace
 from functools import cache
 
+from armrag.core.answers import Hit
+from armrag.core.entries import Passage
 from armrag.core.messages import Attachment, Text, Turn
 from armrag.core.query import Query
-from armrag.core.records import Channel, Hit, Problem
+from armrag.core.records import Channel, Problem
 from armrag.integrations.proxy.access import Caller
 from armrag.integrations.proxy.dialects import Conversation, Json, reply_cap
 from armrag.learning.review import MOST_CHARACTERS
@@ -44,13 +46,12 @@ class Hinted:
         }
 
     def _named(self, hit: Hit) -> Json:
-        entry = hit.hint
+        entry = hit.entry
         named = {"id": entry.id, "kind": entry.kind, "score": hit.score}
         if not self.caller.may_read(entry):
             return named
-        label = (
-            {"question": entry.question} if entry.kind == "rationale" else {"title": entry.title}
-        )
+        is_passage = isinstance(entry, Passage)
+        label = {"title": hit.passage.title} if is_passage else {"question": hit.solution.question}
         return named | {"source": entry.source, "place": entry.place} | label
 
 

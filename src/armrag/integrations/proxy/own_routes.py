@@ -13,9 +13,10 @@ from fastapi import APIRouter, Depends, Path, Request
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from armrag.api import stoppable
+from armrag.core.answers import Answer
 from armrag.core.errors import ArmragError, NotFoundError
 from armrag.core.query import Query
-from armrag.core.records import Answer, Decoding, Flaw, Kind, Problem
+from armrag.core.records import Decoding, Flaw, Kind, Problem
 from armrag.integrations.proxy.access import Caller
 from armrag.integrations.proxy.collections import Collections
 from armrag.integrations.proxy.dialects import Json
@@ -96,7 +97,7 @@ def asking_routes(
 
     @router.get("/session")
     def session(caller: Asker) -> Json:
-        names = [] if caller.grant.collection else collections.home.memory.store.collections()
+        names = [] if caller.grant.collection else collections.home.memory.collections()
         return {
             "collection": caller.collection,
             "collections": sorted({*names, caller.collection}),
@@ -139,7 +140,7 @@ def teaching_routes(collections: Collections, metrics: Metrics) -> APIRouter:
 
     def judged(caller: Caller, body: FeedbackBody) -> Json:
         collections.health.catch_up(name := reply_id(body.id))
-        held = collections.home.memory.store.of(caller.owner).ledger.get(name)
+        held = collections.home.memory.of(caller.owner).replies.get(name)
         if held is None or caller.grant.collection not in {None, held.collection}:
             collections.health.check()  # with no room to keep replies, that is why
             raise unknown_reply(body.id)
@@ -169,12 +170,12 @@ def teaching_routes(collections: Collections, metrics: Metrics) -> APIRouter:
         """With `q`, the best active entries. Without, the newest."""
         memory = collections.review(caller).memory
         if status == "doubted":
-            found = memory.store.doubted(offset, _PAGE + 1)
+            found = memory.stored.doubted(offset, _PAGE + 1)
         elif q.strip() and status == "active":
             hits = memory.search(q, _PAGE, retriever="hybrid", kind=kind)
-            found = [*memory.store.get([q.strip()]), *(hit.entry for hit in hits)][:_PAGE]
+            found = [*memory.stored.get([q.strip()]), *(hit.entry for hit in hits)][:_PAGE]
         else:
-            found = memory.store.newest(kind, status, offset, _PAGE + 1)
+            found = memory.stored.newest(kind, status, offset, _PAGE + 1)
         return {"items": [each.to_json() for each in found[:_PAGE]], "more": len(found) > _PAGE}
 
     @router.put("/api/entries/{id}")
@@ -192,9 +193,9 @@ def teaching_routes(collections: Collections, metrics: Metrics) -> APIRouter:
     @router.delete("/api/entries/{id}")
     def forget(caller: Teacher, id: Id) -> Json:
         """An entry, or a reply that is waiting."""
-        store = (memory := collections.review(caller).memory).store
-        was_cut_short = store.is_unscrubbed()
-        if not (store.get([id]) or store.ledger.get(reply_id(id)) or was_cut_short):
+        memory = collections.review(caller).memory
+        was_cut_short = memory.checks.is_unscrubbed()
+        if not (memory.stored.get([id]) or memory.replies.get(reply_id(id)) or was_cut_short):
             raise NotFoundError(f"There is no entry or reply {id[:100]!r}. It may be gone already.")
         if not ((forgotten := memory.forget(reply_id(id))) or was_cut_short):
             raise RefusalError(403, "That is not this owner's, or is in another collection.")
@@ -217,7 +218,7 @@ def teaching_routes(collections: Collections, metrics: Metrics) -> APIRouter:
     def report(caller: Teacher) -> Json:
         memory = collections.review(caller).memory
         shown = ("rationales", "passages", "retired", "groups")
-        return {k: v for k, v in memory.stats().items() if k in shown} | traffic(memory.store)
+        return {k: v for k, v in memory.stats().items() if k in shown} | traffic(memory)
 
     return router
 
@@ -231,7 +232,7 @@ def _kept(collections: Collections, answer: Answer, pipeline: Pipeline, caller: 
     query, where = Query(Problem(answer.question)), collections.home.retrieval.where
     model, under = pipeline.model.name, pipeline.instructions
     review.hold(name, "direct", query, text, answer.sources, model, flaw, under, where)
-    review.memory.store.ledger.spend("direct", answer.prompt_tokens, answer.output_tokens)
+    review.memory.replies.spend("direct", answer.prompt_tokens, answer.output_tokens)
     outcome = review.check_unaided(name) if caller.grant.can_teach else None
     return {"id": name, "correct": outcome and outcome.correct}
 

@@ -13,7 +13,7 @@ from armrag.integrations.proxy.hinted import Hinted, prompt_for, query_of
 from armrag.integrations.proxy.metrics import Metrics
 from armrag.integrations.proxy.steps import Step
 from armrag.learning.review import reply_id, unknown_reply
-from armrag.memory.store import check_collection
+from armrag.memory.collection import check_collection
 from armrag.models.base import estimate_tokens
 from armrag.pipeline.prompts import Prompt
 
@@ -42,10 +42,10 @@ class Traffic:
         check_collection(caller.collection)
         if not caller.grant.can_teach:
             await asyncio.to_thread(self._collections.check_known, caller)
-        earlier, ledger = None, self._collections.home.memory.store.ledger
+        earlier, replies = None, self._collections.home.memory.replies
         if asked.is_chained:
             name = reply_id(storable(str(body.get("previous_response_id"))))
-            earlier = await self._retrieval.run(lambda: ledger.get(name))
+            earlier = await self._retrieval.run(lambda: replies.get(name))
         owner = caller.owner or _end_user(body)
         if earlier and earlier.owner:
             if owner not in {"", earlier.owner}:
@@ -143,7 +143,7 @@ class Traffic:
         metrics.hints.inc(len(hinted.prompt.hints))
         metrics.tokens.labels(arm, "prompt").inc(read)
         metrics.tokens.labels(arm, "output").inc(written)
-        self._collections.review(hinted.caller).memory.store.ledger.spend(arm, read, written)
+        self._collections.review(hinted.caller).memory.replies.spend(arm, read, written)
 
 
 def _end_user(body: Json) -> str:

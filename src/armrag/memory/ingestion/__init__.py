@@ -10,11 +10,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from armrag.core.errors import InputError, some_of
+from armrag.core.errors import InputError, RequestRefusedError, some_of
 from armrag.core.parallel import ahead
 from armrag.core.records import Fingerprint, Progress, Vectors, storable
+from armrag.memory.ingestion.earlier import number
 from armrag.memory.ingestion.files import files_in, gone_from, is_gone, size_of, source_path
-from armrag.memory.ingestion.reading import Batch, File, FileReading
+from armrag.memory.ingestion.reading import Batch, File, FileReading, Part
 from armrag.memory.ingestion.renaming import carry_edits, new_names
 from armrag.memory.ingestion.retiring import retire_file
 from armrag.memory.ingestion.storing import AddReport, Storing
@@ -57,7 +58,7 @@ class Ingestion:
     def run(self, given: Sequence[str | os.PathLike[str]], sync: bool, vectors: Any) -> AddReport:
         """Add files and folders. What has left those folders is retired, or with `sync` erased."""
         paths, store, report = list(map(source_path, given)), self._store, self._report
-        known = store.documents()
+        known = store.documents.hashes()
         gone = gone_from(paths, known)
         for path in paths:
             if is_gone(str(path)) and not (sync and str(path) in gone):
@@ -110,10 +111,12 @@ class Ingestion:
 
     def _erase(self, sources: list[str]) -> None:
         store = self._store
-        if lost := [name for file in sources for page in store.passages(file) for name, _ in page]:
-            self._report.removed += store.forget(lost)
+        if lost := [
+            name for file in sources for page in store.documents.passages(file) for name, _ in page
+        ]:
+            self._report.removed += store.erasure.forget(lost)
         for source in sources:
-            store.set_document(source, None)
+            store.documents.set(source, None)
 
     def _add(self, files: list[File], vectors: Any = None) -> None:
         store, report = self._store, self._report
@@ -139,9 +142,31 @@ class Ingestion:
         new = (entry for part in batch.parts for entry in part.new)
         wanted = {entry.id: entry.searched for entry in new if entry.id not in batch.vectors}
         if texts := [*dict.fromkeys(wanted.values())]:
-            made = dict(zip(texts, self._encode(texts), strict=True))
-            batch.vectors |= {name: made[text] for name, text in wanted.items()}
+            made = self._vectors(texts)
+            batch.vectors |= {name: made[text] for name, text in wanted.items() if text in made}
+            for part in batch.parts:
+                self._leave_out(part, {entry.id for entry in part.new} - batch.vectors.keys())
         return batch, len(texts)
+
+    def _vectors(self, texts: list[str]) -> dict[str, Vectors]:
+        """By text, for those that the encoder's server does not refuse."""
+        try:
+            return dict(zip(texts, self._encode(texts), strict=True))
+        except RequestRefusedError as error:
+            if middle := len(texts) // 2:
+                return self._vectors(texts[:middle]) | self._vectors(texts[middle:])
+            _log.warning("%r: %s", texts[0][:60], error)
+            return {}
+
+    def _leave_out(self, part: Part, refused: set[str]) -> None:
+        if not refused:
+            return
+        part.new = [entry for entry in part.new if entry.id not in refused]
+        part.file.is_whole = False
+        for name in map(number, refused):
+            while name in part.file.kept:
+                part.file.kept.remove(name)
+        self._unread(f"The encoder refused {len(refused)} of the passages in {part.file.path}.")
 
     def _encode_here(self, texts: list[str]) -> Vectors:
         return encoders.encode(self._encoder()[0], texts, "passage")

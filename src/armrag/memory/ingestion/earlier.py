@@ -4,7 +4,8 @@ from array import array
 
 import numpy as np
 
-from armrag.core.records import Entry, digest
+from armrag.core.entries import Entry, Passage
+from armrag.core.records import digest
 from armrag.memory.ingestion.retiring import MARK
 from armrag.memory.store import Store
 
@@ -20,8 +21,8 @@ class Earlier:
     def __init__(self, store: Store, source: str) -> None:
         ids, texts, self.is_shown = array("Q"), array("Q"), False
         self.is_marked = False
-        for entry in store.entries(source=source):
-            if entry.kind == "passage":
+        for entry in store.entries.all(source=source):
+            if isinstance(entry, Passage):
                 ids.append(number(entry.id))
                 texts.append(number(digest(entry.searched)))
                 self.is_shown |= entry.status != "pending"

@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from armrag.core.entries import Entry, Passage
 from armrag.core.errors import InputError
-from armrag.core.records import Entry, Vectors, digest
+from armrag.core.records import Vectors, digest
 from armrag.memory.ingestion.earlier import Earlier, number
 from armrag.memory.ingestion.files import reason, size_of, version_of
 from armrag.memory.store import UNFINISHED, Store
@@ -95,7 +96,7 @@ class FileReading:
 
     def batches(self, files: Iterable[File]) -> Iterator[Batch]:
         """All that is to be done for some files, in order."""
-        known = self._store.documents()
+        known = self._store.documents.hashes()
         for file in files:
             end, version = self._done + size_of(file.path), version_of(file.path)
             file.known_hash = known.get(file.source)
@@ -182,8 +183,7 @@ class FileReading:
             file.fault = reason(error)
 
     def _passage(self, source: str, section: Section, text: str) -> Entry:
-        return Entry(
-            kind="passage",
+        return Passage(
             text=text,
             source=source,
             title=section.title,
@@ -206,7 +206,7 @@ class FileReading:
                 rows.append(row)
             elif not is_repeat:
                 held[entry.id] = entry.metadata
-        for stored in self._store.get([*held]) if held else ():
+        for stored in self._store.entries.get([*held]) if held else ():
             if stored.metadata != held[stored.id]:
                 part.moved[stored.id] = held[stored.id]
         if self._vectors and rows:
@@ -214,7 +214,7 @@ class FileReading:
                 zip((e.id for e in part.new), self._vectors.rows(rows), strict=True)
             )
         elif twins := {entry.id: twin for entry in part.new if (twin := earlier.twin(entry))}:
-            old = self._store.vectors([*twins.values()])
+            old = self._store.entries.vectors([*twins.values()])
             batch.vectors |= {name: old[twin] for name, twin in twins.items() if twin in old}
 
     def _taken(self) -> Batch:

@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from armrag.core.records import EDITS, Entry, Fingerprint, Vectors
+from armrag.core.entries import EDITS, Passage, passages_in
+from armrag.core.records import Fingerprint, Vectors
 from armrag.memory.ingestion.files import is_gone
 from armrag.memory.ingestion.reading import File
 from armrag.memory.ingestion.retiring import MARK
@@ -13,7 +14,7 @@ from armrag.memory.store import Store
 
 def new_names(store: Store, files: Sequence[File], known: Mapping[str, str]) -> dict[str, str]:
     """For each known file that is gone, from any folder, the one just stored with its content."""
-    stored = store.documents()
+    stored = store.documents.hashes()
     arrived = {
         file.content_hash: file.source
         for file in files
@@ -37,13 +38,14 @@ def carry_edits(
     """Repeat the edits of a file under its old name on its passages under the new one."""
     edits = {
         str(entry.metadata[EDITS]): entry
-        for entry in store.entries(source=old)
-        if entry.kind == "passage" and entry.status == "active" and EDITS in entry.metadata
+        for entry in store.entries.all(source=old)
+        if isinstance(entry, Passage) and entry.status == "active" and EDITS in entry.metadata
     }
-    if not (wanted := {_content(entry): edits[entry.id] for entry in store.get([*edits])}):
+    originals = passages_in(store.entries.get([*edits]))
+    if not (wanted := {_content(entry): edits[entry.id] for entry in originals}):
         return
     carried, replaced = {}, []
-    for entry in store.entries(source=new):  # oldest first, so a passage precedes its edits
+    for entry in passages_in(store.entries.all(source=new)):  # a passage precedes its edits
         if str(entry.metadata.get(EDITS)) in carried:
             replaced.append(entry.id)
         elif EDITS not in entry.metadata and (edit := wanted.get(_content(entry))):
@@ -52,11 +54,13 @@ def carry_edits(
     if entries := [*carried.values()]:
         vectors = encode([entry.searched for entry in entries])
         with store.together():
-            store.add(entries, vectors, encoder)
-            store.set_status([*{*carried, *replaced} - {entry.id for entry in entries}], "retired")
-            store.set_status([entry.id for entry in entries], "active")
+            store.entries.add(entries, vectors, encoder)
+            store.entries.set_status(
+                [*{*carried, *replaced} - {entry.id for entry in entries}], "retired"
+            )
+            store.entries.set_status([entry.id for entry in entries], "active")
 
 
-def _content(entry: Entry) -> tuple[object, ...]:
+def _content(entry: Passage) -> tuple[object, ...]:
     """Without the title, which may be the file's name."""
     return entry.page, entry.heading, entry.metadata.get("line"), entry.text

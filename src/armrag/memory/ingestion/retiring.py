@@ -7,7 +7,7 @@ passage that a person restores, which is how a later `add` knows to leave that o
 import logging
 from collections.abc import Iterator, Sequence, Set
 
-from armrag.core.records import EDITS, Entry
+from armrag.core.entries import EDITS, Entry
 from armrag.memory.store import Store
 
 _log = logging.getLogger(__name__)
@@ -21,10 +21,10 @@ _PAGE = 500
 def retire_file(store: Store, source: str) -> int:
     """Retire all that came from a file, edits too. Returns how many passages that is."""
     with store.together():
-        if not (held := [passage for page in store.passages(source) for passage in page]):
-            store.set_document(source, None)
+        if not (held := [passage for page in store.documents.passages(source) for passage in page]):
+            store.documents.set(source, None)
             return 0
-        store.set_document(source, _NO_CONTENT)
+        store.documents.set(source, _NO_CONTENT)
         return retire(store, source, [name for name, status in held if status == "active"])
 
 
@@ -34,8 +34,8 @@ def retire(store: Store, source: str, ids: Sequence[str]) -> int:
     for page in _pages(store, ids):
         active = [entry for entry in page if entry.status == "active"]
         if marked := {e.id: {**e.metadata, MARK: True} for e in active if MARK not in e.metadata}:
-            store.set_metadata(marked)
-            store.set_status([*marked], "retired")
+            store.entries.set_metadata(marked)
+            store.entries.set_status([*marked], "retired")
         retired, restored = retired + len(marked), restored + len(active) - len(marked)
     if restored:
         _log.warning(
@@ -50,7 +50,7 @@ def retire(store: Store, source: str, ids: Sequence[str]) -> int:
 def bring_back(store: Store, source: str, absent: Set[str]) -> int:
     """Undo that for all but the absent ones. Only one version of a passage is ever active."""
     marked, latest, in_force = [], {}, set()
-    for entry in store.entries(source=source):
+    for entry in store.entries.all(source=source):
         if entry.kind != "passage" or entry.id in absent:
             continue
         original = str(entry.metadata.get(EDITS, entry.id))
@@ -60,11 +60,13 @@ def bring_back(store: Store, source: str, absent: Set[str]) -> int:
             marked.append(entry.id)
             latest[original] = entry.id
     for page in _pages(store, marked):
-        store.set_metadata({e.id: {k: v for k, v in e.metadata.items() if k != MARK} for e in page})
+        store.entries.set_metadata(
+            {e.id: {k: v for k, v in e.metadata.items() if k != MARK} for e in page}
+        )
     returning = [name for original, name in latest.items() if original not in in_force]
-    store.set_status(returning, "active")
+    store.entries.set_status(returning, "active")
     return len(returning)
 
 
 def _pages(store: Store, ids: Sequence[str]) -> Iterator[list[Entry]]:
-    return (store.get(ids[at : at + _PAGE]) for at in range(0, len(ids), _PAGE))
+    return (store.entries.get(ids[at : at + _PAGE]) for at in range(0, len(ids), _PAGE))

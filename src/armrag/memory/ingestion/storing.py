@@ -13,7 +13,8 @@ from typing import IO
 
 import numpy as np
 
-from armrag.core.records import EDITS, Fingerprint
+from armrag.core.entries import EDITS
+from armrag.core.records import Fingerprint
 from armrag.memory.ingestion.earlier import number
 from armrag.memory.ingestion.reading import Batch, File, Part
 from armrag.memory.ingestion.retiring import bring_back, retire, retire_file
@@ -80,7 +81,7 @@ class Storing:
 
     def _go_on(self, part: Part, batch: Batch, encoder: Fingerprint) -> None:
         file = part.file
-        self._store.set_document(
+        self._store.documents.set(
             file.source, "" if file.replaces else UNFINISHED + file.content_hash
         )
         if file.replaces or not part.stands_alone:
@@ -104,13 +105,13 @@ class Storing:
         if file.returns:
             report.restored += bring_back(store, file.source, {*outdated})
         self._move(part)
-        store.set_status(waiting, "active")
+        store.entries.set_status(waiting, "active")
         report.documents += file.rows or 1
         if file.is_whole and not file.fault:
-            store.set_document(file.source, file.content_hash, outdated)
+            store.documents.set(file.source, file.content_hash, outdated)
             report.removed += len(outdated)
             return
-        store.set_document(file.source, "", self._pending(file))
+        store.documents.set(file.source, "", self._pending(file))
         if file.fault:
             self._unread(f"{file.fault} {file.stored} earlier passages are added.")
         if retired := retire(store, file.source, outdated):
@@ -121,7 +122,7 @@ class Storing:
         """Leave what was stored before, unless a file on disk has been emptied."""
         store, said = self._store, file.fault
         if waiting := self._pending(file):
-            store.set_document(file.source, None if file.known_hash is None else "", waiting)
+            store.documents.set(file.source, None if file.known_hash is None else "", waiting)
         self._report.passages -= file.stored
         if file.is_whole and not file.fault:
             said = f"{file.path} holds no text."
@@ -132,23 +133,23 @@ class Storing:
             self._unread(said)
 
     def _pending(self, file: File) -> list[str]:
-        pages = self._store.passages(file.source)
+        pages = self._store.documents.passages(file.source)
         return [name for page in pages for name, status in page if status == "pending"]
 
     def _move(self, last: Part) -> None:
         if self._moved:
             self._moved.seek(0)
             for line in self._moved:
-                self._store.set_metadata(json.loads(line))
+                self._store.entries.set_metadata(json.loads(line))
         if last.moved:
-            self._store.set_metadata(last.moved)
+            self._store.entries.set_metadata(last.moved)
 
     def _stock(self, part: Part) -> tuple[list[str], list[str], bool]:
         """This version's pending passages, other versions', and whether none is missing."""
         kept = np.unique(np.asarray(part.file.kept))
         is_here = np.isin(kept, np.array([number(entry.id) for entry in part.new], np.uint64))
         waiting, outdated, retired = [], [], set()
-        for page in self._store.passages(part.file.source):
+        for page in self._store.documents.passages(part.file.source):
             numbers = np.array([number(name) for name, _ in page], np.uint64)
             for (name, status), at in zip(page, kept.searchsorted(numbers).tolist(), strict=True):
                 if at == len(kept) or int(kept[at]) != number(name):
@@ -160,7 +161,7 @@ class Storing:
                 elif status == "retired":
                     retired.add(name)
         if retired and outdated:
-            entries = self._store.entries(source=part.file.source)
+            entries = self._store.entries.all(source=part.file.source)
             edits = {entry.id for entry in entries if str(entry.metadata.get(EDITS)) in retired}
             outdated = [name for name in outdated if name not in edits]
         return waiting, outdated, bool(is_here.all())
@@ -168,5 +169,5 @@ class Storing:
     def _add(self, part: Part, batch: Batch, encoder: Fingerprint) -> None:
         if part.new:
             vectors = np.stack([batch.vectors[entry.id] for entry in part.new])
-            part.file.stored += (stored := self._store.add(part.new, vectors, encoder))
+            part.file.stored += (stored := self._store.entries.add(part.new, vectors, encoder))
             self._report.passages += stored

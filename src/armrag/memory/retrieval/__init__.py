@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from armrag.core.answers import Hit
+from armrag.core.entries import Solution
 from armrag.core.errors import InputError
-from armrag.core.records import Hit, Kind, Vectors
+from armrag.core.records import Kind, Vectors
 from armrag.memory.retrieval import likelihood
 from armrag.memory.store import Scope, Store
 from armrag.models.encoders import DEFAULT_RERANKER, Encoder, normalised, open_reranker
@@ -52,11 +54,11 @@ Retriever = Callable[[Store, Lookup, int], list[Hit]]
 
 
 def _dense(store: Store, query: Lookup, k: int) -> list[Hit]:
-    return store.nearest(query.vector(), k, query.scope)
+    return store.search.nearest(query.vector(), k, query.scope)
 
 
 def _bm25(store: Store, query: Lookup, k: int) -> list[Hit]:
-    return store.matching(query.text, k, query.scope)
+    return store.search.matching(query.text, k, query.scope)
 
 
 def _hybrid(store: Store, query: Lookup, k: int) -> list[Hit]:
@@ -83,11 +85,13 @@ def _late(store: Store, query: Lookup, k: int, checkpoint: str | None = None) ->
 
 
 def _obfuscated(store: Store, query: Lookup, k: int) -> list[Hit]:
-    return store.nearest(query.disguised(), k, query.scope)
+    return store.search.nearest(query.disguised(), k, query.scope)
 
 
 def _likelihood(store: Store, query: Lookup, k: int) -> list[Hit]:
-    return store.nearest(likelihood.adapted(query.vector(), likelihood.load(store)), k, query.scope)
+    return store.search.nearest(
+        likelihood.adapted(query.vector(), likelihood.load(store)), k, query.scope
+    )
 
 
 def _structure(store: Store, query: Lookup, k: int) -> list[Hit]:
@@ -96,7 +100,7 @@ def _structure(store: Store, query: Lookup, k: int) -> list[Hit]:
     hits: dict[str, Hit] = {}
     for start in range(0, len(ids), 2 * k):
         page = {ids[at]: float(scores[at]) for at in order[start : start + 2 * k]}
-        found = (Hit(entry, page[entry.id]) for entry in store.get([*page]))
+        found = (Hit(entry, page[entry.id]) for entry in store.entries.get([*page]))
         for hit in sorted(found, key=lambda hit: -hit.score):
             hits.setdefault(hit.entry.problem, hit)
         if len(hits) >= k:
@@ -112,7 +116,7 @@ def _of_rationales(retriever: Retriever) -> Retriever:
         hits = [
             hit
             for kind, way in ways.items()
-            if query.scope.kind in {None, kind} and store.has(kind)
+            if query.scope.kind in {None, kind} and store.entries.has(kind)
             for hit in way(store, replace(query, scope=replace(query.scope, kind=kind)), k)
         ]
         return sorted(hits, key=lambda hit: -hit.score)[:k]
@@ -155,14 +159,14 @@ def relevant(
     unit = normalised(query.vector())
 
     def near(candidates: Sequence[Hit]) -> set[str]:
-        stored = store.vectors([hit.entry.id for hit in candidates])
+        stored = store.entries.vectors([hit.entry.id for hit in candidates])
         return {key for key, row in stored.items() if normalised(row) @ unit >= floor}
 
     kept, scope = near(hits), replace(query.scope, kind="rationale")
     if name == "dense":  # these have been scored by what varies, and their vectors hold more
         kept -= {hit.entry.id for hit in hits if hit.question and hit.score < floor}
-    if name in OFF_TOPIC and near(store.nearest(query.vector(), 1, scope)):
-        kept |= {hit.entry.id for hit in hits if hit.entry.kind == "rationale"}
+    if name in OFF_TOPIC and near(store.search.nearest(query.vector(), 1, scope)):
+        kept |= {hit.entry.id for hit in hits if isinstance(hit.entry, Solution)}
     return [hit for hit in hits if hit.entry.id in kept]
 
 

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from armrag.core.answers import Hit, titled
+from armrag.core.entries import Passage
 from armrag.core.errors import InputError
-from armrag.core.records import Entry, Hit, titled
 from armrag.core.terms import terms
 from armrag.memory.retrieval.condensers import Condenser, with_facts
 from armrag.readers.chunking import sentences
@@ -35,14 +36,14 @@ class Hopping:
         """Each hop's k. It stops early once the facts suffice, or a hop adds none."""
         hits: list[Hit] = []
         for hop in range(1, hops + 1):
-            facts = [titled(hit.entry.title, fact) for hit in hits for fact in hit.facts]
+            facts = [titled(hit.passage.title, fact) for hit in hits for fact in hit.facts]
             found = self._next(question, facts, hits, k) if hits else self.first(question, k)
             candidates = {
                 text: (hit.entry.id, sentence)
                 for hit in reversed(found)
                 for part in sentences(hit.entry.text)
                 if (sentence := " ".join(part.split()))
-                and (text := titled(hit.entry.title, sentence)) not in facts
+                and (text := titled(hit.passage.title, sentence)) not in facts
             }
             kept, is_enough = self.condenser(question, facts, [*candidates])
             for hit in found:
@@ -69,14 +70,14 @@ class Hopping:
             self.by_keywords(question, depth),
         )
         texts, scores = {hit.entry.searched for hit in seen}, defaultdict[str, float](float)
-        entries: dict[str, Entry] = {}
+        entries: dict[str, Passage] = {}
         for ranking in rankings:
-            new = (hit.entry for hit in ranking if hit.entry.searched not in texts)
+            new = (hit.passage for hit in ranking if hit.entry.searched not in texts)
             for rank, entry in enumerate(new, 1):
                 scores[entry.searched] += 1 / (_FUSION_OFFSET + rank)
                 entries.setdefault(entry.searched, entry)
         said = _spaced(" ".join([question, *(fact for hit in seen for fact in hit.facts)]))
-        reached = {(hit.entry.title, hit.entry.heading) for hit in seen}
+        reached = {(hit.passage.title, hit.passage.heading) for hit in seen}
         for text in sorted(scores, key=lambda text: -scores[text]):
             entry = entries[text]
             if (place := (entry.title, entry.heading)) not in reached and _is_named(entry, said):
@@ -86,7 +87,7 @@ class Hopping:
         return [Hit(entries[text], scores[text]) for text in best]
 
 
-def _is_named(entry: Entry, said: str) -> bool:
+def _is_named(entry: Passage, said: str) -> bool:
     name = entry.heading.rpartition(" > ")[2] or entry.title
     name = _spaced(re.sub(r" \([^()]*\)\Z", "", name))
     return len(name.strip()) >= _SHORTEST_NAME and name in said

@@ -6,8 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from armrag.core.answers import Hit
 from armrag.core.parallel import in_order
-from armrag.core.records import Hit, Vectors
+from armrag.core.records import Vectors
 from armrag.models.encoders.tokens import TokenEncoder
 
 _FOCUS = 0.5

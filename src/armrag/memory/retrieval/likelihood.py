@@ -8,9 +8,10 @@ import numpy as np
 from armrag.core.errors import InputError
 from armrag.core.records import Fitted, Vectors
 from armrag.memory.store import Store
+from armrag.memory.store.notes import Notes
 
 _NAME = "likelihood"
-_known: WeakKeyDictionary[Store, Fitted] = WeakKeyDictionary()
+_known: WeakKeyDictionary[object, Fitted] = WeakKeyDictionary()
 
 
 def adapted(query: Any, change: Any) -> Any:
@@ -19,17 +20,17 @@ def adapted(query: Any, change: Any) -> Any:
     return moved * ((query @ query) / (moved @ moved + 1e-24)) ** 0.5
 
 
-def save(store: Store, change: Vectors) -> None:
+def save(notes: Notes, change: Vectors) -> None:
     """Keep a fitted map in the memory."""
-    store.save_fitted(_NAME, Fitted({"width": len(change)}, change.astype("<f4").tobytes()), {})
+    notes.save_fitted(_NAME, Fitted({"width": len(change)}, change.astype("<f4").tobytes()), {})
 
 
 def load(store: Store) -> Vectors:
     """The collection's map."""
-    if (fitted := store.fitted(_NAME, _known.get(store))) is None:
+    if (fitted := store.notes.fitted(_NAME, _known.get(store.search_cache))) is None:
         raise InputError(
             "The likelihood retriever is not fitted to this collection's encoder. Run: "
             "armrag train rag FILE --freeze generator --model local --out FOLDER"
         )
-    _known[store] = fitted
+    _known[store.search_cache] = fitted
     return np.frombuffer(fitted.parameters, "<f4").reshape(fitted.settings["width"], -1)

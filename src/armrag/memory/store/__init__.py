@@ -5,31 +5,23 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from armrag.core.errors import InputError, require_extra
-from armrag.memory.store.checks import Checks
+from armrag.memory.store.collection import Store
 from armrag.memory.store.database import Database
-from armrag.memory.store.documents import UNFINISHED, Documents
-from armrag.memory.store.notes import Notes
+from armrag.memory.store.documents import UNFINISHED
 from armrag.memory.store.scope import Scope
-from armrag.memory.store.search import Search
 from armrag.memory.store.sqlite.database import SqliteDatabase
 
 __all__ = [
     "UNFINISHED",
     "Scope",
     "Store",
-    "check_collection",
     "open_database",
     "open_store",
 ]
 
 
-class Store(Search, Documents, Notes, Checks):
-    """One collection of a database. Every method is safe from any thread or process."""
-
-
 def open_store(place: str | PathLike[str], collection: str, owner: str = "") -> Store:
     """One collection of the memory at `place`, as an owner sees it."""
-    check_collection(collection)
     return Store(open_database(place), collection).of(owner)
 
 
@@ -43,9 +35,3 @@ def open_database(place: str | PathLike[str]) -> Database:
     if not name or re.search(r"://|^postgres(?:ql)?:|\bpassword=", name):
         raise InputError("Give a memory as a path, such as armrag.db, or as postgresql://…")
     return SqliteDatabase(Path(place).expanduser().resolve())
-
-
-def check_collection(name: str) -> None:
-    """Raise unless a collection can have that name."""
-    if not name.strip() or not name.isprintable() or len(name) > 200:
-        raise InputError("Give --collection a name of 1 to 200 printable characters.")

@@ -5,14 +5,14 @@ from secrets import token_hex
 from armrag.core.errors import some_of
 from armrag.core.records import Finding
 from armrag.memory.store.documents import UNFINISHED
-from armrag.memory.store.erasing import Erasing
+from armrag.memory.store.part import Part
 
 _MOST_NAMED = 3
 _PROBE = 64 << 10
 
 
-class Checks(Erasing):
-    """That part of a `Store`."""
+class Checks(Part):
+    """For `doctor`, and the server's health."""
 
     def examine_database(self) -> list[Finding]:
         """The state of the whole file or server."""
@@ -21,6 +21,10 @@ class Checks(Erasing):
             state = "A forget was cut short, so the text that it erased may still be in the files."
             found.append(Finding("file", "fault", state, "Run: armrag doctor --mend"))
         return found
+
+    def is_unscrubbed(self) -> bool:
+        """Whether an erasure was cut short, so that its bytes may still be in the files."""
+        return bool(self._read("SELECT 1 FROM unscrubbed LIMIT 1"))
 
     def check_writable(self) -> None:
         """Raise unless a write of some size succeeds now. It leaves nothing behind."""
@@ -35,7 +39,7 @@ class Checks(Erasing):
             "SELECT source FROM documents WHERE collection = ? "
             "AND substr(content_hash, 1, 1) IN ('', ?) ORDER BY source"
         )
-        if sources := [source for (source,) in self._read(query, self.collection, UNFINISHED)]:
+        if sources := [source for (source,) in self._read(query, self._collection, UNFINISHED)]:
             state = f"These are not held whole: {some_of(sources, _MOST_NAMED)}."
             remedy = "Run armrag add on them, which ends the job or says what it cannot read."
             found.append(Finding("documents", "warning", state, remedy))
@@ -44,6 +48,6 @@ class Checks(Erasing):
     def mend(self) -> None:
         """Build or update each index that needs it, and finish any erasure, now."""
         if self.is_unscrubbed():
-            self.scrub()
+            self._store.erasure.scrub()
         for index in self._indexes.values():
             index.mend()

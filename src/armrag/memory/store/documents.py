@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from armrag.core.records import Status, file_key
+from armrag.core.records import Status
 from armrag.memory.store.database import create_collection
 from armrag.memory.store.entries import PAGE
-from armrag.memory.store.erasing import Erasing
+from armrag.memory.store.part import Part
 
 UNFINISHED = "~"
 """Before a file's hash: some of that version's passages are stored, and no other version's."""
@@ -13,13 +13,13 @@ UNFINISHED = "~"
 _OWN = "collection = ? AND owner = ?"
 
 
-class Documents(Erasing):
-    """That part of a `Store`."""
+class Documents(Part):
+    """Files are known by their source: a path, or `upload:NAME`."""
 
-    def documents(self) -> dict[str, str]:
+    def hashes(self) -> dict[str, str]:
         """Each added file's content hash, by source: empty or `UNFINISHED` unless it is whole."""
         query = f"SELECT source, content_hash FROM documents WHERE {_OWN} ORDER BY source"
-        return dict(self._read(query, self.collection, self.owner))
+        return dict(self._read(query, self._collection, self._owner))
 
     def passages(self, source: str) -> Iterator[list[tuple[str, Status]]]:
         """The id and status of each passage that came from a file, a page at a time."""
@@ -28,30 +28,22 @@ class Documents(Erasing):
             f"+owner = ? AND +kind = 'passage' AND position > ? ORDER BY position LIMIT {10 * PAGE}"
         )
         after = 0
-        while rows := self._read(query, self.collection, source, self.owner, after):
+        while rows := self._read(query, self._collection, source, self._owner, after):
             yield [row[1:] for row in rows]
             after = rows[-1][0]
 
-    def set_document(self, source: str, content_hash: str | None, drop: Sequence[str] = ()) -> None:
+    def set(self, source: str, content_hash: str | None, drop: Sequence[str] = ()) -> None:
         """In one step, record a file's hash (None: the file is gone) and delete some passages.
 
         What drew on those is retired.
         """
-        with self.together() as db:
-            create_collection(db, self.collection)
+        with self._store.together() as db:
+            create_collection(db, self._collection)
             if drop:
-                self._delete(db, [*drop], erase=False)
-                self._follow(drop)
-            key = (self.collection, self.owner, source)
+                self._store.erasure.delete(db, [*drop], erase=False)
+                self._store.entries.follow(drop)
+            key = (self._collection, self._owner, source)
             db.run(f"DELETE FROM documents WHERE {_OWN} AND source = ?", *key)
             if content_hash is not None:
                 columns = "collection, owner, source, content_hash"
                 db.run(f"INSERT INTO documents ({columns}) VALUES (?, ?, ?, ?)", *key, content_hash)
-
-    def forget_sources(self, sources: Sequence[str]) -> int:
-        """Erase all that came from some files, or drew on any version of them."""
-        with self._erasing() as db:
-            ids = [entry.id for source in sources for entry in self.entries(source=source)]
-            key = (self.collection, self.owner, [*sources])
-            db.run(f"DELETE FROM documents WHERE {_OWN} AND source IN ?", *key)
-            return self._erase(db, ids, [file_key(source, self.owner) for source in sources])

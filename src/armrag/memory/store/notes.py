@@ -1,12 +1,13 @@
-"""What is kept beside the entries: fits, templates, the taxonomy's counts and saved calls."""
+"""What is kept beside the entries: fits, templates and the taxonomy's counts."""
 
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from armrag.core.records import Entry, Fitted, Reply, SavedReply, digest
-from armrag.memory.store.collection import GIVEN, Collection
+from armrag.core.entries import Solution, solutions_in
+from armrag.core.records import Fitted
 from armrag.memory.store.database import count_change, create_collection
+from armrag.memory.store.part import Part
 from armrag.memory.store.rows import ENTRY, from_row, marks, to_json
 
 _GROUPS = """
@@ -31,12 +32,12 @@ _GROUPS = """
 """
 
 
-class Notes(Collection):
-    """That part of a `Store`."""
+class Notes(Part):
+    """All of it can be learnt again from the entries."""
 
     def fitted(self, retriever: str, known: Fitted | None) -> Fitted | None:
         """What a retriever has learnt: `known` itself, if that is still the latest."""
-        chosen, key = "FROM fitted WHERE collection = ? AND retriever = ?", self.collection
+        chosen, key = "FROM fitted WHERE collection = ? AND retriever = ?", self._collection
         if known and self._read(
             f"SELECT 1 {chosen} AND changes = ?", key, retriever, known.version
         ):
@@ -48,8 +49,8 @@ class Notes(Collection):
 
     def save_fitted(self, retriever: str, fitted: Fitted, groups: Mapping[str, str]) -> Fitted:
         """Replace that, and regroup entries by id. Returns it with its version."""
-        name = self.collection
-        with self.together() as db:
+        name = self._collection
+        with self._store.together() as db:
             create_collection(db, name)
             count_change(db, name, rewrite=False)
             ((version,),) = db.rows("SELECT changes FROM collections WHERE name = ?", name)
@@ -65,73 +66,44 @@ class Notes(Collection):
     def unsolved(self) -> list[str]:
         """The problems that the model has failed at, whether or not it solved them later."""
         query = "SELECT problem FROM unsolved WHERE collection = ? ORDER BY problem"
-        return [problem for (problem,) in self._read(query, self.collection)]
+        return [problem for (problem,) in self._read(query, self._collection)]
 
     def set_unsolved(self, groups: Mapping[str, str]) -> None:
         """Record the group of each problem that the model failed at. An owner's are not kept."""
-        if self.owner:
+        if self._owner:
             return
-        with self.together() as db:
-            create_collection(db, self.collection)
+        with self._store.together() as db:
+            create_collection(db, self._collection)
             db.run_many(
                 "INSERT INTO unsolved VALUES (?, ?, ?) "
                 'ON CONFLICT (collection, problem) DO UPDATE SET "group" = excluded."group"',
-                ((self.collection, *pair) for pair in groups.items()),
+                ((self._collection, *pair) for pair in groups.items()),
             )
 
     def groups(self) -> list[tuple[str, int, int, int]]:
         """For each group: problems held, those that the model solved, and those that it tried."""
-        return self._read(_GROUPS, self.collection, self._shown, self.collection, self.collection)
-
-    def call(self, key: str) -> SavedReply | None:
-        """A finished model call."""
-        query = (
-            "SELECT problem, prompt, hints, seconds, settled, text, cut_off, prompt_tokens, "
-            "output_tokens FROM calls WHERE collection = ? AND key = ?"
+        return self._read(
+            _GROUPS, self._collection, self._shown, self._collection, self._collection
         )
-        for row in self._read(query, self.collection, self._own(key)):
-            problem, prompt, hints, seconds, settled, text, cut_off, *tokens = row
-            reply, hints = Reply(text, bool(cut_off), *tokens), tuple(json.loads(hints))
-            return SavedReply(key, problem, prompt, hints, reply, seconds, bool(settled))
-        return None
 
-    def save_call(self, call: SavedReply) -> None:
-        """Record a finished model call."""
-        name, reply = self.collection, call.reply
-        row = (
-            name, self._own(call.key), call.problem, call.prompt, to_json(call.hints), reply.text,
-            int(reply.cut_off), reply.prompt_tokens, reply.output_tokens, call.seconds,
-            int(call.settled), self.owner,
-        )  # fmt: skip
-        with self.together() as db:
-            create_collection(db, name)
-            hints = db.rows(f"SELECT 1 FROM entries WHERE {GIVEN}", name, [*call.hints])
-            if len(hints) < len(set(call.hints)):
-                return  # a hint was forgotten while the model wrote
-            db.run("DELETE FROM calls WHERE collection = ? AND key = ?", *row[:2])
-            db.run(f"INSERT INTO calls VALUES {marks(len(row))}", *row)
-
-    def long_questions(self, most: int | None = None) -> list[Entry]:
+    def long_questions(self, most: int | None = None) -> list[Solution]:
         """The latest rationales that could hold a template, whoever's they are, oldest first."""
         query = (
             f"SELECT {ENTRY} FROM entries WHERE collection = ? AND length(question) >= 300 "
             "ORDER BY position DESC LIMIT ?"
         )
-        return [*map(from_row, reversed(self._read(query, self.collection, most or 2**62)))]
+        return solutions_in(map(from_row, self._read(query, self._collection, most or 2**62)))[::-1]
 
     def templated(self, pieces: Iterable[int]) -> set[int]:
         """Those of some pieces of text that are known to belong to a template."""
         query = "SELECT piece FROM templates WHERE collection = ? AND piece IN ?"
-        return {piece for (piece,) in self._read(query, self.collection, [*pieces])}
+        return {piece for (piece,) in self._read(query, self._collection, [*pieces])}
 
     def set_templated(self, added: Iterable[int], removed: Iterable[int]) -> None:
         """Change which pieces those are."""
-        name = self.collection
-        with self.together() as db:
+        name = self._collection
+        with self._store.together() as db:
             create_collection(db, name)
             db.run("DELETE FROM templates WHERE collection = ? AND piece IN ?", name, [*removed])
             statement = "INSERT INTO templates VALUES (?, ?) ON CONFLICT DO NOTHING"
             db.run_many(statement, ((name, piece) for piece in added))
-
-    def _own(self, key: str) -> str:
-        return digest(key, self.owner) if self.owner else key

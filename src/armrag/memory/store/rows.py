@@ -2,19 +2,19 @@
 
 import json
 from collections.abc import Sequence
-from operator import attrgetter
 
 import numpy as np
 
-from armrag.core.records import Entry, Vectors
+from armrag.core.entries import Entry, Passage, Solution
+from armrag.core.records import Vectors
 from armrag.memory.store.database import Row
 
-_PLAIN = (
+_SHARED = (
     "id", "kind", "status", "source", "origin", "model", "verifier", "created", "helped", "hurt",
-    "question", "title", "page", "heading", "group", "owner", "instructions", "doubt", "focus",
+    "owner", "doubt",
 )  # fmt: skip
-_NAMES = (*_PLAIN, "metadata", "answer", "context", "body")
-_plain_values = attrgetter(*_PLAIN)
+_SOLUTION, _PASSAGE = ("question", "group", "instructions", "focus"), ("title", "heading", "page")
+_NAMES = (*_SHARED, *_SOLUTION, *_PASSAGE, "metadata", "answer", "context", "body")
 _encode = json.JSONEncoder(ensure_ascii=False, default=str, allow_nan=False).encode
 
 ENTRY = ", ".join(f'"{name}"' for name in _NAMES)
@@ -43,29 +43,29 @@ def from_blobs(blobs: Sequence[bytes]) -> Vectors:
 
 def to_row(entry: Entry) -> Row:
     """The values of `ENTRY`."""
+    values = vars(entry)
     return (
-        *_plain_values(entry),
+        *(values.get(name, "") for name in (*_SHARED, *_SOLUTION, *_PASSAGE[:-1])),
+        values.get("page"),
         to_json(dict(entry.metadata)),
-        to_json(entry.answer),
-        to_json(entry.context) if entry.context else "[]",
-        entry.rationale if entry.kind == "rationale" else entry.text,
+        to_json(values.get("answer", "")),
+        to_json(values["context"]) if values.get("context") else "[]",
+        entry.rationale if isinstance(entry, Solution) else entry.text,
     )
 
 
 def from_row(row: Row) -> Entry:
     """The entry whose columns end a row. Its id is taken as stored, which halves the time."""
-    *plain, metadata, answer, context, body = row[-len(_NAMES) :]
-    metadata, answer, context = json.loads(f"[{metadata},{answer},{context}]")
-    values = vars(entry := object.__new__(Entry))
-    values.update(zip(_PLAIN, plain, strict=True))
-    is_passage = entry.kind == "passage"
-    values.update(
-        text=body if is_passage else f"{entry.question}\n\n{body}",
-        rationale="" if is_passage else body,
-        metadata=metadata,
-        answer=answer if isinstance(answer, str) else tuple(answer),
-        context=tuple(context),
-    )
+    stored = dict(zip(_NAMES, row[-len(_NAMES) :], strict=True))
+    metadata, answer, context = json.loads("[{metadata},{answer},{context}]".format_map(stored))
+    is_passage, body = stored["kind"] == "passage", stored["body"]
+    values = vars(entry := object.__new__(Passage if is_passage else Solution))
+    values |= {name: stored[name] for name in _SHARED + (_PASSAGE if is_passage else _SOLUTION)}
+    values.update(metadata=metadata, text=body)
+    if not is_passage:
+        answer = answer if isinstance(answer, str) else tuple(answer)
+        values.update(text=f"{stored['question']}\n\n{body}", rationale=body)
+        values.update(answer=answer, context=tuple(context))
     return entry
 
 

@@ -5,19 +5,20 @@ index need know nothing of deletions, retirements or filters, whichever process 
 """
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import cache, reduce
 
 import numpy as np
 
+from armrag.core.answers import Hit
+from armrag.core.entries import Solution, solutions_in
 from armrag.core.errors import InputError
-from armrag.core.records import Entry, Hit, Kind, Vectors
+from armrag.core.records import Kind, Vectors
 from armrag.core.terms import terms
-from armrag.memory.store.collection import Collection
-from armrag.memory.store.database import INDEXED_FROM, Database, Positions, Row, Session
+from armrag.memory.store.database import INDEXED_FROM, Positions, Row, Session
 from armrag.memory.store.matrix import Matrix, best_first
+from armrag.memory.store.part import Part
 from armrag.memory.store.rows import ENTRY, from_blobs, from_row
 from armrag.memory.store.scope import Scope
 from armrag.memory.store.tags import wanted_tags
@@ -37,29 +38,35 @@ _Proposer = Callable[[int, "Positions | None"], "Positions"]
 _Scorer = Callable[[list[Row]], Sequence[float]]
 
 
-@dataclass
-class _Seen:
+class SearchCache:
     """What searches keep of the database. Every owner's view shares it."""
 
-    state: Row = ()
-    term_counts: dict[str, int] = field(default_factory=dict)
-    counted_at: int = 0
+    def __init__(self, collection: str, kinds: Iterable[Kind]) -> None:
+        self.matrices = {kind: Matrix(collection, kind) for kind in kinds}
+        self.covered = dict.fromkeys(self.matrices, 0)
+        self.state: Row = ()
+        self.term_counts: dict[str, int] = {}
+        self.counted_at, self.lock = 0, threading.Lock()
+
+    def clear(self) -> None:
+        """Hold no vectors."""
+        self.state = ()
+        for matrix in self.matrices.values():
+            matrix.clear()
 
 
-class Search(Collection):
-    """The searches of a `Store`. They return at most one entry for each problem."""
+class Search(Part):
+    """Each search returns at most one entry for each problem."""
 
-    def __init__(self, database: Database, collection: str) -> None:
-        super().__init__(database, collection)
-        self._matrices = {kind: Matrix(collection, kind) for kind in self._indexes}
-        self._covered = dict.fromkeys(self._indexes, 0)
-        self._searching, self._seen = threading.Lock(), _Seen()
+    @property
+    def _cache(self) -> SearchCache:
+        return self._store.search_cache
 
     def nearest(self, vector: Vectors, k: int, scope: Scope) -> list[Hit]:
         """The best entries by inner product. An index may miss a few, but its scores are exact."""
 
         def propose(depth: int, among: "Positions | None") -> Positions:
-            parts = [self._matrices[kind].nearest(vector, depth, among) for kind in kinds]
+            parts = [self._cache.matrices[kind].nearest(vector, depth, among) for kind in kinds]
             parts += [self._indexes[kind].nearest(db, vector, depth, among) for kind in indexed]
             if len(parts) == 1:
                 return parts[0][0]
@@ -72,8 +79,10 @@ class Search(Collection):
             return [*scores.tolist()]
 
         with self._current(vector) as db:
-            kinds = [kind for kind in self._kinds(scope) if len(self._matrices[kind].positions)]
-            indexed = [kind for kind in self._kinds(scope) if self._covered[kind]]
+            kinds = [
+                kind for kind in self._kinds(scope) if len(self._cache.matrices[kind].positions)
+            ]
+            indexed = [kind for kind in self._kinds(scope) if self._cache.covered[kind]]
             return self._hits(db, propose, score, k, scope) if kinds or indexed else []
 
     def cosines(
@@ -82,8 +91,8 @@ class Search(Collection):
         """The id and cosine of every rationale, or of some, with no limit to one a problem."""
         clause, values = self._condition(scope)
         with self._current(vector) as db:
-            matrix = self._matrices[kind := scope.kind or "rationale"]
-            if ids is None and not self._covered[kind]:
+            matrix = self._cache.matrices[kind := scope.kind or "rationale"]
+            if ids is None and not self._cache.covered[kind]:
                 places = np.flatnonzero(np.isin(matrix.positions, self._allowed(db, scope)))
                 names = [matrix.ids[at] for at in places.tolist()]
                 return names, _cosines(matrix.vectors, vector)[places]
@@ -91,34 +100,17 @@ class Search(Collection):
             query, values = (
                 (query, values) if ids is None else (f"{query} AND id IN ?", [*values, [*ids]])
             )
-            rows = db.rows(query, self.collection, *values)
+            rows = db.rows(query, self._collection, *values)
         if not (rows := [row for row in rows if row[1] not in scope.hidden]):
             return [], np.empty(0, np.float32)
         return [row[0] for row in rows], _cosines(from_blobs([row[2] for row in rows]), vector)
 
-    def passes(self, name: str, where: Mapping[str, object]) -> bool:
-        """Whether an entry's metadata passes a filter."""
-        query = (
-            "SELECT 1 FROM entries JOIN tags USING (position) "
-            "WHERE collection = ? AND id = ? AND tag IN ?"
-        )
-        tags = wanted_tags(self.collection, where)
-        return all(self._read(query, self.collection, name, wanted) for wanted in tags)
-
-    def close(self, *, finish: bool = True) -> None:
-        """Release the connection, once the index is up to date or else at once."""
-        with self._searching:
-            self._seen.state = ()
-            for matrix in self._matrices.values():
-                matrix.clear()
-            super().close(finish=finish)
-
     def size(self, kind: Kind) -> int:
         """How many of that kind are active. It is quick, and only rough once they are indexed."""
         with self._current() as db:
-            if not self._covered[kind]:
-                return len(self._matrices[kind].positions)
-            return self._indexes[kind].size(db) + len(self._matrices[kind].positions)
+            if not self._cache.covered[kind]:
+                return len(self._cache.matrices[kind].positions)
+            return self._indexes[kind].size(db) + len(self._cache.matrices[kind].positions)
 
     def sample(self, seed: int, k: int, scope: Scope) -> list[Hit]:
         """Entries drawn at random."""
@@ -136,12 +128,12 @@ class Search(Collection):
         """The best entries by BM25, among those that share a word with `text`."""
         if not (words := list(dict.fromkeys(terms(text)))[:_MOST_QUERY_TERMS]):
             return []
-        with self._searching, self._database.reading() as db:
+        with self._cache.lock, self._database.reading() as db:
             counts = self._counts(db, words)
             if not (rarest := sorted(filter(counts.get, counts), key=counts.__getitem__)):
                 return []
             within = np.cumsum([counts[word] for word in rarest]) <= _MOST_MATCHES
-            if self._seen.counted_at >= INDEXED_FROM and not within.all():
+            if self._cache.counted_at >= INDEXED_FROM and not within.all():
                 rare = {word: counts[word] for word in rarest[: max(1, within.sum())]}
                 if len(hits := self._matching(db, rare, k, scope)) == k:
                     return hits
@@ -164,9 +156,9 @@ class Search(Collection):
     def _counts(self, db: Session, words: list[str]) -> dict[str, int]:
         """Common terms' counts are kept until the memory has grown by a tenth."""
         ((last,),) = db.rows("SELECT coalesce(max(position), 0) FROM entries")
-        if not self._seen.counted_at <= last <= 1.1 * self._seen.counted_at:
-            self._seen.term_counts, self._seen.counted_at = {}, last
-        known = self._seen.term_counts
+        if not self._cache.counted_at <= last <= 1.1 * self._cache.counted_at:
+            self._cache.term_counts, self._cache.counted_at = {}, last
+        known = self._cache.term_counts
         others = [word for word in words if word not in known]
         counted = self._database.keywords.counts(db, others, _MOST_MATCHES + 1)
         new = dict(zip(others, counted, strict=True))
@@ -176,23 +168,23 @@ class Search(Collection):
     @contextmanager
     def _current(self, vector: "Vectors | None" = None) -> Iterator[Session]:
         """A view with which the matrices and indexes agree."""
-        with self._searching, self._database.reading() as db:
+        with self._cache.lock, self._database.reading() as db:
             query = "SELECT changes, rewrites, query_probe, passage_probe FROM collections"
-            (state,) = db.rows(f"{query} WHERE name = ?", self.collection) or [(0, 0, None, None)]
+            (state,) = db.rows(f"{query} WHERE name = ?", self._collection) or [(0, 0, None, None)]
             if vector is not None and state[2] and 4 * len(vector) != len(state[2]):
                 raise InputError(
                     f"The query has {len(vector)} numbers, and this collection's vectors have "
                     f"{len(state[2]) // 4}. Use the collection's encoder."
                 )
-            if state != self._seen.state or not all(i.is_sound() for i in self._indexes.values()):
-                before, self._seen.state = self._seen.state, ()
-                for kind, matrix in self._matrices.items():
+            if state != self._cache.state or not all(i.is_sound() for i in self._indexes.values()):
+                before, self._cache.state = self._cache.state, ()
+                for kind, matrix in self._cache.matrices.items():
                     if state[2:] != before[2:]:
                         matrix.clear()
-                    covered = self._covered[kind] = self._indexes[kind].refresh(db)
+                    covered = self._cache.covered[kind] = self._indexes[kind].refresh(db)
                     matrix.refresh(db, covered, only_added=state[1:] == before[1:])
                     self._indexes[kind].follow()
-                self._seen.state = state
+                self._cache.state = state
             yield db
 
     def _kinds(self, scope: Scope) -> list[Kind]:
@@ -212,7 +204,7 @@ class Search(Collection):
             if among is None and depth > _DEEPEST:
                 among = self._allowed(db, scope)
             candidates = propose(depth, among)
-            rows = db.rows(query, candidates.tolist(), self.collection, *values)
+            rows = db.rows(query, candidates.tolist(), self._collection, *values)
             scored = zip(rows, score(rows) if rows else (), strict=True)
             best: dict[str, tuple[Row, float]] = {}
             for row, found in sorted(scored, key=lambda pair: -pair[1]):
@@ -231,15 +223,17 @@ class Search(Collection):
     ) -> list[Hit]:
         """For each problem, the entry that best speaks for it."""
         hits = {problem: Hit(from_row(row), found) for problem, (row, found) in best.items()}
-        if problems := [problem for problem, hit in hits.items() if hit.entry.kind == "rationale"]:
+        if problems := [
+            problem for problem, hit in hits.items() if isinstance(hit.entry, Solution)
+        ]:
             clause, values = self._condition(scope)
             query = (
                 f"SELECT problem, {ENTRY} FROM entries WHERE collection = ? AND problem IN ? "
                 f"AND {clause} ORDER BY +position"
             )
-            rows = db.rows(query, self.collection, problems, *values)
+            rows = db.rows(query, self._collection, problems, *values)
             for problem in problems:
-                alike = [from_row(row) for row in rows if row[0] == problem]
+                alike = solutions_in(from_row(row) for row in rows if row[0] == problem)
                 hits[problem] = Hit(_foremost(alike, scope), hits[problem].score)
         return [*hits.values()]
 
@@ -248,7 +242,7 @@ class Search(Collection):
         clause, values = self._under(scope)
         clause += " AND +owner IN ?" + " AND +kind = ?" * bool(scope.kind)
         has_tag = " AND EXISTS (SELECT 1 FROM tags WHERE tag IN ? AND position = entries.position)"
-        tags = wanted_tags(self.collection, scope.where)
+        tags = wanted_tags(self._collection, scope.where)
         values += [self._shown, *filter(None, [scope.kind]), *tags]
         return clause + has_tag * len(tags), values
 
@@ -260,7 +254,7 @@ class Search(Collection):
     def _narrowed(self, db: Session, scope: Scope, most: int = _NARROW) -> "Positions | None":
         """The entries that pass those keys of the filter which at most `most` pass, if any."""
         query = "SELECT position FROM tags WHERE tag IN ? LIMIT ?"
-        found = [db.rows(query, t, most + 1) for t in wanted_tags(self.collection, scope.where)]
+        found = [db.rows(query, t, most + 1) for t in wanted_tags(self._collection, scope.where)]
         narrow = [_positions(rows) for rows in found if len(rows) <= most]
         return reduce(np.intersect1d, narrow) if narrow else None
 
@@ -268,23 +262,23 @@ class Search(Collection):
         """Every entry in scope, in order."""
         clause, values = self._under(scope)
         query = "SELECT position FROM entries WHERE collection = ? AND owner IN ? AND kind IN ?"
-        key = (self.collection, self._shown, self._kinds(scope))
+        key = (self._collection, self._shown, self._kinds(scope))
         allowed = np.sort(_positions(db.rows(f"{query} AND {clause}", *key, *values)))
         if (tagged := self._narrowed(db, scope, 2**62)) is not None:
             allowed = np.intersect1d(allowed, tagged)
         query = "SELECT position FROM entries WHERE collection = ? AND problem IN ?"
-        hidden = db.rows(query, self.collection, [*scope.hidden]) if scope.hidden else []
+        hidden = db.rows(query, self._collection, [*scope.hidden]) if scope.hidden else []
         return allowed[~np.isin(allowed, _positions(hidden))]
 
 
-def _foremost(entries: list[Entry], scope: Scope) -> Entry:
+def _foremost(entries: list[Solution], scope: Scope) -> Solution:
     """The owner's own comes first, and then one that was taught under the asker's instructions.
 
     Among those, it is a person's latest word, unless all that people did was approve a reply
     where an import or a reference had already settled the matter.
     """
 
-    def closeness(entry: Entry) -> tuple[bool, bool]:
+    def closeness(entry: Solution) -> tuple[bool, bool]:
         return bool(entry.owner), entry.instructions == (scope.instructions or "")
 
     closest = max(map(closeness, entries))

@@ -10,11 +10,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
+from typing import TypeGuard
 
 import numpy as np
 
+from armrag.core.entries import Entry, Solution, solutions_in
 from armrag.core.errors import InputError
-from armrag.core.records import Entry, Fitted, Vectors
+from armrag.core.records import Fitted, Vectors
 from armrag.memory.store import Scope, Store
 from armrag.memory.structure.forecast import Forecast, fit_forecast
 from armrag.models.encoders import normalised
@@ -84,12 +86,12 @@ class StructureIndex:
 
     def train(self, reader: ShapeReader | None = None) -> StructureReport:
         """Fit anew, with the built-in shapes or the user's own."""
-        return self._train(self._store.entries(), reader)
+        return self._train(self._store.entries.all(), reader)
 
     def _train(self, entries: Iterable[Entry], reader: ShapeReader | None) -> StructureReport:
-        began, size = time.monotonic(), self._store.size("rationale")
+        began, size = time.monotonic(), self._store.search.size("rationale")
         read = partial(own_shape, reader) if reader else shape_of
-        newest: dict[str, tuple[Entry, Shape]] = {}
+        newest: dict[str, tuple[Solution, Shape]] = {}
         distinct: dict[tuple[tuple[str, float], ...], int] = {}
         places, groups = {}, {}
         for entry in filter(self._is_taught, entries):
@@ -99,7 +101,7 @@ class StructureIndex:
             if len(newest) > 2 * MOST_PROBLEMS:
                 newest = dict([*newest.items()][-MOST_PROBLEMS:])
         latest = [*newest.values()][-MOST_PROBLEMS:]
-        vectors = self._store.vectors([entry.id for entry, _ in latest])
+        vectors = self._store.entries.vectors([entry.id for entry, _ in latest])
         taught = [entry for entry, _ in latest if entry.id in vectors]
         if len(taught) < FEWEST_PROBLEMS:
             raise InputError(
@@ -125,8 +127,8 @@ class StructureIndex:
         with self._lock:
             if not self._hidden:
                 if reader or self.has_own_shapes():  # their groups came from other shapes
-                    self._store.set_unsolved(dict.fromkeys(self._store.unsolved(), ""))
-                stored = self._store.save_fitted(_NAME, stored, groups)
+                    self._store.notes.set_unsolved(dict.fromkeys(self._store.notes.unsolved(), ""))
+                stored = self._store.notes.save_fitted(_NAME, stored, groups)
             self._fit = _opened(stored)
         return StructureReport(
             problems=len(taught),
@@ -147,7 +149,7 @@ class StructureIndex:
         self, store: Store, question: str, vector: Vectors, scope: Scope, k: int
     ) -> tuple[list[str], Vectors]:
         """An owner's rationales, each with a weighted mean of likeness in shape and cosine."""
-        size = store.size("rationale")
+        size = store.search.size("rationale")
         with self._lock:
             fit = self._current(size)
         wanted, candidates = (
@@ -155,10 +157,10 @@ class StructureIndex:
             None,
         )
         if size > MOST_PROBLEMS:
-            near = store.nearest(vector, max(k, _NEAR_IN_MEANING), scope)
+            near = store.search.nearest(vector, max(k, _NEAR_IN_MEANING), scope)
             alike = islice(fit.nearest(wanted), _NEAR_IN_SHAPE) if fit else ()
             candidates = [*(hit.entry.id for hit in near), *alike]
-        ids, cosines = store.cosines(vector, scope, candidates)
+        ids, cosines = store.search.cosines(vector, scope, candidates)
         if not (ids and fit):
             return ids, cosines
         with self._lock:
@@ -170,13 +172,13 @@ class StructureIndex:
         scores: Vectors = np.where(cosines < _SAME_QUESTION, mixed, np.maximum(mixed, 1) * cosines)
         return ids, scores
 
-    def _is_taught(self, entry: Entry) -> bool:
-        is_shown = (entry.kind, entry.status) == ("rationale", "active")
+    def _is_taught(self, entry: Entry) -> TypeGuard[Solution]:
+        is_shown = isinstance(entry, Solution) and entry.status == "active"
         return is_shown and not entry.owner and entry.problem not in self._hidden
 
     def _refresh(self) -> None:
         known = self._fit.stored if self._fit else None
-        if not self._hidden and (stored := self._store.fitted(_NAME, known)) is not known:
+        if not self._hidden and (stored := self._store.notes.fitted(_NAME, known)) is not known:
             self._fit, self._tried_at = _opened(stored) if stored else None, -1
 
     def _current(self, count: int) -> _Fit | None:
@@ -196,7 +198,7 @@ class StructureIndex:
         """A search reads only the newest, so that it never waits for long."""
         try:
             report = self._train(
-                self._store.newest("rationale", "active", 0, MOST_PROBLEMS)[::-1], None
+                self._store.entries.newest("rationale", "active", 0, MOST_PROBLEMS)[::-1], None
             )
         except InputError as error:
             if not self._has_warned:
@@ -210,8 +212,8 @@ class StructureIndex:
 
         For a user's own shapes that is all, since a memory names no code to run.
         """
-        vectors = self._store.vectors(ids)
-        entries = [entry for entry in self._store.get(ids) if entry.id in vectors]
+        vectors = self._store.entries.vectors(ids)
+        entries = solutions_in(self._store.entries.get([*vectors]))
         fit.rows |= dict.fromkeys(ids, 0)  # for any that has just been forgotten
         if not entries:
             return

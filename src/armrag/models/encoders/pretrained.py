@@ -105,8 +105,7 @@ class PretrainedEncoder:
     @property
     def unquantised(self) -> "PretrainedEncoder":
         """The same model, all in floats."""
-        plain = copy(self)
-        plain._is_int8 = False
+        vars(plain := copy(self)).update(_is_int8=False)
         return plain
 
     def count_tokens(self, text: str) -> int:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from armrag.core.records import Hit
+from armrag.core.answers import Hit
 from armrag.core.terms import terms
 from armrag.pipeline.citations import marks
 from armrag.readers.chunking import sentences

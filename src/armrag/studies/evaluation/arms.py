@@ -71,7 +71,7 @@ def _copied(problem: Problem, pipeline: Pipeline, task: Task) -> Outcome:
     )
     if not (hits := pipeline.recall.working(search, 1)):
         return Outcome(correct=False, reason="the memory is empty")
-    entry = hits[0].entry
+    entry = hits[0].solution
     verdict = task.judge(text := task.bare_reply(entry.solved) or entry.rationale, problem)
     seconds = pipeline.saved.lap() if pipeline.saved else 0.0
     return Outcome(**vars(verdict), text=text, hints=(entry.id,), seconds=seconds)

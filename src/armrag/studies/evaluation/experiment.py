@@ -40,7 +40,7 @@ def evaluate(
     """
     names = arrange(compare.split(",") if isinstance(compare, str) else compare)
     task = open_task(verifier or solver.setup.judge())
-    pipeline, store = solver.setup.study(task, fresh=fresh), solver.memory.store
+    pipeline, memory = solver.setup.study(task, fresh=fresh), solver.memory
     sampling = Sampling(decode=decode, samples=samples or DEFAULT_SAMPLES, beams=beams, seed=seed)
     decoding = pipeline.decoding(sampling)
     given = load_problems(problems, task)
@@ -54,7 +54,7 @@ def evaluate(
     elif set(names) - {"none", "self-consistency"}:
         _log.warning("The collection is empty, so no arm gets hints. Run learn or add first.")
     keys = {problem_key(problem.question) for problem in questions} - solver.memory.hidden
-    leaked = sum(any(e.status == "active" for e in store.entries(problem=key)) for key in keys)
+    leaked = sum(any(e.status == "active" for e in memory.stored.solutions(key)) for key in keys)
     if leaked:
         _log.warning("%d test questions are already in the memory.", leaked)
 

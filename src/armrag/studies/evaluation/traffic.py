@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from armrag.core.records import Channel
-from armrag.memory.store import Store
+from armrag.memory.collection import Memory
 from armrag.studies.evaluation.statistics import unpaired_interval, wilson_interval
 
 _ARMS: tuple[Channel, ...] = ("memory", "holdout")
@@ -13,12 +13,12 @@ _MOST_POINTS, _FEWEST_IN_A_POINT = 12, 20
 _DAYS = 14
 
 
-def traffic(store: Store) -> dict[str, Any]:
+def traffic(memory: Memory) -> dict[str, Any]:
     """As JSON values. Only the proxy's replies count, since only they are held out at random."""
     judged = sorted(
         (created, arm, right)
         for arm in _ARMS
-        for created, right in store.ledger.verdicts(arm, _MOST_VERDICTS)
+        for created, right in memory.replies.verdicts(arm, _MOST_VERDICTS)
     )
     marks = [(arm, right) for _, arm, right in judged]
     points = min(_MOST_POINTS, max(1, len(marks) // _FEWEST_IN_A_POINT)) if marks else 0
@@ -34,7 +34,7 @@ def traffic(store: Store) -> dict[str, Any]:
             "difference": ours["accuracy"] - theirs["accuracy"],
             "interval": unpaired_interval(ours["right"], ours["n"], theirs["right"], theirs["n"]),
         }
-    return {"curve": curve, "arms": arms, "gain": gain, "usage": _usage(store)}
+    return {"curve": curve, "arms": arms, "gain": gain, "usage": _usage(memory)}
 
 
 def _accuracies(marks: list[tuple[Channel, bool]]) -> dict[str, dict[str, Any]]:
@@ -47,10 +47,10 @@ def _accuracies(marks: list[tuple[Channel, bool]]) -> dict[str, dict[str, Any]]:
     }
 
 
-def _usage(store: Store) -> dict[str, Any]:
+def _usage(memory: Memory) -> dict[str, Any]:
     by_arm: defaultdict[str, Counter[str]] = defaultdict(Counter)
     by_day: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for day, arm, requests, prompt_tokens, output_tokens in store.ledger.usage():
+    for day, arm, requests, prompt_tokens, output_tokens in memory.replies.usage():
         for totals in (by_arm[arm], by_day[day]):
             totals.update(
                 requests=requests, prompt_tokens=prompt_tokens, output_tokens=output_tokens

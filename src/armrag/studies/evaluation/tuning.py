@@ -9,9 +9,10 @@ from pathlib import Path
 from statistics import mean, median
 
 from armrag.api import Solver
+from armrag.core.entries import Solution
 from armrag.core.errors import InputError
 from armrag.core.parallel import in_order
-from armrag.core.records import Entry, Problem, Progress, problem_key
+from armrag.core.records import Problem, Progress, problem_key
 from armrag.pipeline.pipeline import Pipeline, Sampling
 from armrag.studies.evaluation.arms import outcome
 from armrag.studies.evaluation.statistics import mcnemar_p, paired_interval
@@ -63,7 +64,7 @@ def tune(
     hints are turned off unless it is clearly better than none, or settings are better on average.
     """
     task = solver.setup.judge()
-    if not solver.memory.store.has("rationale"):
+    if not solver.memory.stored.has("rationale"):
         raise InputError("The collection has no rationales to tune. Run learn or import first.")
     held = _held_out(solver, problems, task, questions, seed)
     pipeline = solver.setup.study(task)
@@ -92,7 +93,7 @@ def tune(
         return max(settings, key=lambda each: sum(tried[each]))
 
     plain = run("none", "no hints", pipeline)
-    fingerprint = memory.store.fingerprint()
+    fingerprint = memory.fingerprint()
     assert fingerprint
     # A fit to the user's own shapes has seen the held-out problems, and cannot be made anew here.
     names = _RETRIEVERS[: -1 if solver.memory.structure.has_own_shapes() else None]
@@ -111,7 +112,7 @@ def tune(
     p = mcnemar_p(fixed, broken)
     helps = fixed > broken and (p < _SIGNIFICANT or mean(map(sum, tried.values())) > sum(plain))
     if not dry_run:
-        memory.store.update_settings({**(vars(best) if helps else {}), "hints": helps})
+        memory.update_settings({**(vars(best) if helps else {}), "hints": helps})
     return TuneReport(
         n=len(held),
         hints=helps,
@@ -128,9 +129,9 @@ def _held_out(
     solver: Solver, given: Problems | None, task: Task, count: int, seed: int
 ) -> list[Problem]:
     """Not the entries themselves, which are only the problems that were solved."""
-    entries = [entry for entry in solver.memory.store.entries() if entry.kind == "rationale"]
+    entries = solver.memory.stored.solutions()
     sources = sorted({entry.source for entry in entries if Path(entry.source).is_file()})
-    learnt = {entry.problem for entry in entries} | set(solver.memory.store.unsolved())
+    learnt = {entry.problem for entry in entries} | set(solver.memory.notes.unsolved())
     if given is None and not sources:
         raise InputError(
             "This collection came from feedback, or its files are gone. Name a problem file."
@@ -155,7 +156,7 @@ def _held_out(
     return held
 
 
-def _check_answers(problems: list[Problem], entries: list[Entry]) -> None:
+def _check_answers(problems: list[Problem], entries: list[Solution]) -> None:
     stored = {(entry.problem, entry.answer) for entry in entries}
     known = {entry.problem for entry in entries}
     pairs = [(problem_key(problem.question), problem.answer) for problem in problems]

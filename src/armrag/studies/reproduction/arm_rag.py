@@ -11,15 +11,17 @@ from statistics import mean
 
 import numpy as np
 
+from armrag.core.answers import Hit
+from armrag.core.entries import Solution
 from armrag.core.errors import InputError
 from armrag.core.query import Query
-from armrag.core.records import Entry, Hit, Problem, digest
+from armrag.core.records import Problem, digest
 from armrag.memory.collection import Memory
 from armrag.models import encoders
 from armrag.models.base import estimate_tokens
 from armrag.pipeline.obfuscating import by_model
 from armrag.pipeline.pipeline import Pipeline, derive_seed
-from armrag.studies.reproduction.arm_rag_calls import Calls, Marked
+from armrag.studies.reproduction.arm_rag_calls import Attempts, Marked
 from armrag.studies.reproduction.arm_rag_report import Row
 
 _log = logging.getLogger(__name__)
@@ -84,7 +86,7 @@ def estimate(protocol: ArmRagProtocol, pipeline: Pipeline) -> tuple[int, int]:
 class Experiments:
     """One run. The right attempts become a collection of their own beside `memory`."""
 
-    def __init__(self, protocol: ArmRagProtocol, calls: Calls, memory: Memory) -> None:
+    def __init__(self, protocol: ArmRagProtocol, calls: Attempts, memory: Memory) -> None:
         self._protocol, self._calls, self._memory = protocol, calls, memory
 
     def run(self) -> Iterator[Row]:
@@ -141,7 +143,7 @@ class Experiments:
                 what = f"{title}, after its own {kind} solutions"
                 yield _row(str(number), what, sampled(hints), figure if is_the_papers else None)
 
-    def _with_memory(self, entries: list[Entry]) -> Iterator[Row]:
+    def _with_memory(self, entries: list[Solution]) -> Iterator[Row]:
         """Experiments 6 and 7, then the controls and our own retrievers on the same questions."""
         protocol, calls = self._protocol, self._calls
 
@@ -181,7 +183,7 @@ class Experiments:
                 else:
                     yield tested("", arm, partial(self._one_per_problem, memory, firsts, arm))
 
-    def _every_rationale(self, entries: list[Entry], index: str) -> Callable[[str], list[Hit]]:
+    def _every_rationale(self, entries: list[Solution], index: str) -> Callable[[str], list[Hit]]:
         """The paper's index, in which one problem's rationales may fill every place."""
         encoder = self._memory.encoder.load()[0]
         texts = [entry.question if index == "question" else entry.text for entry in entries]
@@ -196,7 +198,7 @@ class Experiments:
         return nearest
 
     def _one_per_problem(
-        self, memory: Memory, entries: list[Entry], arm: str, problem: Problem
+        self, memory: Memory, entries: list[Solution], arm: str, problem: Problem
     ) -> list[Hit]:
         k = self._protocol.k
         if arm != "random":
@@ -224,7 +226,7 @@ def _searched(
 
 def _row(experiment: str, what: str, attempts: Sequence[Marked], paper: float | None) -> Row:
     is_own = [
-        hit.entry.question == a.problem.question for a in attempts for hit in a.attempt.sources
+        hit.solution.question == a.problem.question for a in attempts for hit in a.attempt.sources
     ]
     return Row(
         experiment=experiment,

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from armrag.core.answers import Hit
+from armrag.core.entries import Solution
 from armrag.core.parallel import in_order
 from armrag.core.query import Query
-from armrag.core.records import Entry, Hit, Problem, Progress
+from armrag.core.records import Problem, Progress
 from armrag.memory.collection import Memory
 from armrag.pipeline.pipeline import Pipeline, derive_seed
 from armrag.pipeline.saving import SavedReplies
@@ -27,16 +29,16 @@ class Marked:
         return self.attempt.prompt.query.problem
 
     @property
-    def entry(self) -> Entry:
+    def entry(self) -> Solution:
         """As a hint."""
         problem, text = self.problem, visible(self.attempt.reply.text)
-        return Entry(
+        return Solution(
             question=problem.question, rationale=text, answer=problem.answer, origin="attempt"
         )
 
 
 @dataclass(frozen=True, kw_only=True)
-class Calls:
+class Attempts:
     """Attempt 0 at a prompt is greedy, and the others are sampled."""
 
     pipeline: Pipeline
@@ -45,7 +47,7 @@ class Calls:
     seed: int
     on_progress: Callable[[Progress], None]
 
-    def kept_in(self, memory: Memory) -> "Calls":
+    def kept_in(self, memory: Memory) -> "Attempts":
         """With each reply saved there. The hints are attempts, which no memory holds."""
         saved = SavedReplies(memory, self.pipeline.model, "arm-rag", are_hints_stored=False)
         return replace(self, pipeline=replace(self.pipeline, saved=saved))

@@ -83,7 +83,7 @@ def _plan(
     if not (examples := known.task.prepared(given)):
         raise InputError(f"{file} has no question with an answer of the kind that {name} has.")
     corpus = list(protocol.corpus) or [data / part for part in known.corpus if data]
-    if not corpus and not memory.store.has("passage"):
+    if not corpus and not memory.stored.has("passage"):
         if not any(example.positives for example in given):
             raise InputError(f"{name} has no passages. Give --corpus, or run armrag add first.")
         corpus = [file]
@@ -100,7 +100,7 @@ def _records(
     protocol: RagProtocol,
     on_progress: Callable[[Progress], None],
 ) -> list[dict[str, Any]]:
-    model, store = pipeline.model, pipeline.memory.store
+    model, memory = pipeline.model, pipeline.memory
     search = (
         pipeline.recall.retrieval.retriever,
         pipeline.recall.retrieval.rerank,
@@ -114,7 +114,10 @@ def _records(
         sorted(protocol.arms),
         protocol.beams,
     )
-    file = protocol.out / f"{name}-{digest(how, task.pose, search, store.documents())[:8]}.jsonl"
+    file = (
+        protocol.out
+        / f"{name}-{digest(how, task.pose, search, memory.documents.hashes())[:8]}.jsonl"
+    )
     protocol.out.mkdir(parents=True, exist_ok=True)
     file.touch()
     whole, _, _torn = file.read_bytes().rpartition(b"\n")

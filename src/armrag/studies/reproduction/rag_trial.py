@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from armrag.core.answers import Hit
 from armrag.core.parallel import on_torch_thread
 from armrag.core.query import Query
-from armrag.core.records import Hit, Message, Problem
+from armrag.core.records import Message, Problem
 from armrag.models.base import Scorer
 from armrag.models.decoding.marginals import LIKELIHOODS, log_prior
 from armrag.models.decoding.sequence import decode_sequence

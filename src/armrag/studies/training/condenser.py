@@ -7,7 +7,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from armrag.core.records import Progress, titled
+from armrag.core.answers import titled
+from armrag.core.records import Progress
 from armrag.core.terms import terms
 from armrag.memory.retrieval.condensers import with_facts
 from armrag.models import hub, weights

@@ -12,8 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from armrag.core.entries import Entry
 from armrag.core.errors import InputError
-from armrag.core.records import Entry, Progress, Vectors
+from armrag.core.records import Progress, Vectors
 from armrag.memory.collection import Memory
 from armrag.memory.retrieval import COSINE_TEMPERATURE
 from armrag.models import checkpoints
@@ -116,8 +117,8 @@ def _with_positives(examples: Sequence[Example], memory: Memory | None) -> list[
         if e.positives or memory is None:
             return e
         hits = memory.search(e.question, _SEARCH_DEPTH, retriever="bm25", kind="passage")
-        right = tuple(hit.entry for hit in hits if holds_answer(hit.entry.text, e.answers))
-        wrong = tuple(hit.entry for hit in hits if hit.entry not in right)
+        right = tuple(hit.passage for hit in hits if holds_answer(hit.entry.text, e.answers))
+        wrong = tuple(hit.passage for hit in hits if hit.entry not in right)
         return replace(e, positives=right, negatives=e.negatives or wrong)
 
     if not (usable := [e for e in map(supervised, examples) if e.positives]):
@@ -164,7 +165,9 @@ def _with_negatives(examples: Sequence[Example], count: int) -> list[Example]:
             found = list(e.negatives)
             if len(found) < count:
                 hits = index.search(e.question, count + _SEARCH_DEPTH, retriever="bm25")
-                found += [hit.entry for hit in hits if not holds_answer(hit.entry.text, e.answers)]
+                found += [
+                    hit.passage for hit in hits if not holds_answer(hit.entry.text, e.answers)
+                ]
             right = {p.searched for p in e.positives}
             return replace(e, negatives=tuple(p for p in found if p.searched not in right)[:count])
 

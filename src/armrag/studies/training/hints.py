@@ -11,10 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from armrag.core.answers import Hit
 from armrag.core.errors import InputError
 from armrag.core.parallel import on_torch_thread
 from armrag.core.query import Query
-from armrag.core.records import Hit, Problem, Progress, Reply, problem_key
+from armrag.core.records import Problem, Progress, Reply, problem_key
 from armrag.memory.retrieval import likelihood
 from armrag.models.decoding.marginals import log_prior, sequence_likelihood
 from armrag.models.local.model import LocalModel
@@ -57,7 +58,7 @@ def train_hints(
     report = loop.run(cases, on_progress)
     if not loop.is_main:
         return None
-    likelihood.save(pipeline.memory.store, adapter.change.detach().cpu().numpy())
+    likelihood.save(pipeline.memory.notes, adapter.change.detach().cpu().numpy())
     return report
 
 
@@ -82,7 +83,7 @@ def _case(pipeline: Pipeline, problem: Problem) -> _Example | None:
     hits = memory.search(problem.question, pipeline.recall.k, retriever="dense", kind="rationale")
     if len(scores := _scores(pipeline, problem, hits, reply)) < 2:
         return None
-    vectors = memory.store.vectors([*scores])
+    vectors = memory.stored.vectors([*scores])
     query = memory.encoder.query(problem.question, "rationale")
     hints = torch.tensor(np.stack([vectors[name] for name in scores]))
     return _Example(torch.tensor(query), hints, torch.tensor([*scores.values()])[:, None])
@@ -90,7 +91,7 @@ def _case(pipeline: Pipeline, problem: Problem) -> _Example | None:
 
 def _verified_reply(pipeline: Pipeline, problem: Problem) -> str:
     """The problem's own stored rationale, or else its reference."""
-    for entry in pipeline.memory.store.entries(problem=problem_key(problem.question)):
+    for entry in pipeline.memory.stored.solutions(problem_key(problem.question)):
         if entry.status == "active" and entry.answer == problem.answer:
             return entry.rationale
     return problem.rationale or (pipeline.task.bare_reply(problem) if pipeline.task else "")

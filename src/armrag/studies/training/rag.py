@@ -14,7 +14,6 @@ from armrag.api import Solver
 from armrag.core.errors import InputError
 from armrag.core.query import Query
 from armrag.core.records import Fingerprint, Problem, Progress, alternatives
-from armrag.memory.store import Scope
 from armrag.models import checkpoints, encoders, weights
 from armrag.models.base import Ids
 from armrag.models.decoding.marginals import LIKELIHOODS, log_prior
@@ -51,8 +50,8 @@ def train_rag(
     Over a collection of rationales alone, the generator must be frozen, and the result is the
     memory's `likelihood` retriever.
     """
-    store = solver.memory.store
-    over_hints = store.has("rationale") and not store.has("passage")
+    memory = solver.memory
+    over_hints = memory.stored.has("rationale") and not memory.stored.has("passage")
     usual_epochs, usual_rate = (10, 1e-4) if over_hints else (1, 1e-5)
     epochs = usual_epochs if epochs is None else epochs
     learning_rate = usual_rate if learning_rate is None else learning_rate
@@ -67,7 +66,7 @@ def train_rag(
         raise InputError(
             "Only a local: model can be trained. Try --model local:google/flan-t5-small."
         )
-    if not ((stored := store.fingerprint()) and (over_hints or store.has("passage"))):
+    if not ((stored := memory.fingerprint()) and (over_hints or memory.stored.has("passage"))):
         raise InputError("The collection is empty. Run armrag add, learn or import first.")
     pipeline = solver.setup.study()
     examples = load_problems(problems, pipeline.task)
@@ -125,14 +124,14 @@ class JointModel(torch.nn.Module):
         return torch.stack(list(map(self._loss, batch))).mean()
 
     def _loss(self, problem: Problem) -> Tensor:
-        pipeline, store = self._pipeline, self._pipeline.memory.store
+        pipeline, memory = self._pipeline, self._pipeline.memory
         (vector,) = self.query([problem.question]).float()
-        scope = Scope("passage", pipeline.recall.retrieval.where)
-        hits = store.nearest(vector.detach().cpu().numpy(), pipeline.recall.k, scope)
+        scope: dict[str, Any] = {"kind": "passage", "where": pipeline.recall.retrieval.where}
+        hits = memory.nearest(vector.detach().cpu().numpy(), pipeline.recall.k, **scope)
         target = self._model.target(alternatives(problem.answer)[0])[: self._model.max_tokens]
         if not (prompts := pipeline.prompts_by_entry(Query(problem), hits)):
             raise InputError(f"{problem.place}: no passage fits the window with it. Shorten it.")
-        stored = store.vectors([hit.entry.id for hit in hits])
+        stored = memory.stored.vectors([hit.entry.id for hit in hits])
         passages = torch.from_numpy(np.stack([stored[hits[at].entry.id] for at in prompts]))
         prior = log_prior(passages.to(vector.device) @ vector, self._temperature)
         ids = [self._model.prompt_ids(prompt.messages) for prompt in prompts.values()]

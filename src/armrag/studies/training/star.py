@@ -11,9 +11,10 @@ from os import PathLike
 from pathlib import Path
 
 from armrag.api import Solver
+from armrag.core.entries import Solution
 from armrag.core.errors import ArmragError, InputError
 from armrag.core.query import Query
-from armrag.core.records import Entry, Problem, Progress, problem_key
+from armrag.core.records import Problem, Progress, problem_key
 from armrag.memory.collection import Memory
 from armrag.models.local.model import LocalModel
 from armrag.pipeline.prompts import shown_reply
@@ -122,14 +123,14 @@ def train_star(
 
 def _worked_examples(
     memory: Memory, held: Sequence[Problem], taught: Sequence[Problem], count: int, task: Task
-) -> list[Entry]:
+) -> list[Solution]:
     hidden = {problem_key(problem.question) for problem in held}
-    active = (e for e in memory.store.entries() if (e.kind, e.status) == ("rationale", "active"))
+    active = (e for e in memory.stored.solutions() if e.status == "active")
     entries = [entry for entry in active if entry.problem not in hidden]
     if not entries:
         solved = (p for p in taught if p.rationale)
         entries = [
-            Entry(question=p.question, rationale=p.rationale, answer=p.answer) for p in solved
+            Solution(question=p.question, rationale=p.rationale, answer=p.answer) for p in solved
         ]
         entries = entries[:count]
     return [
@@ -144,7 +145,7 @@ class _Run:
     model: LocalModel
     task: Task
     folder: StarFolder
-    given: list[Entry]
+    given: list[Solution]
     held: list[Problem]
     on_progress: Callable[[Progress], None] | None
 
@@ -174,7 +175,7 @@ class _Run:
     def pairs(self, memory: Memory) -> list[Pair]:
         """A round's rationales, in a fixed order, without any that the window cannot hold."""
         pipeline, pairs = self.original.setup.pipeline(self.task), list[Pair]()
-        for entry in sorted(memory.store.entries(), key=lambda entry: entry.id):
+        for entry in sorted(memory.stored.solutions(), key=lambda entry: entry.id):
             messages = pipeline.prompt(Query(Problem(entry.asked, entry.answer)), ()).messages
             reply = self.model.target(entry.rationale)
             fits = self.model.count_tokens(messages) + len(reply) <= self.model.window

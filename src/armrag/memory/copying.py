@@ -32,7 +32,7 @@ def transfer(
             copied = _copy_all(old, new, collection, on_progress)
             try:
                 for name in copied:
-                    Store(new, name).mend()
+                    Store(new, name).checks.mend()
             except BaseException:
                 _log.warning("The copy is complete. For its index, run armrag doctor --mend on it.")
                 raise
@@ -120,7 +120,7 @@ def _copy(old: Database, new: Database, name: str, on_progress: Callable[[Progre
         copied = after = 0
         while encoder and (rows := old.rows(query, name, after)):
             vectors = from_blobs([row[1] for row in rows])
-            copied += store.add([*map(from_row, rows)], vectors, encoder)
+            copied += store.entries.add([*map(from_row, rows)], vectors, encoder)
             after = rows[-1][0]
             on_progress(Progress(name, copied, total))
     return copied

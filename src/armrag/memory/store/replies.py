@@ -7,7 +7,8 @@ from dataclasses import fields
 from datetime import UTC, datetime
 
 from armrag.core.records import Channel, Judgement, PendingReply
-from armrag.memory.store.database import Database, Row, create_collection
+from armrag.memory.store.database import Row, create_collection
+from armrag.memory.store.part import Part
 from armrag.memory.store.rows import marks, to_json
 
 _LISTS = ("context", "hints", "counted")
@@ -15,12 +16,13 @@ _NAMES = [field.name for field in fields(PendingReply)]
 _COLUMNS = ", ".join(_NAMES)
 
 
-class Ledger:
+class Replies(Part):
     """An owner reaches only its own replies. With no owner, it reaches everyone's."""
 
-    def __init__(self, database: Database, collection: str, owner: str) -> None:
-        self._database, self._read, self._collection = database, database.rows, collection
-        self._whose, self._owner = ("owner = ?", [owner]) if owner else ("1 = 1", [])
+    @property
+    def _whose(self) -> str:
+        """It takes the owner as a value."""
+        return "owner = ?" if self._owner else "? = ''"
 
     def add(self, completion: PendingReply) -> None:
         """Keep one, unless an entry that it drew on has been forgotten meanwhile."""
@@ -36,7 +38,7 @@ class Ledger:
     def get(self, name: str) -> PendingReply | None:
         """One that has not expired, from any collection."""
         query = f"SELECT {_COLUMNS} FROM completions WHERE id = ? AND expires > ? AND {self._whose}"
-        return next(map(_completion, self._read(query, name, time.time(), *self._owner)), None)
+        return next(map(_completion, self._read(query, name, time.time(), self._owner)), None)
 
     def waiting(self, offset: int, limit: int) -> list[PendingReply]:
         """Those without feedback, newest first."""
@@ -45,7 +47,7 @@ class Ledger:
             f"AND expires > ? AND arm != 'recall' AND {self._whose} "
             "ORDER BY created DESC LIMIT ? OFFSET ?"
         )
-        rows = self._read(query, self._collection, time.time(), *self._owner, limit, offset)
+        rows = self._read(query, self._collection, time.time(), self._owner, limit, offset)
         return list(map(_completion, rows))
 
     def settle(self, completion: PendingReply, lead: str, *, repeats: bool) -> None:
@@ -69,7 +71,7 @@ class Ledger:
         """Delete those that exist, and return their number. Their verdicts stay."""
         statement = f"DELETE FROM completions WHERE collection = ? AND id IN ? AND {self._whose}"
         with self._database.writing(self._collection) as db:
-            return db.run(statement, self._collection, [*ids], *self._owner)
+            return db.run(statement, self._collection, [*ids], self._owner)
 
     def led_by(self, entry: str, latest: int) -> list[Judgement]:
         """The latest verdicts on replies that followed an entry, oldest first."""

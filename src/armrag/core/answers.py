@@ -1,0 +1,113 @@
+"""What a search finds, and an answer with what it drew on."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from armrag.core.conversation import Message
+from armrag.core.entries import Entry, Passage, Solution
+
+
+@dataclass(frozen=True)
+class Hit:
+    """An entry that a retriever found. Scores compare only within one retriever."""
+
+    entry: Entry
+    score: float
+    prior: float | None = None
+    """Where an answer marginalises: this entry's weight before it, p(z|x)."""
+    posterior: float | None = None
+    """And its share of the answer's probability, p(z|x,y)."""
+    hop: int | None = None
+    """In a search of several hops, the one that found it, from 1."""
+    facts: tuple[str, ...] = ()
+    """And those of its sentences that the condenser kept."""
+    question: str = ""
+    """Its entry's question without the template that the query has too, if there is one."""
+
+    @property
+    def solution(self) -> Solution:
+        """Its entry, which must be one, as a prompt shows it."""
+        assert isinstance(self.entry, Solution)
+        return self.entry.amended(question=self.question) if self.question else self.entry
+
+    @property
+    def passage(self) -> Passage:
+        """Its entry, which must be one."""
+        assert isinstance(self.entry, Passage)
+        return self.entry
+
+    def to_json(self) -> dict[str, Any]:
+        """The entry, with its score."""
+        weights = {} if self.prior is None else {"prior": self.prior, "posterior": self.posterior}
+        hop = {} if self.hop is None else {"hop": self.hop, "facts": self.facts}
+        return {**self.entry.to_json(), "score": self.score, **weights, **hop}
+
+
+@dataclass(frozen=True)
+class Fact:
+    """A sentence that a hop kept. It is from hit number `number`, whose id is `id`."""
+
+    text: str
+    hop: int
+    number: int
+    id: str
+    title: str
+    source: str
+
+
+def titled(title: str, sentence: str) -> str:
+    """A sentence that can be read alone. Its "he" or "it" is mostly the title."""
+    return f"{title}: {sentence}" if title else sentence
+
+
+def chain_of(hits: Sequence[Hit]) -> tuple[Fact, ...]:
+    """The facts among some hits, in the order of their hops."""
+    facts = (
+        Fact(text, hit.hop or 1, number, hit.entry.id, hit.passage.title, hit.entry.source)
+        for number, hit in enumerate(hits, 1)
+        for text in hit.facts
+    )
+    return tuple(sorted(facts, key=lambda fact: fact.hop))
+
+
+@dataclass(frozen=True)
+class Token:
+    """One token of a RAG-Token answer, with each source's share of its probability."""
+
+    text: str
+    posterior: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A reply, its short answer, and what it drew on."""
+
+    question: str
+    text: str
+    answer: str | None
+    sources: tuple[Hit, ...]
+    prompt: tuple[Message, ...]
+    citations: tuple[int, ...] = ()
+    """The passages that support it. Number n is `sources[n - 1]`."""
+    tokens: tuple[Token, ...] = ()
+    found: bool = True
+    """False if the documents do not hold the answer."""
+    notes: tuple[str, ...] = ()
+    cut_off: bool = False
+    prompt_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def chain(self) -> tuple[Fact, ...]:
+        """After several hops, the facts that led to it."""
+        return chain_of(self.sources)
+
+    def to_json(self, *, with_prompt: bool = False) -> dict[str, Any]:
+        """The answer as JSON values."""
+        values = vars(self) | {
+            "sources": [hit.to_json() for hit in self.sources],
+            "tokens": list(map(asdict, self.tokens)),
+            "chain": list(map(asdict, self.chain)),
+        }
+        return {name: value for name, value in values.items() if with_prompt or name != "prompt"}
