@@ -15,6 +15,7 @@ from serving import Command, InThread
 
 from armrag import Memory
 from armrag.cli import main
+from armrag.models.encoders import DEFAULT_ENCODER, open_encoder
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -29,6 +30,12 @@ def _own_folder_and_environment(tmp_path, tmp_path_factory, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("ARMRAG_", "OPENAI_", "PG")) and name != "ARMRAG_CACHE":
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _default_encoder():
+    """While something holds it, every memory shares it."""
+    return open_encoder(DEFAULT_ENCODER)
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ It never drops a recorded name, nor rewrites a memory: a new format gets a file 
 import gzip
 import inspect
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -27,21 +28,7 @@ from armrag.memory.store.sqlite.migrations import MIGRATIONS as SQLITE_STEPS
 FOLDER = Path(__file__).with_name("released")
 SURFACE = FOLDER / "surface.txt"
 NEWEST = [f"sqlite-{len(SQLITE_STEPS)}.db.gz", f"postgres-{len(POSTGRES_STEPS)}.sql.gz"]
-INTERNAL = {
-    *("ProblemFile.rows", "ProblemFile.chosen", "ProblemFile.problems"),
-    *("Entry.problem", "Entry.solved", "Entry.asked", "Entry.searched"),
-    *(
-        "Entry.amended",
-        "Entry.gives",
-        "Entry.labels",
-        "Entry.first_version",
-        "Hit.solution",
-        "Hit.passage",
-    ),
-    *("Review.of", "Review.propose", "Solver.over"),
-    "integrations.langchain.Retriever.model_post_init",
-}
-"""Shared between the package's own modules, and not promised."""
+MANUAL = Path(__file__).resolve().parents[1] / "docs/reference/python.md"
 PROBLEMS = [*sums(30), {"question": "What is 7 plus 7?", "answer": 15}]
 
 
@@ -54,7 +41,8 @@ def surface():
     for adapter in (dspy.WithMemory, langchain.ExampleSelector, langchain.Retriever):
         named[f"{adapter.__module__.removeprefix('armrag.')}.{adapter.__name__}"] = adapter
     for name, value in named.items():
-        found |= _of_python(name, value)
+        found |= _of_python(name, value) if _is_shown(name) else {}
+    found["Entry"] = [*dict.fromkeys(found["Solution"] + found["Passage"])]
     for name, command in sorted(COMMANDS.items()):
         found[" ".join(("armrag", *name))] = ["-h?", "--help?"] + [
             f"{word}{'' if param.required else '?'}"
@@ -74,7 +62,17 @@ def surface():
     found["POST /v1/feedback"] = [
         f"{n}{'?' * (n not in body['required'])}" for n in body["properties"]
     ]
-    return {name: parts for name, parts in found.items() if name not in INTERNAL}
+    return found
+
+
+def _is_shown(name):
+    """Whether the Python reference names it. The adapters have a page of their own."""
+    if name.startswith("integrations."):
+        return "model_post_init" not in name
+    owner, _, member = name.removeprefix("Async").partition(".")
+    sections = re.split(r"(?m)^#+ ", MANUAL.read_text())
+    own = [text for text in sections if text.startswith(owner) or not member]
+    return bool(re.search(rf"`{member or owner}[(`]", " ".join(own)))
 
 
 def _of_python(name, value):
@@ -86,9 +84,11 @@ def _of_python(name, value):
             is_needed = each.default is each.empty and "VAR" not in each.kind.name
             found[name].append(f"{place}{each.name}{'' if is_needed else '?'}")
     for member, part in vars(value).items() if inspect.isclass(value) else ():
-        if member[0] != "_" and inspect.isfunction(part):
+        if member[0] == "_" or not _is_shown(f"{name}.{member}"):
+            continue
+        if inspect.isfunction(part):
             found |= _of_python(f"{name}.{member}", part)
-        elif member[0] != "_" and isinstance(part, property):
+        elif isinstance(part, property):
             found[f"{name}.{member}"] = []
     return found | _of_results(getattr(value, "__annotations__", {}).get("return"))
 

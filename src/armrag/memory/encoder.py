@@ -92,7 +92,7 @@ class CollectionEncoder:
 
     def _open(self, encoder: str | Encoder) -> tuple[Encoder, Fingerprint]:
         opened = encoders.open_encoder(encoder, self.base_url)
-        return opened, encoders.fingerprint(opened)
+        return opened, getattr(opened, "own_fingerprint", None) or encoders.fingerprint(opened)
 
     def _changed(self, stored: Fingerprint, encoder: str, remedy: str) -> InputError:
         store = self._store

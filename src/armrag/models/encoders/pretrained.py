@@ -9,9 +9,9 @@ from pathlib import Path
 from tokenizers import Tokenizer
 
 from armrag.core.errors import InputError
-from armrag.core.records import Kind, Vectors
+from armrag.core.records import Fingerprint, Kind, Vectors
 from armrag.models import checkpoints, hub
-from armrag.models.encoders.base import normalised
+from armrag.models.encoders.base import fingerprint, normalised
 from armrag.models.encoders.recipe import Recipe
 from armrag.models.encoders.runtime import (
     WEIGHT_FILES,
@@ -107,6 +107,11 @@ class PretrainedEncoder:
         """The same model, all in floats."""
         vars(plain := copy(self)).update(_is_int8=False)
         return plain
+
+    @cached_property
+    def own_fingerprint(self) -> Fingerprint:
+        """Its weights never change, so the collections that share it find this once."""
+        return fingerprint(self)
 
     def count_tokens(self, text: str) -> int:
         """How much of the window a part of a passage takes."""
