@@ -36,7 +36,9 @@ def test_all_seven_run_with_their_controls_and_resume(run, server):
     rows = {row["what"]: row for row in found["rows"]}
     assert "".join(row["experiment"] or "-" for row in found["rows"]) == "12345-667667---"
     alone, right, wrong = found["rows"][:3]
-    assert (wrong["accuracy"], right["accuracy"], right["paper"]) == (0, 1, None)
+    assert wrong["accuracy"] == 0
+    assert right["accuracy"] == 1
+    assert right["paper"] is None
     assert 0 < alone["accuracy"] < 1
     assert rows["learning problems, index of question"]["own_hits"] > 1 / 3  # so hints repeat
     assert rows["test problems, index of question"]["own_hits"] == 0
@@ -46,7 +48,8 @@ def test_all_seven_run_with_their_controls_and_resume(run, server):
     assert not any("blorp" in str(body) for body in server.bodies)
     calls = len(server.bodies)
     assert calls <= found["estimate"]["calls"] < 2 * calls
-    assert (run("--json").last, len(server.bodies)) == (found, calls)
+    assert run("--json").last == found
+    assert len(server.bodies) == calls
     assert "| 5 learning problems, any of 3" in Path("arm-rag-results/results.md").read_text()
 
 
@@ -54,7 +57,8 @@ def test_a_problem_that_is_never_solved_is_reported_and_replaced(run, server):
     server.script = lambda body: "0" if " 7 plus" in str(body) else fickle(body)
     rows = run("--experiments", "1,2", "--json").last["rows"]
     assert [row["experiment"] for row in rows] == ["1", "1", "2"]
-    assert (rows[0]["accuracy"], "sometimes solves" in rows[1]["what"]) == (0, True)
+    assert rows[0]["accuracy"] == 0
+    assert "sometimes solves" in rows[1]["what"]
 
 
 def test_attempts_stop_once_no_more_of_them_could_be_shown(run, server):
@@ -63,7 +67,8 @@ def test_attempts_stop_once_no_more_of_them_could_be_shown(run, server):
     capped, calls = run(*few, "--json", "--index", "question").last["rows"], len(server.bodies)
     whole = run(*few, "--json", "--index", "both").last["rows"]
     whole = [row for row in whole if "rationale" not in row["what"]]
-    assert (capped[0]["accuracy"], capped[1]["accuracy"] > 0.5) == (0, True)
+    assert capped[0]["accuracy"] == 0
+    assert capped[1]["accuracy"] > 0.5
     assert capped[1].pop("tokens") < whole[1].pop("tokens")
     assert capped == whole
     hinted_again = [body for body in server.bodies[calls:] if hints_in(body["messages"])]
@@ -107,9 +112,13 @@ def test_equal_hints_are_dropped_one_by_one_for_a_server_that_refuses(run, serve
     ],
 )
 def test_bad_choices_are_refused_before_any_call(run, server, words, said):
-    assert (said in run(*words).err, server.bodies) == (True, [])
+    assert said in run(*words).err
+    assert server.bodies == []
 
 
 def test_the_papers_split(data):
     single, learning, test = split_problems(data, 500, 200, open_task("numeric"))
-    assert (single.answer, learning[-1].line, test[0].line, len(test)) == ("70000", 500, 5001, 200)
+    assert single.answer == "70000"
+    assert learning[-1].line == 500
+    assert test[0].line == 5001
+    assert len(test) == 200

@@ -46,14 +46,16 @@ def test_a_server_that_finds_the_prompt_too_long_gets_fewer_hints(memory, server
     server.queue = [error(400, "This model's maximum context length is 99 tokens")] * 2
     answer = Solver("openai:m", memory).ask(QUESTION)
     assert [len(hints_in(body["messages"])) for body in server.bodies] == [3, 2, 1]
-    assert (len(answer.sources), "Dropped 2 of 3" in answer.notes[0]) == (1, True)
+    assert len(answer.sources) == 1
+    assert "Dropped 2 of 3" in answer.notes[0]
 
 
 def test_a_vote_counts_values_and_ignores_cut_off_replies(memory):
     replies = ["It is 14", *[Reply("It is 1", cut_off=True)] * 3, "So $15.00", "The answer is 15"]
     solver = Solver(lambda messages: replies.pop(0), memory, verifier="numeric")
     answer = solver.ask(QUESTION, decode="vote", samples=6)
-    assert (answer.text, answer.notes) == ("So $15.00", ("2 of 6 samples gave this answer.",))
+    assert answer.text == "So $15.00"
+    assert answer.notes == ("2 of 6 samples gave this answer.",)
 
 
 def test_a_vote_on_sql_counts_results(memory, shop):

@@ -41,7 +41,9 @@ def test_transfer_moves_everything_either_way(cli, memory, postgres):
             assert Review(copy).feedback(waiting, correct=True).entry
             assert files.add("a.txt").unchanged == 1
     again = cli("transfer", url)
-    assert (again.status, "already has" in again.err, PASSWORD in again.err) == (2, True, False)
+    assert again.status == 2
+    assert "already has" in again.err
+    assert PASSWORD not in again.err
 
 
 def test_a_backup_is_a_memory_and_replaces_nothing(place, cli, memory):
@@ -74,7 +76,8 @@ def test_doctor_names_each_fault_with_its_remedy(place, cli, memory, server):
     memory.forget(next(memory.entries()).id)
     server.script = lambda _: error(401, "Bad key")
     documents, model = levels()
-    assert ("armrag add" in documents, "OPENAI_API_KEY" in model) == (True, True)
+    assert "armrag add" in documents
+    assert "OPENAI_API_KEY" in model
     assert cli("doctor").status == 1
     assert PASSWORD not in cli("doctor").out + cli("search", "x", "--collection", "none").err
 
@@ -90,7 +93,8 @@ def test_doctor_finds_a_damaged_file_and_a_lost_encoder(cli, memory, server, mon
         file.seek(-3 * 8192, 2)
         file.write(b"\xff" * 8192)
     ran = cli("doctor")
-    assert (ran.status, "Restore it from a backup" in ran.out) == (1, True)
+    assert ran.status == 1
+    assert "Restore it from a backup" in ran.out
 
 
 @pytest.mark.parametrize("command", [["stats"], ["doctor", "--mend"], ["backup", "b.db"]])
@@ -106,7 +110,8 @@ def test_a_strangers_file_and_its_log_are_left_untouched(cli, command, kind):
         Path("armrag.db").write_text("\n")
     before = [Path(name).read_bytes() for name in ("armrag.db", "armrag.db-wal")]
     ran = cli(*command)
-    assert (ran.status, "armrag.db" in ran.err) == (2, True)
+    assert ran.status == 2
+    assert "armrag.db" in ran.err
     assert [Path(name).read_bytes() for name in ("armrag.db", "armrag.db-wal")] == before
 
 
@@ -120,9 +125,13 @@ def test_a_database_that_is_not_ours_is_refused(cli, postgres):
         with psycopg.connect(url) as connection:
             connection.execute(statement)
         ran = cli("stats", "--memory", url)
-        assert (ran.status, said in ran.err, PASSWORD in ran.err) == (2, True, False)
+        assert ran.status == 2
+        assert said in ran.err
+        assert PASSWORD not in ran.err
     ran = cli("stats", "--memory", newer.replace(PASSWORD, f"{PASSWORD}x"))
-    assert (ran.status, "PGPASSWORD" in ran.err, PASSWORD in ran.err) == (2, True, False)
+    assert ran.status == 2
+    assert "PGPASSWORD" in ran.err
+    assert PASSWORD not in ran.err
 
 
 def test_a_file_from_before_tags_is_filtered_as_it_was(cli):

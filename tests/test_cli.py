@@ -64,7 +64,9 @@ def test_every_public_name_exists():
 def test_bad_input_exits_with_2_and_names_the_remedy(cli, server, jsonl, words, remedy):
     jsonl("p.jsonl", sums(2))
     ran = cli(*words.split())
-    assert (ran.status, ran.out, server.bodies) == (2, "", [])
+    assert ran.status == 2
+    assert ran.out == ""
+    assert server.bodies == []
     assert remedy in ran.err
     assert "secret" not in ran.err
 
@@ -121,7 +123,9 @@ def test_import_search_and_forget_by_source_from_another_folder(cli, jsonl, monk
         ("Well, 2 plus 3?", 3), ("5 plus 6?", 3),
     ]  # fmt: skip
     best = lines[1]["hits"][0]
-    assert (best["kind"], best["rationale"], best["answer"]) == ("rationale", "Add.", "11")
+    assert best["kind"] == "rationale"
+    assert best["rationale"] == "Add."
+    assert best["answer"] == "11"
     monkeypatch.chdir("deep")
     assert cli("forget", "--source", "../p.jsonl", "--json").last == {"forgotten": 6}
     assert cli("stats", "--json").last["rationales"] == 0

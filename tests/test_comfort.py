@@ -28,7 +28,8 @@ def test_a_flag_beats_the_environment_which_beats_the_file(monkeypatch):
     ]  # fmt: skip
     assert parsed("ask --no-settings").model is None
     monkeypatch.setenv("ARMRAG_MODEL", "environment")
-    assert (parsed("eval p").model, parsed("ask --model flag").model) == ("environment", "flag")
+    assert parsed("eval p").model == "environment"
+    assert parsed("ask --model flag").model == "flag"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -47,10 +48,13 @@ def test_every_kind_of_option_can_stand_in_the_file(encoding, cli, tmp_path, mon
     Path("armrag.toml").write_text(text, encoding=encoding, newline="\r\n")
     cli("allow")
     args, star = parsed("eval p"), parsed("train star p")
-    assert (args.max_tokens, args.rerank, args.compare) == (96, True, "none,dense")
+    assert args.max_tokens == 96
+    assert args.rerank is True
+    assert args.compare == "none,dense"
     assert args.where == ("team=a", "team=b")
     assert parsed("ask --where team=c").where == ("team=c",)
-    assert (star.out, star.rationalize) == ("adder", False)
+    assert star.out == "adder"
+    assert star.rationalize is False
 
 
 def test_a_whole_job_needs_no_flags(cli, server, jsonl, monkeypatch):
@@ -124,7 +128,8 @@ def test_each_shell_has_a_script(cli, shell):
 @pytest.mark.parametrize("name", COMMANDS, ids=" ".join)
 def test_help_ends_with_an_example_that_parses(cli, name):
     program, *words = shlex.split(cli(*name, "--help").out.splitlines()[-1].partition(">")[0])
-    assert (program, tuple(words[: len(name)])) == ("armrag", name)
+    assert program == "armrag"
+    assert tuple(words[: len(name)]) == name
     assert reference.parsed(words).no_settings is False
 
 
@@ -152,7 +157,8 @@ def test_a_closed_pipe_is_no_fault(memory):
     with subprocess.Popen([*ARMRAG, "export"], stdout=pipe, stderr=pipe) as child:
         child.stdout.read(10)
         child.stdout.close()
-        assert (child.stderr.read(), child.wait()) == (b"", 0)
+        assert child.stderr.read() == b""
+        assert child.wait() == 0
 
 
 def test_ctrl_c_prints_one_line(server):
@@ -173,7 +179,9 @@ def test_cached_models_need_no_network_and_pipes_get_plain_utf8(memory, server):
     memory.remember([solved("Größe in 東京?")])
     hub = {"HF_ENDPOINT": server.url, "PYTHONIOENCODING": "ascii", "NO_COLOR": "1"}
     ran = subprocess.run([*ARMRAG, "search", "size"], env=os.environ | hub, capture_output=True)
-    assert (ran.stderr, server.requests, b"\x1b" in ran.stdout) == (b"", [], False)
+    assert ran.stderr == b""
+    assert server.requests == []
+    assert b"\x1b" not in ran.stdout
     assert "Größe in 東京?" in ran.stdout.decode()
 
 

@@ -56,7 +56,8 @@ WEB = [{"utterance": "Q?", "targetValue": '(list (description "x y") (descriptio
 def test_each_layout(name, content, answers, positives):
     Path(name).write_text(content if isinstance(content, str) else json.dumps(content))
     (example,) = read_examples(ProblemFile(name))
-    assert (example.question, example.answers) == ("Q?", answers)
+    assert example.question == "Q?"
+    assert example.answers == answers
     assert [passage.text for passage in example.positives] == positives
 
 

@@ -110,7 +110,8 @@ def test_no_answer_is_empty_even_where_that_is_likeliest():
 
     for decode in (decode_sequence, decode_token):
         best = decode(Tree(Silent()), np.log([0.5, 0.5]), 8, 5)
-        assert (best.ids, math.exp(best.log_probability)) == ((2, 0), pytest.approx(0.072))
+        assert best.ids == (2, 0)
+        assert math.exp(best.log_probability) == pytest.approx(0.072)
 
 
 def test_pruning_saves_work_and_changes_no_result():

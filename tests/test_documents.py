@@ -148,22 +148,24 @@ def test_rows_with_title_and_text_are_documents(cli, jsonl, monkeypatch):
     book.active.append(["Ants", "Ants dig."])
     book.save("c.xlsx")
     added = cli("add", "a.jsonl", "b.tsv", "c.xlsx", "--json").last
-    assert (added["documents"], added["passages"]) == (4, 3)
+    assert added["documents"] == 4
+    assert added["passages"] == 3
     (hit,) = cli("search", "insects", "--where", "id=7", "--json").last["hits"]
-    assert (hit["title"], hit["text"], hit["source"]) == (
-        "Bees",
-        'Bees "dance".',
-        str(Path("b.tsv").resolve()),
-    )
+    assert hit["title"] == "Bees"
+    assert hit["text"] == 'Bees "dance".'
+    assert hit["source"] == str(Path("b.tsv").resolve())
 
 
 def test_adding_again_encodes_only_what_changed(memory, jsonl):
     rows = [{"title": f"T{n}", "text": line} for n, line in enumerate(prose(5))]
     assert memory.add(jsonl("d.jsonl", rows)).encoded == 5
     again = memory.add(Path("d.jsonl").resolve())
-    assert (again.unchanged, again.passages) == (1, 0)
+    assert again.unchanged == 1
+    assert again.passages == 0
     changed = memory.add(jsonl("d.jsonl", [{"title": "T0", "text": "Otters swim."}, *rows[:0:-1]]))
-    assert (changed.encoded, changed.removed, memory.stats()["passages"]) == (1, 1, 5)
+    assert changed.encoded == 1
+    assert changed.removed == 1
+    assert memory.stats()["passages"] == 5
     assert not memory.search("0", retriever="bm25")
     assert {e.title: e.metadata["line"] for e in memory.entries()}["T4"] == 2
 
@@ -194,7 +196,8 @@ def test_an_interrupted_add_keeps_the_old_passages_and_goes_on(memory, jsonl, mo
         memory.add("d.jsonl", on_progress=interrupt)
     assert [entry.title for entry in memory.entries()] == ["old"]
     resumed = memory.add("d.jsonl")
-    assert (resumed.encoded, resumed.removed) == (4, 1)
+    assert resumed.encoded == 4
+    assert resumed.removed == 1
 
 
 @pytest.mark.parametrize(
@@ -306,7 +309,8 @@ def test_word_superscripts_hidden_runs_and_merged_cells():
 def test_a_late_bad_row_never_leaves_two_versions(memory, monkeypatch):
     monkeypatch.setattr("armrag.memory.ingestion.reading._BATCH", 1)
     first = memory.add(write("a.csv", "x,y\nfee,1\na,b\nc,d,e\n"))
-    assert (first.passages, "2 earlier passages are added" in first.unread[0]) == (2, True)
+    assert first.passages == 2
+    assert "2 earlier passages are added" in first.unread[0]
     with pytest.raises(InputError):
         memory.add(write("a.csv", "x,y\nfee,2\na,b\nc,d,e\n"))
     assert [entry.text for entry in memory.entries()] == ["x: fee; y: 1", "x: a; y: b"]
@@ -343,4 +347,6 @@ def test_a_models_thinking_neither_cites_nor_answers(memory):
     memory.add("a.md")
     solver = Solver(lambda _: "<think>Is it in [1]?</think>Not found in the documents.", memory)
     answer = solver.ask("How long do returns take?")
-    assert (answer.found, answer.citations, len(answer.sources)) == (False, (), 1)
+    assert answer.found is False
+    assert answer.citations == ()
+    assert len(answer.sources) == 1

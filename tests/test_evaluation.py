@@ -44,7 +44,10 @@ def test_arms_are_paired_and_a_rerun_makes_no_call(taught):
         "none": 1, "copy": 0, "random": 9, "dense": 9, "bm25": 9, "hybrid": 9,
     }  # fmt: skip
     (pair,) = [c for c in found.comparisons if (c.arm, c.baseline) == ("dense", "none")]
-    assert (pair.fixed, pair.broken, pair.difference, pair.verdict) == (9, 1, 0.8, "better")
+    assert pair.fixed == 9
+    assert pair.broken == 1
+    assert pair.difference == 0.8
+    assert pair.verdict == "better"
     assert pair.p == pytest.approx(22 / 1024)
     assert found.arms["dense"].prompt_tokens > found.arms["none"].prompt_tokens > 0
     assert len({outcome.hints for outcome in found.outcomes["random"]}) > 5
@@ -62,7 +65,8 @@ def test_five_samples_are_five_calls_and_one_question(taught):
     model = ScriptedModel(lambda messages: replies.pop(0))
     found = evaluate(Solver(model, taught), sums(1) * 2, ["self-consistency"], samples=5)
     assert len({request.seed for request in model.requests}) == 5
-    assert (found.n, found.arms["self-consistency"].interval) == (1, wilson_interval(1, 1))
+    assert found.n == 1
+    assert found.arms["self-consistency"].interval == wilson_interval(1, 1)
 
 
 def test_self_consistency_spends_what_the_hints_do(taught):
@@ -70,12 +74,14 @@ def test_self_consistency_spends_what_the_hints_do(taught):
         lambda messages: Reply("1", False, 90 + 100 * len(hints_in(messages)), 10)
     )
     arms = evaluate(Solver(model, taught), sums(2), ["self-consistency", "dense"]).arms
-    assert (arms["self-consistency"].calls, arms["dense"].calls) == (8, 2)
+    assert arms["self-consistency"].calls == 8
+    assert arms["dense"].calls == 2
 
 
 def test_a_cut_off_reply_is_not_right(taught):
     found = evaluate(Solver(lambda messages: Reply("1", cut_off=True), taught), sums(1), ["none"])
-    assert (found.arms["none"].right, found.arms["none"].cut_off) == (0, 1)
+    assert found.arms["none"].right == 0
+    assert found.arms["none"].cut_off == 1
 
 
 def test_leaks_and_small_samples_are_said_plainly(taught, server, cli, jsonl):
@@ -93,7 +99,9 @@ def test_split_learns_on_the_rest_with_no_question_on_both_sides(server, cli, js
     file = jsonl("all.jsonl", sums(20) * 2)
     words = ["eval", file, "--split", 0.2, "--verifier", "numeric", "--records", "r.jsonl"]
     summary = cli(*words, "--json").last
-    assert (summary["n"], summary["leaked"], summary["settings"]["rationales"]) == (4, 0, 16)
+    assert summary["n"] == 4
+    assert summary["leaked"] == 0
+    assert summary["settings"]["rationales"] == 16
     records = [json.loads(line) for line in Path("r.jsonl").read_text().splitlines()]
     assert [len(record["arms"]["dense"]["hints"]) for record in records] == [3] * 4
     assert sorted(record["line"] for record in records) not in ([1, 2, 3, 4], [17, 18, 19, 20])
@@ -114,4 +122,5 @@ def test_the_report_stands_alone_and_shows_text_as_text(memory, server, cli, jso
 def test_a_bad_report_path_is_refused_before_any_call(server, cli, jsonl):
     for path in ("absent/r.html", "t.jsonl"):
         ran = cli("eval", jsonl("t.jsonl", sums(1)), "--verifier", "numeric", "--report", path)
-        assert (ran.status, server.bodies) == (2, [])
+        assert ran.status == 2
+        assert server.bodies == []

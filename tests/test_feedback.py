@@ -30,7 +30,8 @@ def shown(proxy, server, *messages):
 def test_only_an_approved_reply_is_a_hint(proxy, server, cli):
     first, second = proxy.chat(ASKED), proxy.chat(ASKED)
     proxy.feedback(second, correct=False)
-    assert (shown(proxy, server), cli("export").out) == ([], "")
+    assert shown(proxy, server) == []
+    assert cli("export").out == ""
     assert proxy.feedback(first, correct=True) == proxy.feedback(first, correct=True)
     assert shown(proxy, server) == [first.choices[0].message.content]
     assert cli("stats", "--json").last["origins"] == {"feedback": 1}
@@ -53,7 +54,8 @@ def test_feedback_is_for_the_latest_turn_with_its_context(proxy, server):
     proxy.chat(earlier[0])
     proxy.feedback(proxy.chat(*earlier, "And in June?"), correct=True)
     (entry,) = proxy.items("entries")
-    assert (entry["question"], entry["context"]) == ("And in June?", earlier)
+    assert entry["question"] == "And in June?"
+    assert entry["context"] == earlier
     assert shown(proxy, server, "What were the sales in June?") == ["SELECT june"]
     assert server.bodies[-1]["messages"][0] == user("Sales in May?\nAnd in June?")
 
@@ -166,14 +168,16 @@ def test_what_cannot_be_a_hint_is_not_stored(proxy, server):
     picture = user([{"type": "text", "text": "What is this?"}, PICTURE])
     for reply in (proxy.chat(ASKED), proxy.chat(ASKED), proxy.chat(picture)):
         outcome = proxy.feedback(reply, correct=True)
-        assert (outcome["entry"], bool(outcome["note"])) == (None, True)
+        assert outcome["entry"] is None
+        assert bool(outcome["note"])
     assert proxy.feedback(reply, correction="A dog.")["entry"] is None
 
 
 def test_the_verifier_judges_an_expected_answer(server, start):
     plain = start()
     got = plain.http.post("/v1/feedback", json={"id": plain.chat(ASKED).id, "expected": "42"})
-    assert (got.status_code, "--verifier" in got.text) == (400, True)
+    assert got.status_code == 400
+    assert "--verifier" in got.text
     proxy = start(verifier=open_task("numeric"))
     reply = proxy.chat(ASKED)
     assert proxy.feedback(reply, expected=42)["correct"] is True
@@ -194,7 +198,8 @@ def test_the_verifier_judges_an_expected_answer(server, start):
 )
 def test_unclear_feedback_is_refused(proxy, verdict):
     got = proxy.http.post("/v1/feedback", json={"id": proxy.chat(ASKED).id, **verdict})
-    assert (got.status_code, len(proxy.items("waiting"))) == (400, 1)
+    assert got.status_code == 400
+    assert len(proxy.items("waiting")) == 1
 
 
 def test_a_verifier_that_needs_no_reference_judges_every_reply(server, start):
@@ -233,7 +238,9 @@ def test_forgetting_reaches_waiting_replies(memory):
     assert memory.forget(secret.id, other) == 2
     review.submit("Written meanwhile.", "xyzzy", sources=[Hit(secret, 1)])
     data = b"".join(file.read_bytes() for file in Path().glob("armrag.db*"))
-    assert (b"xyzzy" in data, b"plugh" in data, review.waiting()) == (False, False, [])
+    assert b"xyzzy" not in data
+    assert b"plugh" not in data
+    assert review.waiting() == []
 
 
 def test_an_entry_that_keeps_hurting_is_retired_and_can_be_restored(proxy, server, cli):
@@ -291,7 +298,8 @@ def test_the_holdout_measures_the_gain(server, start):
     assert 5 < held < 20
     arms = {name: (arm["right"], arm["n"]) for name, arm in report["arms"].items()}
     assert arms == {"memory": (40 - held, 40 - held), "holdout": (0, held)}
-    assert (report["gain"]["difference"], report["curve"][-1]["judged"]) == (1, 40)
+    assert report["gain"]["difference"] == 1
+    assert report["curve"][-1]["judged"] == 40
     step = [user(ASKED), {"role": "assistant", "tool_calls": []}, {"role": "tool", "content": "42"}]
     assert {proxy.chat(*step).armrag["memory"] for _ in range(15)} == {replies[-1].armrag["memory"]}
 

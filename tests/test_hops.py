@@ -67,14 +67,16 @@ def test_it_stops_at_nothing_new_and_honours_filters(documents):
 )
 def test_the_model_as_condenser(documents, reply, hops, facts):
     hits = documents.search(ASKED, 1, hops=3, condenser=open_model(lambda _: reply))
-    assert (len(hits), [*hits[0].facts]) == (hops, facts)
+    assert len(hits) == hops
+    assert [*hits[0].facts] == facts
 
 
 def test_ask_shows_the_chain(documents, cli, server):
     server.script = lambda _: "Zierikzee [2]"
     answer = cli("ask", ASKED, "--hops", 2, "-k", 1, "--json").last
     assert BORN in server.bodies[-1]["messages"][-1]["content"]
-    assert (answer["answer"], answer["citations"]) == ("Zierikzee", [2])
+    assert answer["answer"] == "Zierikzee"
+    assert answer["citations"] == [2]
     assert {(fact["hop"], fact["title"]) for fact in answer["chain"]} == {
         (1, "Quillon Mills"),
         (2, "Ada Verhoef"),
@@ -182,4 +184,6 @@ def test_a_condenser_learns_from_supporting_facts(documents, cli, jsonl):
     assert FOUNDED in kept()
     assert kept("--condenser", "picker") == sentences[1:]
     ran = cli("train", "condenser", jsonl("bad.jsonl", [{"question": "Why?"}]), "--out", "other")
-    assert (ran.status, "line 1" in ran.err, "supporting_facts" in ran.err) == (2, True, True)
+    assert ran.status == 2
+    assert "line 1" in ran.err
+    assert "supporting_facts" in ran.err

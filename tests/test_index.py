@@ -114,7 +114,8 @@ def test_doctor_mends_it(cli):
     fill()
     files()[0].write_bytes(b"")
     broken = cli("doctor")
-    assert (broken.status, "armrag doctor --mend" in broken.out) == (1, True)
+    assert broken.status == 1
+    assert "armrag doctor --mend" in broken.out
     assert cli("doctor", "--mend", "--json").last["faults"] == 0
 
 
@@ -165,7 +166,8 @@ with Memory(encoder=Hashing()) as memory:
 """
     path = {"PYTHONPATH": Path(__file__).parent}
     said = subprocess.check_output([sys.executable, "-c", program], env=path, text=True)
-    assert (said.split(), len(files())) == (["3", "5", "False"], 1)
+    assert said.split() == ["3", "5", "False"]
+    assert len(files()) == 1
 
 
 def test_keyword_search_leaves_out_common_terms_only_if_it_can(place, memory, monkeypatch):

@@ -127,11 +127,9 @@ def test_langchain(memory):
         selector.select_examples({"question": SIMILAR})
     memory.remember([passage := Entry(kind="passage", text="Run make test.", source="a.md")])
     (found,) = asyncio.run(Retriever(memory=memory, kind="passage").ainvoke(SIMILAR))
-    assert (found.id, found.page_content, found.metadata["source"]) == (
-        passage.id,
-        passage.text,
-        "a.md",
-    )
+    assert found.id == passage.id
+    assert found.page_content == passage.text
+    assert found.metadata["source"] == "a.md"
 
 
 def test_dspy(memory, server, monkeypatch):
@@ -151,4 +149,5 @@ def test_dspy(memory, server, monkeypatch):
     for prediction, body in zip(predictions, server.bodies, strict=True):
         (demonstration,) = hints_in(body["messages"])
         assert entry.rationale in demonstration and entry.answer in demonstration
-        assert (prediction.answer, prediction.sources[0].entry.id) == ("make test", entry.id)
+        assert prediction.answer == "make test"
+        assert prediction.sources[0].entry.id == entry.id

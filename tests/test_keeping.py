@@ -68,7 +68,8 @@ def test_feedback_and_edits_store_no_sql_that_does_not_run(with_shop, proxy, ser
 def test_an_edit_keeps_its_answer_so_that_verify_can_check_it(with_shop, memory, cli):
     review, (old,) = Review(memory), memory.entries()
     same = review.edit(old.id, "SELECT count(id) FROM customers")
-    assert (same.answer, same.doubt) == (COUNT, "")
+    assert same.answer == COUNT
+    assert same.doubt == ""
     assert cli("verify", "--json").last["unchecked"] == 0
     other = review.edit(same.id, f"{COUNT} WHERE tier = 3")
     assert review.doubted() == [other]

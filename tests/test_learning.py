@@ -26,12 +26,19 @@ def test_it_stops_at_the_first_success_and_records_how(memory, jsonl):
     model = in_turn("It is 2", "<think>hm</think>It is 1", "unused")
     file = jsonl("p.jsonl", [sums(1)[0] | {"topic": "sums"}])
     report = Solver(model, memory).learn(file, "numeric", attempts=5)
-    assert (report.problems, report.solved, report.stored, report.calls) == (1, 1, 1, 2)
+    assert report.problems == 1
+    assert report.solved == 1
+    assert report.stored == 1
+    assert report.calls == 2
     assert [request.temperature for request in model.requests] == [0, 1]
     (entry,) = memory.entries()
-    assert (entry.rationale, entry.answer, entry.origin) == ("It is 1", "1", "attempt")
-    assert (entry.model, entry.verifier) == ("scripted", "numeric")
-    assert (entry.source, entry.metadata) == (str(Path(file).resolve()), {"topic": "sums"})
+    assert entry.rationale == "It is 1"
+    assert entry.answer == "1"
+    assert entry.origin == "attempt"
+    assert entry.model == "scripted"
+    assert entry.verifier == "numeric"
+    assert entry.source == str(Path(file).resolve())
+    assert entry.metadata == {"topic": "sums"}
     assert entry.created
 
 
@@ -48,14 +55,17 @@ def test_keep_asks_for_several_different_rationales(memory):
 )
 def test_only_a_whole_right_reply_is_stored(memory, reply):
     report = Solver(in_turn(reply), memory).learn(sums(1), "numeric", attempts=1)
-    assert (report.unsolved, rationales(memory)) == (1, [])
+    assert report.unsolved == 1
+    assert rationales(memory) == []
 
 
 def test_a_reply_that_could_not_be_checked_is_checked_again_with_no_new_call(memory):
     verdicts = [None, True]
     solver = Solver(in_turn("1"), memory, verifier=lambda reply, answer: verdicts.pop(0))
-    assert (solver.learn(sums(1), attempts=1).unchecked, rationales(memory)) == (1, [])
-    assert (solver.learn(sums(1), attempts=1).calls, rationales(memory)) == (0, ["1"])
+    assert solver.learn(sums(1), attempts=1).unchecked == 1
+    assert rationales(memory) == []
+    assert solver.learn(sums(1), attempts=1).calls == 0
+    assert rationales(memory) == ["1"]
 
 
 def test_hints_are_used_as_they_come_and_rounds_return_to_failures(memory):
@@ -95,7 +105,8 @@ def test_an_interrupted_run_repeats_no_finished_call(server, cli, jsonl, stop):
     assert b"Traceback" not in process.communicate(timeout=30)[1]
     released.set()
     report = cli(*words, "--json").last
-    assert (report["solved"], report["calls"]) == (6, 12 - 7)
+    assert report["solved"] == 6
+    assert report["calls"] == 12 - 7
 
 
 def test_one_refused_problem_does_not_end_the_run_but_no_credit_does(server, cli, jsonl):
@@ -125,9 +136,12 @@ def test_rationalize_keeps_reasoning_and_never_the_hint(memory, reply, stored):
     model = in_turn("no idea", reply)
     report = Solver(model, memory).learn(sums(1), "numeric", attempts=1, rationalize=True)
     assert "right answer is:\n1" in model.requests[1].messages[-1]["content"]
-    assert (report.solved, report.rationalized, rationales(memory)) == (0, len(stored), stored)
+    assert report.solved == 0
+    assert report.rationalized == len(stored)
+    assert rationales(memory) == stored
     for entry in memory.entries():
-        assert (entry.origin, entry.question) == ("rationalized", sums(1)[0]["question"])
+        assert entry.origin == "rationalized"
+        assert entry.question == sums(1)[0]["question"]
 
 
 def test_keep_reference_fills_in_only_what_stays_unsolved(memory):
@@ -184,7 +198,9 @@ def test_verify_retires_what_a_schema_change_broke(cli, server, jsonl, shop):
     file = jsonl("p.jsonl", [*({"question": query, "sql": query} for query in queries), empty])
     server.script = lambda body: body["messages"][-1]["content"]
     report = cli("learn", file, "--verifier", f"sql:{shop}", "--json").last
-    assert (report["stored"], report["skipped"], report["calls"]) == (2, 1, 2)
+    assert report["stored"] == 2
+    assert report["skipped"] == 1
+    assert report["calls"] == 2
     assert "CREATE TABLE products" in server.bodies[0]["messages"][0]["content"]
 
     def rename(old, new):
@@ -210,7 +226,8 @@ def test_a_cut_off_attempt_is_repeated_only_with_more_room(memory):
         model = ScriptedModel(lambda _, cap=cap: Reply("1", cap < 99, 5, 4), max_tokens=cap)
         report = Solver(model, memory).learn(sums(1), "numeric", attempts=1)
         calls.append(report.calls)
-    assert (calls, report.solved) == ([1, 0, 1, 0, 1], 1)
+    assert calls == [1, 0, 1, 0, 1]
+    assert report.solved == 1
 
 
 def test_verify_keeps_explanations_and_each_entrys_own_kind_of_check(cli, jsonl, memory):

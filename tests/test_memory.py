@@ -98,7 +98,9 @@ def test_export_then_import_loses_nothing(place, cli, memory):
 def test_a_damaged_export_stores_nothing(cli, jsonl):
     rows = [solved("fine").to_json(), solved("bad").to_json() | {"helped": "often"}]
     ran = cli("import", jsonl("e.jsonl", rows))
-    assert (ran.status, "line 2" in ran.err, "'helped'" in ran.err) == (2, True, True)
+    assert ran.status == 2
+    assert "line 2" in ran.err
+    assert "'helped'" in ran.err
     assert cli("stats", "--json").last["rationales"] == 0
 
 
@@ -148,7 +150,9 @@ def test_a_file_that_is_no_memory_of_ours_is_left_alone(cli, memory, jsonl, kind
             db.executescript("CREATE TABLE mine (x); PRAGMA user_version = 99")
     before = on_disk()
     ran = cli("import", jsonl("p.jsonl", sums(1)))
-    assert (ran.status, "armrag.db" in ran.err, on_disk()) == (2, True, before)
+    assert ran.status == 2
+    assert "armrag.db" in ran.err
+    assert on_disk() == before
 
 
 def test_a_migration_applies_whole_or_not_at_all(memory, monkeypatch):

@@ -67,9 +67,12 @@ def test_learn_then_ask(ollama, cli, jsonl):
     assert "Madrid" in streamed.out
     assert "[1] What is the capital of" in streamed.out
     short = cli("ask", "Tell a long story.", *ollama, "--max-tokens", 2, "--json").last
-    assert (short["cut_off"], short["output_tokens"], short["answer"]) == (True, 2, None)
+    assert short["cut_off"] is True
+    assert short["output_tokens"] == 2
+    assert short["answer"] is None
     missing = cli("ask", "Hello?", *ollama, "--model", "openai:absent")
-    assert (missing.status, "not found" in missing.err) == (1, True)
+    assert missing.status == 1
+    assert "not found" in missing.err
 
 
 def test_the_proxy_learns(ollama, serve):

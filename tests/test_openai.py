@@ -126,7 +126,9 @@ def test_a_stream_with_empty_choices_and_usage(server):
 def test_a_broken_stream_is_an_error(server, cli, stream):
     server.queue = [stream]
     ran = cli("ask", "What is 5 cubed?")
-    assert (ran.status, ran.out, "broke off" in ran.err) == (1, "Answer: 12", True)
+    assert ran.status == 1
+    assert ran.out == "Answer: 12"
+    assert "broke off" in ran.err
 
 
 def test_azure_gets_its_version_and_its_header(server, monkeypatch):
@@ -134,7 +136,8 @@ def test_azure_gets_its_version_and_its_header(server, monkeypatch):
     generate(base_url=f"{server.url}/deployments/d/?api-version=2025-01-01")
     _, path, headers = server.requests[0]
     assert path == "/v1/deployments/d/chat/completions?api-version=2025-01-01"
-    assert (headers["api-key"], headers["Authorization"]) == ("key", None)
+    assert headers["api-key"] == "key"
+    assert headers["Authorization"] is None
 
 
 def test_a_missing_key_a_bad_address_and_a_closed_port_are_explained(free_port):

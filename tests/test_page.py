@@ -39,7 +39,8 @@ def visit(browser):
     yield open_page
     for context in contexts:
         context.close()
-    assert (faults, all(urls)) == ([], True)
+    assert faults == []
+    assert all(urls)
 
 
 def press(page, name):
@@ -148,10 +149,8 @@ def test_signing_in_with_a_token_that_only_asks(server, start, visit):
     page.get_by_label("Model").fill("chosen")
     press(page, "Ask")
     expect(page.locator("#ask")).to_contain_text("The answer is 42.")
-    assert (server.bodies[0]["model"], page.get_by_text("Approve", exact=True).count()) == (
-        "chosen",
-        0,
-    )
+    assert server.bodies[0]["model"] == "chosen"
+    assert page.get_by_text("Approve", exact=True).count() == 0
 
 
 def test_a_chain_of_facts_and_a_claim(server, start, visit):

@@ -31,7 +31,9 @@ def ask(memory, reply, question=RETURNS, **options):
 def test_a_citation_resolves_to_its_file_and_heading(notes, cli, server):
     server.script = lambda _: "30 days [1]."
     answer = cli("ask", RETURNS, "--json").last
-    assert (answer["answer"], answer["citations"], answer["found"]) == ("30 days.", [1], True)
+    assert answer["answer"] == "30 days."
+    assert answer["citations"] == [1]
+    assert answer["found"] is True
     assert "[1] Returns > Deadline\nThe shop takes" in server.bodies[0]["messages"][-1]["content"]
     assert f"{Path('returns.md').resolve()}, Deadline" in cli("ask", RETURNS).out
 
@@ -44,21 +46,23 @@ def test_missing_and_invented_citations_are_told_apart(notes):
     assert ask(notes, "A month [1, 2].").citations == (1, 2)
     for kept in ("sys.argv[1]", "[0, 100]", "`a[1]`"):
         answer = ask(notes, f"It is {kept} [2].")
-        assert (answer.answer, answer.citations) == (f"It is {kept}.", (2,))
+        assert answer.answer == f"It is {kept}."
+        assert answer.citations == (2,)
     invented = ask(notes, "Forever, probably [9].")
-    assert (invented.citations, "[9]" in invented.notes[0]) == ((), True)
+    assert invented.citations == ()
+    assert "[9]" in invented.notes[0]
 
 
 def test_not_found(notes):
     model = ScriptedModel(lambda _: "Jupiter.")
     unrelated = Solver(model, notes).ask("Which planet is the largest?")
-    assert (unrelated.text, unrelated.found, model.requests) == (
-        "Not found in the documents.",
-        False,
-        [],
-    )
+    assert unrelated.text == "Not found in the documents."
+    assert unrelated.found is False
+    assert model.requests == []
     declined = ask(notes, "**Not found.**")
-    assert (declined.found, declined.answer, declined.citations) == (False, None, ())
+    assert declined.found is False
+    assert declined.answer is None
+    assert declined.citations == ()
     for refusal in (
         "Not found in the documents [1][2].",
         "The answer is not found in the given text.",
@@ -80,7 +84,8 @@ def test_learning_and_evaluation_see_no_citations(notes):
     solver = Solver(lambda m: "30 days [1]" if "30 days" in m[-1]["content"] else "?", notes)
     problems = [{"question": RETURNS, "answer": "30 days"}]
     arms = evaluate(solver, problems, "none,dense", verifier="exact").arms
-    assert (arms["none"].right, arms["dense"].right) == (0, 1)
+    assert arms["none"].right == 0
+    assert arms["dense"].right == 1
     solver.learn(problems, "exact")
     assert notes.search(RETURNS, kind="rationale")[0].entry.rationale == "30 days"
 
@@ -92,8 +97,10 @@ def test_a_hosted_model_votes_by_prior_and_says_so(notes):
         return solver.ask(RETURNS, decode="sequence")
 
     sharp, flat = answer("A week", 0.01), answer("A week", 100)
-    assert (sharp.answer, [hit.posterior for hit in sharp.sources]) == ("30 days", [1, 0, 0])
-    assert (flat.answer, flat.citations) == ("A week", (2, 3))
+    assert sharp.answer == "30 days"
+    assert [hit.posterior for hit in sharp.sources] == [1, 0, 0]
+    assert flat.answer == "A week"
+    assert flat.citations == (2, 3)
     assert "prior-weighted vote" in flat.notes[0]
     assert answer("Not found.", 100).answer == "30 days"
     with pytest.raises(InputError, match="local:"):
@@ -105,7 +112,8 @@ def test_the_reranker_gives_the_cross_encoders_own_logits(notes):
     from transformers import pipeline
 
     hits = notes.search(query := "shop goods: when is it open?", 2, rerank=True)
-    assert (hits[0].entry.title, len(hits)) == ("Hours", 2)
+    assert hits[0].entry.title == "Hours"
+    assert len(hits) == 2
     theirs = pipeline("text-classification", DEFAULT_RERANKER, function_to_apply="none")
     for hit in hits:
         wanted = theirs({"text": query, "text_pair": hit.entry.searched})["score"]
@@ -138,7 +146,8 @@ def test_letters_that_t5_cannot_spell_come_from_the_passage(memory):
     for decode in ("concat", "sequence", "token"):
         pieces = []
         answer = solver.ask("who is the mayor of Kestrel Bay", decode=decode, on_text=pieces.append)
-        assert (answer.answer, "".join(pieces)) == ("Bjørn Dahl", "Bjørn Dahl [1]")
+        assert answer.answer == "Bjørn Dahl"
+        assert "".join(pieces) == "Bjørn Dahl [1]"
     chats = [[{"role": "user", "content": "From Łomza to Øresund"}]]
     assert solver.model.text(solver.model.target("Øresund"), chats) == "Øresund"
     assert answer.prompt[0]["content"].startswith("question: who is the mayor of Kestrel Bay? con")

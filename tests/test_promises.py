@@ -51,7 +51,9 @@ def test_a_released_memory_opens_whole(name, request, caplog):
         assert files.search("Office hours in Japan?")[0].entry == hit.entry
 
         learnt = Solver(ScriptedModel(add_up), memory).learn(promises.PROBLEMS)
-        assert (learnt.solved, learnt.unsolved, learnt.calls) == (30, 1, 0)
+        assert learnt.solved == 30
+        assert learnt.unsolved == 1
+        assert learnt.calls == 0
         (waiting,) = (review := Review(memory)).waiting()
         review.feedback(waiting.id, correct=True)
         assert memory.search("Who waits?")[0].entry.rationale == "This reply."

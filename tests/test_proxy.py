@@ -60,7 +60,8 @@ def test_hints_follow_the_system_prompt_and_all_else_passes(proxy, server):
     assert [entry["id"] for entry in reply.pop("armrag")["entries"]] == [passage.id, HINT.id]
     assert reply == theirs | {"id": f"chatcmpl-{got.headers['armrag-id']}"}
     assert got.headers["armrag-entries"] == f"{passage.id},{HINT.id}"
-    assert (got.headers["x-request-id"], got.headers.get("set-cookie")) == ("r1", None)
+    assert got.headers["x-request-id"] == "r1"
+    assert got.headers.get("set-cookie") is None
 
 
 def test_a_request_chooses_its_collection_or_no_memory(proxy, server):
@@ -72,7 +73,8 @@ def test_a_request_chooses_its_collection_or_no_memory(proxy, server):
     assert len(reply.armrag["entries"]) == 1
     assert proxy.feedback(reply, correct=True)["collection"] == "étude"
     off = proxy.chat(ASKED, extra_headers=named | {"Armrag-Memory": "OFF"})
-    assert (server.bodies[-1]["messages"], off.model_extra) == ([user(ASKED)], {})
+    assert server.bodies[-1]["messages"] == [user(ASKED)]
+    assert off.model_extra == {}
     for headers in ({"Armrag-Memory": "no"}, {"Armrag-Collection": "x" * 201}):
         with pytest.raises(openai.BadRequestError):
             proxy.chat(ASKED, extra_headers=headers)
@@ -97,7 +99,9 @@ def test_the_upstreams_errors_pass(proxy, server, stream):
     with pytest.raises(openai.RateLimitError) as raised:
         proxy.chat(ASKED, stream=stream)
     got = raised.value.response
-    assert (got.json(), got.headers["retry-after"], len(server.bodies)) == (fault.body, "7", 1)
+    assert got.json() == fault.body
+    assert got.headers["retry-after"] == "7"
+    assert len(server.bodies) == 1
 
 
 def test_an_absent_or_redirecting_upstream_is_a_502(server, start, free_port):
@@ -131,7 +135,8 @@ def test_a_broken_stream_is_an_error_and_nothing_is_stored(proxy, server, reset)
         chunks.extend(proxy.chat(ASKED, stream=True))
     assert chunks[0].choices[0].delta.content == "Answer: 12"
     got = proxy.http.post("/v1/feedback", json={"id": chunks[0].id, "correct": True})
-    assert (got.status_code, proxy.items("waiting")) == (404, [])
+    assert got.status_code == 404
+    assert proxy.items("waiting") == []
 
 
 def test_an_error_within_a_stream_passes(proxy, server):
@@ -157,7 +162,8 @@ def test_two_streamed_tool_calls_stay_intact(proxy, server):
     calls = [(c.id, c.function.arguments) for c in reply.choices[0].message.tool_calls]
     assert calls == [("c0", '{"a": 1}'), ("c1", '{"b": 2}')]
     outcome = proxy.feedback(reply, correct=True)
-    assert (outcome["entry"], "tool" in outcome["note"]) == (None, True)
+    assert outcome["entry"] is None
+    assert "tool" in outcome["note"]
 
 
 def test_usage_passes_and_is_counted(proxy, server):
@@ -165,7 +171,8 @@ def test_usage_passes_and_is_counted(proxy, server):
     events = [delta("4\u20282"), delta(finish="stop"), {"choices": [], "usage": usage}, "[DONE]"]
     server.queue.append(Stream(events))
     chunks = list(proxy.chat(ASKED, stream=True))
-    assert (chunks[-1].usage.total_tokens, len({chunk.id for chunk in chunks})) == (34, 1)
+    assert chunks[-1].usage.total_tokens == 34
+    assert len({chunk.id for chunk in chunks}) == 1
     assert proxy.items("waiting")[0]["reply"] == "4\u20282"
     spent = eventually(lambda: proxy.http.get("/api/report").json()["usage"]["arms"])
     assert spent == {"memory": {"requests": 1, "prompt_tokens": 30, "output_tokens": 4}}
@@ -195,8 +202,10 @@ def test_the_responses_api(proxy, server):
     server.queue.append(Raw(response("42")))
     first = proxy.client.responses.create(model="m", instructions="Be brief.", input=ASKED)
     sent = server.bodies[0]
-    assert (sent["instructions"], sent["input"][0]) == ("Be brief.", user(HINT.question))
-    assert (sent["input"][-1], first.output_text) == (user(ASKED), "42")
+    assert sent["instructions"] == "Be brief."
+    assert sent["input"][0] == user(HINT.question)
+    assert sent["input"][-1] == user(ASKED)
+    assert first.output_text == "42"
     assert proxy.feedback(first, correct=True)["entry"]
     begun = {"type": "response.created", "response": response("", "in_progress")}
     piece = {"type": "response.output_text.delta", "delta": "43"}
@@ -223,10 +232,8 @@ def test_chained_responses_keep_their_question_and_context(proxy, server):
     create = partial(proxy.client.responses.create, model="m")
     result = [{"type": "function_call_output", "call_id": "c", "output": "42"}]
     answer = create(input=result, previous_response_id=create(input=ASKED).id)
-    assert (server.bodies[1]["input"], HINT.rationale in server.bodies[1]["instructions"]) == (
-        result,
-        True,
-    )
+    assert server.bodies[1]["input"] == result
+    assert HINT.rationale in server.bodies[1]["instructions"]
     server.queue.append(Raw(response("45")))
     plain = create(input=ASKED)
     proxy.feedback(plain, correct=True)
@@ -263,7 +270,8 @@ def test_a_request_goes_through_when_retrieval_fails(proxy, server, caplog):
     with Memory("armrag.db", encoder=Own()) as memory:
         memory.remember([HINT])
     reply = proxy.chat(ASKED)
-    assert (reply.armrag["memory"], server.bodies[0]["messages"]) == ("failed", [user(ASKED)])
+    assert reply.armrag["memory"] == "failed"
+    assert server.bodies[0]["messages"] == [user(ASKED)]
     assert "retrieval failed" in caplog.text
 
 

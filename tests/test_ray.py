@@ -78,14 +78,17 @@ def test_learn_and_eval_lose_and_repeat_nothing(cluster, cli, jsonl, server, mem
     server.script, options = reply, ("--ray", cluster.address, "--json")
     learnt = cli("learn", jsonl("p.jsonl", sums(60)), "--verifier", "numeric", *options).last
     assert any(killed)
-    assert (learnt["solved"], learnt["stored"], learnt["calls"]) == (60, 60, 60)
+    assert learnt["solved"] == 60
+    assert learnt["stored"] == 60
+    assert learnt["calls"] == 60
     assert len(server.bodies) > 60
     assert Counter(e.question for e in memory.entries()) == {p["question"]: 1 for p in sums(60)}
     found = cli("eval", jsonl("t.jsonl", sums(9, 100)), "--compare", "dense", *options).last
     assert found["arms"]["dense"]["accuracy"] == 1
     server.script = lambda _: error(401, "Bad key")
     ran = cli("learn", jsonl("q.jsonl", sums(2, 200)), *options)
-    assert (ran.status, "OPENAI_API_KEY" in ran.err) == (1, True)
+    assert ran.status == 1
+    assert "OPENAI_API_KEY" in ran.err
 
 
 def test_a_cluster_that_is_not_there_is_named(free_port, jsonl):
@@ -93,4 +96,5 @@ def test_a_cluster_that_is_not_there_is_named(free_port, jsonl):
     for address in ("nonsense", f"{LOOPBACK}:{free_port()}"):
         command = [sys.executable, "-m", "armrag", "add", file, "--ray", address]
         ran = subprocess.run(command, capture_output=True, text=True)
-        assert (ran.returncode, "ray start --head" in ran.stderr) == (2, True)
+        assert ran.returncode == 2
+        assert "ray start --head" in ran.stderr

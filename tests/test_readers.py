@@ -175,7 +175,8 @@ def test_any_table_comes_back_as_it_was_written(tmp_path_factory, rows, separato
 )
 def test_public_sets_need_no_options(data, name, count, in_question, answer, in_rationale):
     problems = ProblemFile(data / name).read()
-    assert (len(problems), problems[0].answer) == (count, answer)
+    assert len(problems) == count
+    assert problems[0].answer == answer
     assert in_question in problems[0].question
     assert in_rationale in problems[0].rationale
 

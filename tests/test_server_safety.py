@@ -20,19 +20,22 @@ CHAT = {"messages": [user(ASKED)]}
 
 def test_another_address_needs_a_token(cli):
     ran = cli("serve", "--host", "0.0.0.0", "--port", 0)
-    assert (ran.status, "ARMRAG_TOKEN" in ran.err) == (2, True)
+    assert ran.status == 2
+    assert "ARMRAG_TOKEN" in ran.err
 
 
 @pytest.mark.parametrize("host", ["localhost", "127.0.0.1"])
 def test_a_proxy_that_would_call_itself_is_refused(cli, free_port, monkeypatch, host):
     monkeypatch.setenv("OPENAI_BASE_URL", f"http://{host}:{(port := free_port())}/v1")
     ran = cli("serve", "--port", port)
-    assert (ran.status, "--base-url" in ran.err) == (2, True)
+    assert ran.status == 2
+    assert "--base-url" in ran.err
 
 
 def test_a_port_in_use_is_named(cli, server):
     ran = cli("serve", "--port", server.server_port)
-    assert (ran.status, "--port" in ran.err) == (2, True)
+    assert ran.status == 2
+    assert "--port" in ran.err
 
 
 def test_host_and_origin_are_checked(server, start):
@@ -46,7 +49,8 @@ def test_host_and_origin_are_checked(server, start):
         post(Origin="https://other.example"),
         post(Origin="null"),
     ]
-    assert ([got.status_code for got in refused], server.bodies) == ([403] * 3, [])
+    assert [got.status_code for got in refused] == [403] * 3
+    assert server.bodies == []
     assert post(Host="memory.example:80").is_success
     assert post(Origin=proxy.url).is_success
     allowed = post(Origin="https://app.example")
@@ -126,7 +130,8 @@ def test_an_uploads_name_is_no_path(proxy):
     assert Path("secret.txt").read_text() == "On the disk."
     assert proxy.memory.forget(source="upload:secret.txt") == 1
     got = proxy.http.post("/api/documents?name=a.pdf", content=b"%PDF-broken")
-    assert (got.status_code, got.json()["error"]["message"].count("/")) == (400, 0)
+    assert got.status_code == 400
+    assert got.json()["error"]["message"].count("/") == 0
 
 
 @pytest.mark.parametrize("is_hosted", [True, False])

@@ -72,7 +72,9 @@ def test_a_query_keeps_its_skeleton_under_other_values_and_aliases():
     one = shape('SELECT c.name FROM city AS c WHERE c.size > 5 AND c.state = "ohio"')
     same = shape("Try:\n```sql\nselect name from CITY where size > 9 and state = 'utah';\n```")
     other = shape("SELECT name FROM city WHERE size = (SELECT max(size) FROM city)")
-    assert (one, one.group, other.group) == (same, "a lookup", "a lookup at an extreme")
+    assert one == same
+    assert one.group == "a lookup"
+    assert other.group == "a lookup at an extreme"
     assert 0 < likeness([one.parts], [other.parts])[0, 0] < 0.5
     query = "SELECT count(*) FROM a JOIN b ON a.x = b.x GROUP BY a.y ORDER BY 1 DESC LIMIT 1"
     assert shape(query).group == "a count across a join by group for the top rows"
@@ -81,7 +83,8 @@ def test_a_query_keeps_its_skeleton_under_other_values_and_aliases():
 def test_a_program_keeps_its_shape_under_other_names():
     one = shape("def f(xs):\n    for x in xs:\n        if x > 1:\n            return x")
     same = "```python\ndef g(a):\n  for b in a:\n    if b > 7:\n      return b\n```"
-    assert (one, one.group) == (shape(same), "a loop with a condition")
+    assert one == shape(same)
+    assert one.group == "a loop with a condition"
     assert shape("def f(n):\n    return n and n * f(n - 1)").group == "a recursion"
 
 
@@ -125,4 +128,5 @@ def test_each_number_has_its_uses():
     working = "4 * 2 = 8. 8 + 12 = 20. 20 * 0.9 = 18."
     uses = shape_of(Problem("With 10% off?", "18", working)).uses
     assert uses[4] == {"product": 1, "then sum": 1}
-    assert (uses[12], uses[0.1]) == ({"sum": 1, "then product": 1}, {"discount": 1})
+    assert uses[12] == {"sum": 1, "then product": 1}
+    assert uses[0.1] == {"discount": 1}

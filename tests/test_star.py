@@ -52,7 +52,8 @@ def test_export_for_a_fine_tuning_service(cli, memory):
 
 def test_a_hosted_model_is_sent_to_export(cli, server, jsonl):
     ran = cli("train", "star", jsonl("p.jsonl", [{"question": "a", "answer": "1"}]), "--out", "o")
-    assert (ran.status, "export --format chat" in ran.err) == (2, True)
+    assert ran.status == 2
+    assert "export --format chat" in ran.err
 
 
 @pytest.mark.real_model
@@ -75,7 +76,8 @@ def test_it_folds_the_memory_into_the_model_and_resumes(cli, jsonl, memory, monk
     ran = cli(*words)
     assert "Round 0" not in ran.err
     assert [each["accuracy"] for each in ran.last["rounds"][1:]] == [1, 1]
-    assert (ran.last["best"], Path("out/accuracy.png").exists()) == (1, True)
+    assert ran.last["best"] == 1
+    assert Path("out/accuracy.png").exists()
     assert cli(*words).last == ran.last
     assert "other settings" in cli(*words, "--rank", 4).err
     assert memory.stats()["rationales"] == 3

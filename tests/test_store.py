@@ -149,12 +149,15 @@ def test_vectors_that_were_made_elsewhere(place, memory, cli, jsonl):
     ):
         np.save("v.npy", wrong)
         ran = cli("add", file, "--vectors", "v.npy")
-        assert (ran.status, said in ran.err) == (2, True)
+        assert ran.status == 2
+        assert said in ran.err
     np.save("v.npy", 3 * vectors.astype(float))
     added = cli("add", file, "--vectors", "v.npy", "--json").last
-    assert (added["passages"], added["encoded"]) == (4, 0)
+    assert added["passages"] == 4
+    assert added["encoded"] == 0
     (hit,) = memory.nearest(vectors[2], 1)
-    assert (hit.entry.text, hit.score) == ("Taxes are due.", pytest.approx(1, abs=1e-5))
+    assert hit.entry.text == "Taxes are due."
+    assert hit.score == pytest.approx(1, abs=1e-5)
     problems = jsonl("p.jsonl", [{"question": text, "answer": "1"} for text in texts])
     with pytest.raises(InputError, match="Check their order"):
         import_entries(memory, problems, vectors=vectors[::-1])

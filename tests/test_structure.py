@@ -61,7 +61,8 @@ def groups(memory, retriever, question=ASKED, **more):
 def test_structure_finds_the_method_where_dense_finds_the_topic(full, cli):
     assert groups(full, "dense") == ["a sum"] * 3
     report = cli("train", "structure", "--json").last
-    assert (report["problems"], report["groups"]) == (48, 3)
+    assert report["problems"] == 48
+    assert report["groups"] == 3
     assert report["structure_likeness"] > 0.95 > report["dense_likeness"]
     ran = cli("search", ASKED, "--retriever", "structure")
     assert (ran.out.count("a product"), ran.err) == (3, "")  # the stored fit was used
@@ -149,10 +150,8 @@ def test_stats_shows_what_the_model_is_bad_at(memory, cli):
     report = Solver(model, memory).learn(rows, "numeric", attempts=1)
     found = {each["group"]: each for each in cli("stats", "--json").last["groups"]}
     products, failed = found["a product"], report.unsolved
-    assert (products["tried"] - products["solved"], products["size"]) == (
-        failed,
-        products["solved"],
-    )
+    assert products["tried"] - products["solved"] == failed
+    assert products["size"] == products["solved"]
     assert failed > 0 == found["a sum"]["tried"] - found["a sum"]["solved"]
     assert re.search(r"a sum +\d+ +\d+ of \d+, 100%", cli("stats").out)
     Solver(model, memory).learn(rows, attempts=1, keep_reference=True)
@@ -204,7 +203,8 @@ def test_only_the_retriever_sees_the_obfuscated_query(full, cli, server):
     for _ in range(2):
         answer = Solver(model, full, retriever="obfuscated-model").ask(ASKED)
     assert [hit.entry.id for hit in answer.sources] == [hit["id"] for hit in line["hits"]]
-    assert (answer.prompt[-1]["content"], len(model.requests)) == (ASKED, 4)
+    assert answer.prompt[-1]["content"] == ASKED
+    assert len(model.requests) == 4
     with closing(sqlite3.connect("armrag.db")) as db:
         assert not db.execute("SELECT * FROM calls").fetchall()
 
@@ -218,7 +218,10 @@ def test_tune_saves_what_helps_and_never_shows_a_problem_its_own_entry(memory, c
     cli("import", jsonl("past.jsonl", rows), "--verifier", "numeric")
     model = ScriptedModel(knows(rows, fails=copies_the_method))
     report = tune(Solver(model, memory))
-    assert (report.n, report.hints, report.best.k, report.difference) == (20, True, 1, 1)
+    assert report.n == 20
+    assert report.hints is True
+    assert report.best.k == 1
+    assert report.difference == 1
     assert report.best.retriever == memory.stats()["retriever"] != "dense"
     asked = {request.messages[-1]["content"] for request in model.requests}
     assert not asked & {m["content"] for request in model.requests for m in request.messages[:-1]}
@@ -234,7 +237,8 @@ def test_tune_turns_off_hints_that_do_not_help(memory, cli, jsonl, server):
     ask = ("ask", rows[0]["question"], "--json")
     assert cli(*ask).last["sources"]
     assert "now off" in cli("tune").out
-    assert (cli(*ask).last["sources"], len(cli(*ask, "-k", 2).last["sources"])) == ([], 2)
+    assert cli(*ask).last["sources"] == []
+    assert len(cli(*ask, "-k", 2).last["sources"]) == 2
     assert evaluate(Solver(knows(rows), memory), rows[:1], "dense").outcomes["dense"][0].hints
     Path("note.txt").write_text(rows[0]["question"])
     cli("add", "note.txt")

@@ -134,7 +134,8 @@ def test_dpr_reads_its_own_format_and_holds_out(cli, data):
     file = data / "dpr/biencoder-nq-sample.json"
     words = ("--encoder", encoder, "--out", "out", "--split", 0.4, "--hard-negatives", 2, *QUICK)
     report = cli("train", "dpr", file, *words).last
-    assert (report["examples"], report["held_out"]) == (3, 2)
+    assert report["examples"] == 3
+    assert report["held_out"] == 2
 
 
 def test_dpr_checkpoints_give_transformers_vectors():
@@ -183,7 +184,8 @@ def test_a_checkpoint_of_transformers_rag_classes_answers_and_trains(cli, jsonl,
 )
 def test_what_cannot_be_trained_is_refused(cli, facts, words, said):
     ran = cli("train", words[0], facts, "--out", "out", *words[1:])
-    assert (ran.status, said in ran.err) == (2, True), ran.err
+    assert ran.status == 2, ran.err
+    assert said in ran.err, ran.err
 
 
 def test_the_protocol_reads_every_set_and_resumes(cli, data, jsonl, monkeypatch):
@@ -199,7 +201,8 @@ def test_the_protocol_reads_every_set_and_resumes(cli, data, jsonl, monkeypatch)
         "clapnq": ["ROUGE-L", "BLEU-1"],
         "squad": ["BLEU-1"],
     }
-    assert (found["sets"][0]["coverage"], len(found["sets"][0]["scores"])) == (0, 8)
+    assert found["sets"][0]["coverage"] == 0
+    assert len(found["sets"][0]["scores"]) == 8
     assert "retrieval cannot help" in Path("rag-results/results.md").read_text()
     assert len(list(Path("rag-results").glob("*.png"))) == 8
     monkeypatch.setattr("armrag.studies.reproduction.rag.Trial", None)
@@ -213,7 +216,9 @@ def test_another_ranking_is_set_beside_the_dense_top_passage(cli, facts):
     (found,) = cli(*words, "--retriever", "bm25", "--compare", "token,top", "--json").last["sets"]
     base, top, token = found["scores"]
     assert [score["arm"] for score in found["scores"]] == ["dense-top", "top", "token"]
-    assert (base["gain"], top["unheld"], base["unheld"] > 0) == (None, 0, True)
+    assert base["gain"] is None
+    assert top["unheld"] == 0
+    assert base["unheld"] > 0
     assert token["gain"][0] == token["metrics"]["exact match"] - base["metrics"]["exact match"]
     assert "none, top, concat" in cli(*words, "--compare", "best").err
 

@@ -91,7 +91,8 @@ def test_the_whole_statement_is_run(place):
     query = "WITH p AS (SELECT * FROM parts WHERE code = 'A;7') SELECT count(*) FROM p;"
     for reply in (f"Select with care:\n```sql\n{query}\n```\nDone.", f"Use this. {query} Done."):
         verdict = check(place, reply, "SELECT count(*) FROM parts WHERE code = 'A;7'")
-        assert (verdict.correct, verdict.extracted) == (True, query)
+        assert verdict.correct is True
+        assert verdict.extracted == query
 
 
 @pytest.mark.parametrize(
@@ -117,7 +118,8 @@ def test_a_query_can_only_read(place, query):
 
 def test_time_and_rows_are_limited(place):
     slow = check(place, ENDLESS.format("count(*)"), "SELECT 1", seconds=0.3)
-    assert (slow.correct, slow.reason) == (None, "the query ran for over 0.3 s")
+    assert slow.correct is None
+    assert slow.reason == "the query ran for over 0.3 s"
     assert check(place, ENDLESS.format("i"), "SELECT 1").correct is False
     assert check(place, ENDLESS.format("i"), ENDLESS.format("i")).correct is None
 
