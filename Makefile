@@ -9,7 +9,7 @@ DEMO := --memory build/demo/memory.db --model $(MODEL) --max-tokens 96
 
 export PATH := $(PATH):$(TOOLS)/bin:/usr/sbin
 
-.PHONY: demo test lint base-install tools postgres postgres-stop browser pooler bench-setup
+.PHONY: demo test test-all lint base-install tools postgres postgres-stop browser pooler bench-setup
 
 demo: .venv/local
 	@rm -rf build/demo && mkdir -p build/demo
@@ -20,7 +20,11 @@ demo: .venv/local
 	@echo "Every reply is in build/demo/report.html"
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto -m "not slow"
+
+test-all: test
+	$(BIN)/pytest --numprocesses auto -m "slow and not real_model"
+	$(BIN)/pytest -m real_model
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -362,3 +362,25 @@ def test_a_later_turn_that_repeats_a_document_goes_with_it(policy, proxy, server
     proxy.feedback(proxy.chat(*earlier, "Draft a birthday greeting card in English."), correct=True)
     cli("forget", "--source", "returns.md")
     assert "Vasquez" not in cli("export").out
+
+
+def test_forgetting_reaches_what_structure_learnt(memory):
+    memory.remember(solved(f"What is {n} plus 1?", f"{n} + 1 = {n + 1}") for n in range(40))
+    memory.train_structure()
+    memory.forget(next(memory.entries()).id)
+    with closing(sqlite3.connect("armrag.db")) as db:
+        assert db.execute("SELECT count(*) FROM fitted").fetchall() == [(0,)]
+    assert memory.search("What is 7 plus 1?", retriever="structure")
+
+
+def test_frameworks_and_chat_exports_get_no_query_that_has_stopped_running(
+    with_shop, memory, shop, cli
+):
+    from armrag.integrations.langchain import ExampleSelector
+
+    asked = {"input": "How many customers do we have?"}
+    assert len(ExampleSelector(memory).select_examples(asked)) == 1
+    with closing(sqlite3.connect(shop)) as db:
+        db.execute("ALTER TABLE customers RENAME TO clients")
+    assert ExampleSelector(memory).select_examples(asked) == []
+    assert cli("export", "--format", "chat").out == ""

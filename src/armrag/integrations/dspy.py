@@ -13,6 +13,7 @@ from armrag.core.errors import InputError
 from armrag.core.passwords import split_password
 from armrag.core.records import alternatives
 from armrag.memory.collection import Memory
+from armrag.pipeline.recall import working_solutions
 
 
 class WithMemory(dspy.Module):  # type: ignore[misc]
@@ -88,7 +89,7 @@ class _Finder:
         self._place = split_password(place)[0] if "://" in place else os.path.abspath(place)
 
     def __call__(self, text: str) -> list[Hit]:
-        return self._memory.search(text, **self._options)
+        return working_solutions(self._memory, text, **self._options)
 
     def __deepcopy__(self, _copied: object) -> "_Finder":
         return self
@@ -96,7 +97,11 @@ class _Finder:
     def __reduce__(self) -> tuple[Any, ...]:
         encoder = self._memory.encoder
         server = encoder.base_url and split_password(encoder.base_url)[0]
-        opening = {"encoder": encoder.chosen, "base_url": server}
+        opening = {
+            "encoder": encoder.chosen,
+            "base_url": server,
+            "owner": self._memory.owner or None,
+        }
         return _reopened, (self._place, self._memory.collection, opening, self._options)
 
 

@@ -13,6 +13,7 @@ from armrag.core.errors import InputError
 from armrag.core.records import Kind
 from armrag.memory.collection import Memory
 from armrag.pipeline.prompts import shown_reply
+from armrag.pipeline.recall import working_solutions
 
 
 class ExampleSelector(BaseExampleSelector):
@@ -47,7 +48,7 @@ class ExampleSelector(BaseExampleSelector):
         """The best comes last, next to the question."""
         (question,) = _values(input_variables, self._keys[:1])
         examples = []
-        for hit in reversed(self._memory.search(question, **self._search)):
+        for hit in reversed(working_solutions(self._memory, question, **self._search)):
             texts = [hit.solution.asked, shown_reply(hit.solution, None)]
             if self._escape:
                 texts = [text.replace("{", "{{").replace("}", "}}") for text in texts]

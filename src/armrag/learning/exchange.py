@@ -42,12 +42,13 @@ def export_entries(memory: Memory, *, all_collections: bool = False) -> Iterator
 def export_chats(memory: Memory) -> Iterator[dict[str, list[Message]]]:
     """Each active rationale as `messages` for a fine-tuning service, worded as `ask` words them."""
     settings = memory.settings()
-    verifier, system = wording_task(settings.get("verifier")), settings.get("instructions", "")
-    system = verifier.system_prompt(system) if verifier else system
+    task, system = wording_task(settings.get("verifier")), settings.get("instructions", "")
+    system = task.system_prompt(system) if task else system
     first = [Message(role="system", content=system)] if system else []
     for entry in memory.stored.solutions():  # a model that is trained on them serves everyone
-        if entry.status == "active":
-            turns = example(replace(entry, context=()), verifier)
+        is_broken = task and any(task.faults([shown_reply(entry, task)]))
+        if entry.status == "active" and not is_broken:
+            turns = example(replace(entry, context=()), task)
             yield {"messages": [*first, *entry.context, *turns]}
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import islice
+from typing import Any
 
 from armrag.core.answers import Hit
 from armrag.core.query import Query
@@ -14,11 +15,13 @@ from armrag.memory.finding import DEFAULT_K
 from armrag.memory.retrieval.options import Retrieval
 from armrag.pipeline.prompts import shown_reply
 from armrag.tasks import Task
+from armrag.tasks.choosing import TaskChoice
 
 _log = logging.getLogger(__name__)
 
 _DEEPEST = 1000
 """How far down a search is read for entries that still work."""
+_tasks = TaskChoice(None)
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,13 @@ class Recall:
         if any(faults):
             _warn_of_faults(self.task.name)
         return [hit for hit, fault in zip(hits, faults, strict=True) if not fault]
+
+
+def working_solutions(memory: Memory, text: str, **options: Any) -> list[Hit]:
+    """`Memory.search`, for a framework that lays out a prompt of its own."""
+    task = _tasks.to_word(memory.settings().get("verifier"))
+    recall = Recall(memory, Retrieval(k=options.pop("k", None)), task, str)
+    return recall.working(partial(memory.search, text, **options), recall.k)
 
 
 @cache

@@ -121,6 +121,7 @@ class Erasure(Part):
             if {*files} & {*json.loads(metadata).get(QUOTED_FILES, ())}
         ]
         anyone.replies.delete(replies)
+        self._drop_fits(db, gone)
         templated = [q for (q, focus) in anyone.entries.given("question, focus", gone) if focus]
         forgotten = anyone.erasure.delete(db, gone, erase=True)
         if pieces := piece_numbers(templated):
@@ -128,6 +129,14 @@ class Erasure(Part):
             pieces -= piece_numbers(question for (question,) in db.rows(query, name))
             db.run("DELETE FROM templates WHERE collection = ? AND piece IN ?", name, [*pieces])
         return forgotten
+
+    def _drop_fits(self, db: Session, ids: list[str]) -> None:
+        """Those that learnt from the entries, and that the next search can make again."""
+        chosen = "FROM fitted WHERE collection = ?"
+        for name, settings in db.rows(f"SELECT retriever, settings {chosen}", self._collection):
+            fit = json.loads(settings)
+            if not fit.get("own_shapes") and fit.get("entries", {}).keys() & {*ids}:
+                db.run(f"DELETE {chosen} AND retriever = ?", self._collection, name)
 
     def _files_emptied(self, db: Session, ids: list[str]) -> list[str]:
         rows = self._store.entries.given("source, owner, kind", ids)
