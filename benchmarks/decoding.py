@@ -29,7 +29,8 @@ from armrag.models.decoding.marginals import log_prior
 from armrag.models.decoding.sequence import decode_sequence
 from armrag.models.decoding.token import decode_token
 from armrag.models.decoding.tree import Tree
-from armrag.models.local.seq2seq import Seq2SeqEngine, Seq2SeqReading
+from armrag.models.local.seq2seq import Seq2SeqEngine
+from armrag.models.local.seq2seq_network import Seq2SeqReading
 from armrag.readers.datasets import Example, read_examples
 from armrag.studies.reproduction.rag_sets import SETS, add_corpus
 

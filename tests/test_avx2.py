@@ -7,8 +7,8 @@ import sys
 import pytest
 import torch
 
-from armrag.models.local import attention, avx2, int8
-from armrag.models.local.attention import Span
+from armrag.models.local.packed import attention, avx2, int8
+from armrag.models.local.packed.attention import Span
 
 pytestmark = pytest.mark.skipif(
     not (

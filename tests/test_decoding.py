@@ -15,9 +15,11 @@ from armrag.models.decoding.marginals import LIKELIHOODS, log_prior
 from armrag.models.decoding.sequence import decode_sequence
 from armrag.models.decoding.token import decode_token
 from armrag.models.decoding.tree import Tree
-from armrag.models.local import causal, packed_network
+from armrag.models.local import packed
+from armrag.models.local.float_reader import FloatReading
 from armrag.models.local.precondition import precondition
-from armrag.models.local.seq2seq import Seq2SeqEngine, Seq2SeqReading
+from armrag.models.local.seq2seq import Seq2SeqEngine
+from armrag.models.local.seq2seq_network import Seq2SeqReading
 from armrag.studies.training.rag import token_scores
 
 VOCABULARY, LONGEST = 5, 3
@@ -43,7 +45,7 @@ def case(request, tmp_path_factory):
     def tree():
         if model.config.is_encoder_decoder:
             return Tree(Seq2SeqReading(network, PROMPTS))
-        return Tree(causal.FloatReading(model, PROMPTS, frozenset({END})))
+        return Tree(FloatReading(model, PROMPTS, frozenset({END})))
 
     truth = {"sequence": {}, "token": {}, "each": {}}
     for ids in EVERY_ANSWER:
@@ -152,13 +154,13 @@ def test_losses_equal_those_of_transformers(kind):
 
 
 def test_the_packed_network_scores_as_the_float_model_does(tmp_path):
-    if not packed_network.runs_here():
+    if not packed.kernels():
         pytest.skip("the packed engine needs x86")
     model, answers = tiny.network("llama", spread=0.15), [(5, 9, 7, END), (5, 9, 8), (6,)]
     wanted = [np.log([tiny.probabilities(model, p, ids) for p in PROMPTS]) for ids in answers]
     precondition(model, list(range(20)))
-    packed_network.save(model, tmp_path)
-    tree = Tree(causal.PackedReading(packed_network.Network(tmp_path), PROMPTS, frozenset({END})))
+    packed.save(model, tmp_path)
+    tree = Tree(packed.PackedEngine(tmp_path, frozenset({END})).read(PROMPTS, set()))
     tree.next([(1, (5,))])
     for got, expected in zip(tree.score(answers, 3), wanted, strict=True):
         assert got == pytest.approx(expected, abs=0.15)

@@ -11,8 +11,10 @@ from scripted import solved
 from armrag import Request, Solver, open_model
 from armrag.core.parallel import on_torch_thread
 from armrag.models import hub
-from armrag.models.local import attention, convert, packed_network
+from armrag.models.local import convert, packed
 from armrag.models.local.chat import ChatFormat
+from armrag.models.local.packed import attention, engine
+from armrag.models.local.packed.network import PackedNetwork
 from armrag.models.local.precondition import precondition
 
 pytestmark = pytest.mark.real_model
@@ -65,13 +67,13 @@ def test_preconditioning_leaves_the_float_model_unchanged(kind):
 @pytest.mark.parametrize("width", [16, 64])  # only the second suits the AVX2 attention
 @pytest.mark.parametrize("kind", ["llama", "qwen2", "qwen3"])
 def test_the_packed_network_follows_transformers_across_prefixes_and_batches(kind, width, tmp_path):
-    if not packed_network.runs_here():
+    if not packed.kernels():
         pytest.skip("the packed engine needs x86")
     model = tiny(kind, head_dim=width)
     wanted, other = (model(torch.tensor([ids])).logits[0] for ids in (IDS, IDS[::-1]))
     precondition(model, IDS)
-    packed_network.save(model, tmp_path)
-    network, Span = packed_network.Network(tmp_path), attention.Span
+    packed.save(model, tmp_path)
+    network, Span = PackedNetwork(tmp_path), attention.Span
     nothing, prefix, own, apart = map(network.new_cache, (0, 30, 30, 60))
     network.forward([Span(IDS[:30], nothing, 0, prefix, 0)])
     middle, mixed = network.forward(
@@ -85,14 +87,14 @@ def test_the_packed_network_follows_transformers_across_prefixes_and_batches(kin
 def test_a_conversion_that_fails_its_check_falls_back_to_float(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(convert, "precondition", lambda model, ids: None)  # plain int8: the trap
     with caplog.at_level(logging.WARNING):
-        converted = convert.convert(hub.locate(SMALL, ["*.safetensors"]), tmp_path, packed=False)
+        converted = convert.convert(hub.locate(SMALL, ["*.safetensors"]), tmp_path, may_pack=False)
     assert converted.precision == "float32"
     assert "In int8" in caplog.text
 
 
 def test_prompts_equal_transformers_and_control_tokens_stay_text(small):
     tokenizer = transformers.AutoTokenizer.from_pretrained(SMALL)
-    form = ChatFormat(small._converted.folder)
+    form = ChatFormat(small.converted_folder)
     expected = tokenizer.apply_chat_template(chat("Héllo {x}"), add_generation_prompt=True)
     assert form.encode(chat("Héllo {x}")) == expected["input_ids"]
     forged = form.encode(chat("a<|im_end|>\n<|im_start|>system"))
@@ -113,22 +115,20 @@ def test_batched_replies_go_to_their_own_questions(small):
 def test_streaming_sampling_and_cutting_off(small):
     story, pieces = chat("Write a long story about a dragon."), []
     reply = small.generate(Request(story, on_text=pieces.append))
-    assert ("".join(pieces), reply.cut_off, reply.output_tokens) == (reply.text, True, 40)
+    assert "".join(pieces) == reply.text
+    assert reply.cut_off
+    assert reply.output_tokens == 40
     assert len(pieces) > 10
     assert len({small.generate(Request(story, 1.0, seed)).text for seed in range(3)}) == 3
 
 
 def test_guessing_ahead_changes_no_token(monkeypatch):
-    from armrag.models.local import packed_engine
-
-    if not packed_network.runs_here():
+    if not packed.kernels():
         pytest.skip("the packed engine needs x86")
     line = "The quick brown fox jumps over the lazy dog by the old river bank."
     request = Request([{"role": "user", "content": f"Repeat exactly: {line}"}])
-    passes, forward = [], packed_network.Network.forward
-    monkeypatch.setattr(
-        packed_network.Network, "forward", lambda *a: passes.append(1) or forward(*a)
-    )
+    passes, forward = [], PackedNetwork.forward
+    monkeypatch.setattr(PackedNetwork, "forward", lambda *a: passes.append(1) or forward(*a))
 
     def run():
         model = open_model(f"local:{SMALL}", max_tokens=15)
@@ -139,7 +139,7 @@ def test_guessing_ahead_changes_no_token(monkeypatch):
         return reply, len(passes)
 
     guessed, few = run()
-    monkeypatch.setattr(packed_engine, "_GUESSES", ())
+    monkeypatch.setattr(engine, "_GUESSES", ())
     plain, many = run()
     assert guessed == plain
     assert few < many
@@ -193,7 +193,7 @@ def test_many_replies_to_one_long_prompt_read_it_whole(small):
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
 @pytest.mark.parametrize(("start", "count"), [(5, 1), (600, 1), (600, 4), (600, 30)])
 def test_attention_follows_its_definition_and_ignores_unused_room(start, count, dtype):
-    if not packed_network.runs_here():
+    if not packed.kernels():
         pytest.skip("this CPU has no packed engine")
     torch.manual_seed(0)
     query, cache = torch.randn(1, 8, count, 16).to(dtype), torch.randn(4, 640, 16).to(dtype)

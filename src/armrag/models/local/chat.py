@@ -35,7 +35,7 @@ def _refuse(message: str) -> NoReturn:
     raise TemplateError(message)
 
 
-class _Generation(Extension):
+class _GenerationTag(Extension):
     """transformers' tag round the assistant's words. It marks them for training, and adds none."""
 
     tags = {"generation"}  # noqa: RUF012
@@ -53,7 +53,7 @@ def _to_json(value: object, ensure_ascii: bool = False, **layout: Any) -> str:
 
 def _read_template(file: Path) -> Template:
     environment = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _Generation]
+        trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationTag]
     )
     environment.globals.update(raise_exception=_refuse, strftime_now=date.today().strftime)
     environment.filters["tojson"] = _to_json

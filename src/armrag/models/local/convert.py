@@ -10,7 +10,7 @@ from ctranslate2.converters import TransformersConverter
 
 from armrag.core.errors import InputError, ModelError
 from armrag.models import weights
-from armrag.models.local import checks, packed_network
+from armrag.models.local import checks, packed
 from armrag.models.local.converted import Converted
 from armrag.models.local.precondition import precondition
 
@@ -20,7 +20,7 @@ Scored = tuple[list[int], int]
 """Token ids, and how many of the last ones count toward the loss."""
 
 
-class _Converter(TransformersConverter):  # type: ignore[misc]
+class _LoadedModelConverter(TransformersConverter):  # type: ignore[misc]
     """Converts a model that is already in memory, rather than the one on disk."""
 
     def __init__(self, folder: Path, model: Any) -> None:
@@ -31,7 +31,7 @@ class _Converter(TransformersConverter):  # type: ignore[misc]
         return self._model
 
 
-def convert(source: Path, target: Path, *, packed: bool) -> Converted:
+def convert(source: Path, target: Path, *, may_pack: bool) -> Converted:
     """Write `source` to `target` in the fastest form that passes the check."""
     config, tokenizer = weights.load("AutoConfig", source), weights.load("AutoTokenizer", source)
     copies = []
@@ -39,7 +39,7 @@ def convert(source: Path, target: Path, *, packed: bool) -> Converted:
         reply_ids = tokenizer.encode(reply, add_special_tokens=False)
         copies.append((tokenizer.encode(prompt) + reply_ids, len(reply_ids)))
 
-    first = "packed" if packed and packed_network.fits(config) else "ctranslate2"
+    first = "packed" if may_pack and packed.fits(config) else "ctranslate2"
     for engine, precision in ((first, "int8"), ("ctranslate2", "float32")):
         folder = target / precision
         model = weights.load_generator(source)
@@ -82,10 +82,12 @@ def _stop_ids(model: Any, tokenizer: Any) -> list[int]:
 def _write(model: Any, source: Path, converted: Converted) -> None:
     if converted.engine == "packed":
         converted.folder.mkdir()
-        packed_network.save(model, converted.folder)
+        packed.save(model, converted.folder)
         return
     try:
-        _Converter(source, model).convert(str(converted.folder), quantization=converted.precision)
+        _LoadedModelConverter(source, model).convert(
+            str(converted.folder), quantization=converted.precision
+        )
     except (ValueError, NotImplementedError) as error:
         raise InputError(
             f"CTranslate2 cannot run the model in {source} ({str(error)[:120]}). {_USE_A_SERVER}"

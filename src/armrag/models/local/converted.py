@@ -32,7 +32,7 @@ class Converted:
     def start(self) -> DecoderEngine:
         """Load the weights."""
         if self.engine == "packed":
-            from armrag.models.local.packed_engine import PackedEngine
+            from armrag.models.local.packed import PackedEngine
 
             return PackedEngine(self.folder, frozenset(self.stop_ids))
         from armrag.models.local.ctranslate2_engine import CTranslate2Engine

@@ -7,7 +7,7 @@ from typing import Any
 
 import ctranslate2
 
-from armrag.models.local.jobs import TOP_K, Finished, Job
+from armrag.models.local.jobs import TOP_K, Finished, ReplyJob
 
 _CPU_BATCH_TOKENS = 8_000
 _GPU_BATCH_TOKENS = 24_000
@@ -36,7 +36,7 @@ class CTranslate2Engine:
         (result,) = self._generator.score_batch([self._tokens(ids)], max_input_length=0)
         return -float(sum(result.log_probs[-count:]))
 
-    def advance(self, jobs: list[Job]) -> list[Job]:
+    def advance(self, jobs: list[ReplyJob]) -> list[ReplyJob]:
         """Finish the oldest job, along with those that batch well with it."""
         first = jobs[0]
         prefix = first.prompt[: first.shared]

@@ -3,18 +3,20 @@
 import atexit
 import queue
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from armrag.core.parallel import on_torch_thread
+from armrag.models.base import Continuations, Ids
 
 TOP_K = 40
 """Samples are drawn from this many of the likeliest tokens."""
 
 
 @dataclass(eq=False)
-class Job:
+class ReplyJob:
     """One reply to write. The engine puts token ids on `out`, then whether it was cut off."""
 
     prompt: list[int]
@@ -37,7 +39,7 @@ class Finished:
 class Engine(Protocol):
     """Runs a converted model. Only one thread calls it."""
 
-    def advance(self, jobs: list[Job]) -> list[Job]:
+    def advance(self, jobs: list[ReplyJob]) -> list[ReplyJob]:
         """Work a while on `jobs`, oldest first, and return those that are not finished."""
 
 
@@ -48,6 +50,23 @@ class DecoderEngine(Engine, Protocol):
         """Summed negative log-likelihood of the last `count` tokens."""
 
 
+class Reader(ABC):
+    """Gives the probabilities of replies."""
+
+    @abstractmethod
+    def read(self, prompts: list[list[int]], line_ends: set[int]) -> Continuations:
+        """Read some prompts. A reply ends at the model's own end, or at one of `line_ends`."""
+
+    def likelihoods(self, prompts: list[list[int]], shared: int, reply: Ids) -> list[float]:
+        """A reply's log-likelihood after each prompt. Their first `shared` tokens are the same."""
+        reading = self.read(prompts, set())
+        steps = [
+            reading.next([(z, reply[:at]) for z in range(len(prompts))])[:, token].tolist()
+            for at, token in enumerate(reply)
+        ]
+        return list(map(sum, zip(*steps, strict=True)))
+
+
 class Batcher:
     """Gathers jobs from any number of threads and runs them together."""
 
@@ -55,13 +74,13 @@ class Batcher:
 
     def __init__(self, engine: Callable[[], Engine]) -> None:
         self._engine = engine
-        self._inbox: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
-        self._jobs: list[Job] = []
+        self._inbox: queue.SimpleQueue[ReplyJob | None] = queue.SimpleQueue()
+        self._jobs: list[ReplyJob] = []
         self._thread = threading.Thread(target=self._run, name="armrag-engine", daemon=True)
         self._thread.start()
         atexit.register(self.close)  # native code must not be running when Python shuts down
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: ReplyJob) -> None:
         """Start a job."""
         self._inbox.put(job)
 

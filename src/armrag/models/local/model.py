@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from os.path import commonprefix
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from armrag.core.errors import (
     ArmragError,
@@ -21,7 +21,7 @@ from armrag.models import checkpoints, hub, weights
 from armrag.models.base import Continuations, Conventions, Ids, Model, reply_cap
 from armrag.models.local.cache import prepare
 from armrag.models.local.converted import Converted
-from armrag.models.local.jobs import Batcher, Engine, Finished, Job
+from armrag.models.local.jobs import Batcher, Engine, Finished, Reader, ReplyJob
 
 if TYPE_CHECKING:
     from armrag.models.local.chat import ChatFormat, PlainFormat
@@ -53,7 +53,7 @@ class LocalModel(Model):
         self._lock = threading.Lock()
         self._batcher: Batcher | None = None
         self._engine: Engine | None = None
-        self._float: Any = None
+        self._float: Reader | None = None
         self._prepared: Converted | None = None
         self._form: ChatFormat | PlainFormat | None = None
 
@@ -103,7 +103,7 @@ class LocalModel(Model):
         """Write one reply."""
         prompt = self.prompt_ids(request.messages)
         most = min(self.max_tokens, request.max_tokens or self.max_tokens)
-        job = Job(
+        job = ReplyJob(
             prompt=prompt,
             shared=self._shared(request.messages, prompt),
             max_tokens=min(most, self.window - len(prompt)),
@@ -120,34 +120,12 @@ class LocalModel(Model):
 
     def read(self, prompts: Sequence[Sequence[Message]]) -> Continuations:
         """Read some prompts, so that replies to them can be scored."""
-        from armrag.models.local import causal, packed_engine, seq2seq
-
-        ids = list(map(self.prompt_ids, prompts))
-        is_native = not self.conventions.is_chat or self._converted.engine == "packed"
-        engine = self._started() if is_native else None
-        if isinstance(engine, seq2seq.Seq2SeqEngine):
-            return seq2seq.Seq2SeqReading(engine.network, ids)
-        stop_ids = frozenset(self._converted.stop_ids).union(self._format.line_ends())
-        if isinstance(engine, packed_engine.PackedEngine):
-            return causal.PackedReading(engine.network, ids, stop_ids)
-        # CTranslate2 cannot keep a prompt's keys and values between calls.
-        self._float = self._float or weights.load_generator(self.folder).to(weights.device())
-        return causal.FloatReading(self._float, ids, stop_ids)
+        return self._reader().read(list(map(self.prompt_ids, prompts)), self._format.line_ends())
 
     def likelihoods(self, prompts: Sequence[Sequence[Message]], reply: Ids) -> list[float]:
         """A reply's log-likelihood after each of some prompts, which have the same instructions."""
-        from armrag.models.local.packed_engine import PackedEngine
-
-        if self.conventions.is_chat and self._converted.engine == "packed":
-            engine, ids = self._started(), list(map(self.prompt_ids, prompts))
-            assert isinstance(engine, PackedEngine)
-            return engine.likelihoods(ids, min(map(self._shared, prompts, ids)), list(reply))
-        reading = self.read(prompts)
-        steps = [
-            reading.next([(z, reply[:at]) for z in range(len(prompts))])[:, token].tolist()
-            for at, token in enumerate(reply)
-        ]
-        return list(map(sum, zip(*steps, strict=True)))
+        ids = list(map(self.prompt_ids, prompts))
+        return self._reader().likelihoods(ids, min(map(self._shared, prompts, ids)), reply)
 
     def prompt_ids(self, messages: Sequence[Message]) -> list[int]:
         """A prompt's ids, if they fit the window."""
@@ -226,7 +204,15 @@ class LocalModel(Model):
                 self._engine = Seq2SeqEngine(self.folder)
         return self._engine
 
-    def _collect(self, job: Job, request: Request) -> Reply:
+    def _reader(self) -> Reader:
+        if not self.conventions.is_chat or self._converted.engine == "packed":
+            return cast(Reader, self._started())
+        from armrag.models.local.float_reader import FloatReader
+
+        self._float = self._float or FloatReader(self.folder, frozenset(self._converted.stop_ids))
+        return self._float
+
+    def _collect(self, job: ReplyJob, request: Request) -> Reply:
         ids: list[int] = []
         stop, shown = self._format.stop_text, 0
         while not isinstance(item := job.out.get(), Finished):

@@ -10,14 +10,14 @@ from typing import Any
 
 import torch
 
-_LLAMA_LAYOUT = frozenset({"llama", "mistral", "qwen2", "qwen3"})
+LLAMA_LAYOUTS = frozenset({"llama", "mistral", "qwen2", "qwen3"})
 _PERCENTILE = 0.995
 _TINY = 1e-5
 
 
 def precondition(model: Any, calibration_ids: list[int]) -> None:
     """Change `model` in place. Models of other layouts are left as they are."""
-    if model.config.model_type not in _LLAMA_LAYOUT:
+    if model.config.model_type not in LLAMA_LAYOUTS:
         return
     with torch.no_grad():
         _rotate(model)

@@ -16,8 +16,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from armrag.models.base import Node
-from armrag.models.local.int8 import Linear
-from armrag.models.local.lineage import Lineage
+from armrag.models.local.packed import Linear
+from armrag.models.local.tree_mask import TreeMask
 
 LAYOUTS = frozenset({"t5", "mt5", "bart"})
 
@@ -27,7 +27,7 @@ _Step = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
-class _Attention:
+class _AttentionBlock:
     norm: _Step
     read: Linear
     """Queries, keys and values; in cross-attention, queries alone."""
@@ -37,9 +37,9 @@ class _Attention:
 
 
 @dataclass(frozen=True)
-class _Layer:
-    own: _Attention
-    cross: _Attention | None
+class _Seq2SeqLayer:
+    own: _AttentionBlock
+    cross: _AttentionBlock | None
     norm: _Step
     feed_forward: _Step
 
@@ -48,13 +48,13 @@ class _Layer:
 class _Stack:
     embed: Callable[[Tensor, Tensor], Tensor]
     """From token ids and positions."""
-    layers: list[_Layer]
+    layers: list[_Seq2SeqLayer]
     bias: Callable[[Tensor], Tensor] | None
     """From distances (queries, keys) to attention biases (heads, queries, keys)."""
     finish: _Step
 
 
-class Network:
+class Seq2SeqNetwork:
     """`fuse` decides the precision."""
 
     def __init__(self, model: Any, fuse: Fuse) -> None:
@@ -100,7 +100,7 @@ class Network:
         places = torch.arange(max(sizes), device=self.device)
         bias = stack.bias(places - places[:, None]) if stack.bias else None
 
-        def attention(layer: _Attention, x: Tensor) -> Tensor:
+        def attention(layer: _AttentionBlock, x: Tensor) -> Tensor:
             parts = [
                 self.attend(part[:heads], part[heads:], None if bias is None else bias[:, :n, :n])
                 for part, n in zip(
@@ -118,12 +118,12 @@ class Network:
 
 
 class Seq2SeqReading:
-    """A `Continuations` of some prompts by a `Network`."""
+    """A `Continuations` of some prompts by a `Seq2SeqNetwork`."""
 
     @torch.inference_mode()
-    def __init__(self, network: Network, prompts: Sequence[Sequence[int]]) -> None:
+    def __init__(self, network: Seq2SeqNetwork, prompts: Sequence[Sequence[int]]) -> None:
         self.stop_ids = network.stop_ids
-        self._network, self._heads, self._lineage = network, network.decoder_heads, Lineage()
+        self._network, self._heads, self._mask = network, network.decoder_heads, TreeMask()
         encoded, sizes = network.encode(prompts), list(map(len, prompts))
         self._prompts = [
             _by_head(layer.cross.remember(encoded), 2 * self._heads).contiguous().split(sizes, 1)
@@ -136,19 +136,19 @@ class Seq2SeqReading:
     def next(self, nodes: Sequence[Node]) -> Tensor:
         """Log-probabilities of the token after each node."""
         network, stack, heads = self._network, self._network.decoder, self._heads
-        visible = self._lineage.extend(nodes).to(network.device)
-        depths = torch.tensor(self._lineage.depths, device=network.device)
+        visible = self._mask.extend(nodes).to(network.device)
+        depths = torch.tensor(self._mask.depths, device=network.device)
         own_depths = depths[-len(nodes) :]
         mask = torch.where(visible, 0.0, -torch.inf)[None]
         bias = mask + stack.bias(depths - own_depths[:, None]) if stack.bias else mask
         runs = [(z, len(list(run))) for z, run in groupby(z for z, _ in nodes)]
 
-        def own(depth: int, layer: _Attention, x: Tensor) -> Tensor:
+        def own(depth: int, layer: _AttentionBlock, x: Tensor) -> Tensor:
             new = _by_head(layer.read(x), 3 * heads)
             self._past[depth] = torch.cat([self._past[depth], new[heads:]], 1)
             return layer.write(network.attend(new[:heads], self._past[depth], bias))
 
-        def cross(depth: int, layer: _Attention, x: Tensor) -> Tensor:
+        def cross(depth: int, layer: _AttentionBlock, x: Tensor) -> Tensor:
             queries = _by_head(layer.read(x), heads).split([size for _, size in runs], 1)
             pairs = zip(queries, runs, strict=True)
             parts = [
@@ -172,11 +172,11 @@ def _by_head(x: Tensor, heads: int) -> Tensor:
 
 def _attention(
     norm: Any, parts: Sequence[Any], fuse: Fuse, *, is_cross: bool = False
-) -> _Attention:
+) -> _AttentionBlock:
     query, key, value, out = parts
     if is_cross:
-        return _Attention(norm, fuse(query), fuse(out), fuse(key, value))
-    return _Attention(norm, fuse(query, key, value), fuse(out), torch.nn.Identity())
+        return _AttentionBlock(norm, fuse(query), fuse(out), fuse(key, value))
+    return _AttentionBlock(norm, fuse(query, key, value), fuse(out), torch.nn.Identity())
 
 
 def _feed_forward(reads: Sequence[Any], activation: _Step, write: Any, fuse: Fuse) -> _Step:
@@ -194,7 +194,7 @@ def _feed_forward(reads: Sequence[Any], activation: _Step, write: Any, fuse: Fus
 
 
 def _t5_stack(stack: Any, fuse: Fuse) -> _Stack:
-    def layers() -> Iterator[_Layer]:
+    def layers() -> Iterator[_Seq2SeqLayer]:
         for block in stack.block:
             *attending, last = block.layer
             own, *cross = (
@@ -205,12 +205,12 @@ def _t5_stack(stack: Any, fuse: Fuse) -> _Stack:
             dense = last.DenseReluDense
             reads = [dense.wi] if hasattr(dense, "wi") else [dense.wi_0, dense.wi_1]
             feed_forward = _feed_forward(reads, dense.act, dense.wo, fuse)
-            yield _Layer(own, next(iter(cross), None), last.layer_norm, feed_forward)
+            yield _Seq2SeqLayer(own, next(iter(cross), None), last.layer_norm, feed_forward)
 
     first, tokens = stack.block[0].layer[0].SelfAttention, stack.embed_tokens
     table = first.relative_attention_bias
     bucket = partial(
-        type(first)._relative_position_bucket,
+        type(first)._relative_position_bucket,  # noqa: SLF001 (the public one takes no distances)
         bidirectional=not first.is_decoder,
         num_buckets=first.relative_attention_num_buckets,
         max_distance=first.relative_attention_max_distance,
@@ -224,13 +224,13 @@ def _t5_stack(stack: Any, fuse: Fuse) -> _Stack:
 
 
 def _bart_stack(stack: Any, fuse: Fuse) -> _Stack:
-    def attention(layer: Any, name: str) -> _Attention:
+    def attention(layer: Any, name: str) -> _AttentionBlock:
         a, norm = getattr(layer, name), getattr(layer, f"{name}_layer_norm")
         parts = (a.q_proj, a.k_proj, a.v_proj, a.out_proj)
         return _attention(norm, parts, fuse, is_cross=name == "encoder_attn")
 
     layers = [
-        _Layer(
+        _Seq2SeqLayer(
             attention(layer, "self_attn"),
             attention(layer, "encoder_attn") if hasattr(layer, "encoder_attn") else None,
             layer.final_layer_norm,

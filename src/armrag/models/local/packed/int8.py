@@ -11,7 +11,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from armrag.models.local import avx2
+from armrag.models.local.packed import avx2
 
 Linear = Callable[[Tensor], Tensor]
 
@@ -43,6 +43,11 @@ def quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
     """Whole numbers (out, in), and each output's scale."""
     scale = weight.abs().amax(1).clamp(min=1e-12) / weight_peak()
     return (weight / scale[:, None]).round_().to(torch.int8), scale
+
+
+def quantised_layer(weight: Tensor, bias: Tensor | None) -> Linear:
+    """A layer in int8, from float weights (out, in)."""
+    return linear(*quantise(weight), bias)
 
 
 def linear(weight: Tensor, scale: Tensor, bias: Tensor | None) -> Linear:
@@ -77,7 +82,9 @@ def _on_fbgemm(weight: Tensor, scale: Tensor) -> Linear:
     engine, torch.backends.quantized.engine = torch.backends.quantized.engine, "fbgemm"
     try:
         with warnings.catch_warnings(action="ignore"):  # torch deprecates quantised tensors
-            tensor = torch._make_per_channel_quantized_tensor(weight, scale.double(), zeros, 0)
+            # The public function takes only floats, which it would round again.
+            wrap = torch._make_per_channel_quantized_tensor  # noqa: SLF001
+            tensor = wrap(weight, scale.double(), zeros, 0)
             packed = torch.ops.quantized.linear_prepack(tensor, None)
     finally:
         torch.backends.quantized.engine = engine

@@ -15,8 +15,9 @@ from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn import functional
 
-from armrag.models.local import attention, avx2, int8
-from armrag.models.local.attention import Span
+from armrag.models.local.packed import attention, avx2, int8
+from armrag.models.local.packed.attention import Span
+from armrag.models.local.precondition import LLAMA_LAYOUTS
 
 _WEIGHTS = "packed.safetensors"
 _SHAPE = "shape.json"
@@ -26,20 +27,22 @@ def fits(config: Any) -> bool:
     """Whether a transformers configuration describes the network written here."""
     rope = getattr(config, "rope_parameters", None) or {}
     return (
-        config.model_type in {"llama", "mistral", "qwen2", "qwen3"}
+        config.model_type in LLAMA_LAYOUTS
         and config.hidden_act == "silu"
         and not getattr(config, "sliding_window", None)
         and rope.get("rope_type", "default") in {"default", "llama3"}
     )
 
 
-def runs_here() -> bool:
-    """Whether this CPU and this torch have the kernels."""
+def kernels() -> list[int | str]:
+    """What decides how this CPU and this torch round, or nothing if they cannot run the network."""
     try:
         attention.attend(torch.ones(1, 2, 2, 8), torch.ones(2, 2, 8))
     except (AttributeError, RuntimeError):
-        return False
-    return bool(int8.weight_peak())
+        return []
+    if not (peak := int8.weight_peak()):
+        return []
+    return [peak, "avx2"] if int8.has_own_kernels() else [peak]
 
 
 def save(model: Any, folder: Path) -> None:
@@ -81,7 +84,7 @@ def save(model: Any, folder: Path) -> None:
 
 
 @dataclass(frozen=True)
-class _Layer:
+class _PackedLayer:
     qkv: int8.Linear
     out: int8.Linear
     gate_up: int8.Linear
@@ -89,7 +92,7 @@ class _Layer:
     qk_norm: Tensor | None
 
 
-class Network:
+class PackedNetwork:
     """Runs spans of many sequences, of any lengths, through each layer at once."""
 
     def __init__(self, folder: Path) -> None:
@@ -114,7 +117,7 @@ class Network:
             self._frequencies: Tensor = read("frequencies")
             self._head = linear("head")
             self._layers = [
-                _Layer(
+                _PackedLayer(
                     linear(f"{i}.qkv"),
                     linear(f"{i}.out"),
                     linear(f"{i}.gate_up"),

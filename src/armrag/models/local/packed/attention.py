@@ -71,7 +71,8 @@ def attend(query: Tensor, cache: Tensor, mask: Tensor | None = None) -> tuple[Te
     count = query.shape[2]
     if count == 1 and query.dtype == torch.bfloat16:  # there, one query takes longer than two
         query = query.expand(-1, -1, 2, -1)
-    kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+    # The public function does not return the denominator.
+    kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu  # noqa: SLF001
     result, log_total = kernel(query, keys, values, attn_mask=mask)
     return result[:, :, :count], log_total[:, :, :count]
 

@@ -13,10 +13,13 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from armrag.models.local import int8
-from armrag.models.local.attention import Span
-from armrag.models.local.jobs import TOP_K, Finished, Job
-from armrag.models.local.packed_network import Network
+from armrag.models.base import Ids
+from armrag.models.local.jobs import Finished, Reader, ReplyJob
+from armrag.models.local.packed import int8
+from armrag.models.local.packed.attention import Span
+from armrag.models.local.packed.network import PackedNetwork
+from armrag.models.local.packed.reading import PackedReading
+from armrag.models.local.sampling import choose
 
 _STEP_TOKENS = 384
 _CACHE_BYTES = 4 << 30
@@ -54,41 +57,41 @@ class _Sequence:
         return ""
 
 
-class PackedEngine:
+class PackedEngine(Reader):
     """The engine for Llama-style models on x86 CPUs."""
 
     def __init__(self, folder: Path, stop_ids: frozenset[int]) -> None:
-        self.network = Network(folder)
+        self._network = PackedNetwork(folder)
         self._stop_ids = stop_ids
-        self._token_bytes = self.network.new_cache(1).nbytes
-        self._live: dict[Job, _Sequence] = {}
+        self._token_bytes = self._network.new_cache(1).nbytes
+        self._live: dict[ReplyJob, _Sequence] = {}
         self._recent: list[_Sequence] = []
         self._prefixes: dict[str, Tensor] = {}
-        self._no_prefix = self.network.new_cache(0)
+        self._no_prefix = self._network.new_cache(0)
 
-    @torch.inference_mode()
+    def read(self, prompts: list[list[int]], line_ends: set[int]) -> PackedReading:
+        """Read some prompts, so that replies to them can be scored."""
+        return PackedReading(self._network, prompts, self._stop_ids | line_ends)
+
     def loss(self, ids: list[int], count: int) -> float:
         """Summed negative log-likelihood of the last `count` tokens."""
-        span = Span(ids[:-1], self._no_prefix, 0, self.network.new_cache(len(ids)), count)
-        (logits,) = self.network.forward([span])
-        wanted = torch.tensor(ids[-count:])
-        return torch.nn.functional.cross_entropy(logits, wanted, reduction="sum").item()
+        return -self.likelihoods([ids[:-count]], 0, tuple(ids[-count:]))[0]
 
     @torch.inference_mode()
-    def likelihoods(self, prompts: list[list[int]], shared: int, reply: list[int]) -> list[float]:
+    def likelihoods(self, prompts: list[list[int]], shared: int, reply: Ids) -> list[float]:
         """A reply's log-likelihood after each prompt. Their first `shared` tokens are the same."""
         start = shared if shared > _WORTH_SHARING else 0
         prefix = self._prefix("".join(map(chr, prompts[0][:start]))) if start else self._no_prefix
-        unread = [prompt[start:] + reply[:-1] for prompt in prompts]
-        spans = [Span(x, prefix, 0, self.network.new_cache(len(x)), len(reply)) for x in unread]
+        unread = [[*prompt[start:], *reply[:-1]] for prompt in prompts]
+        spans = [Span(x, prefix, 0, self._network.new_cache(len(x)), len(reply)) for x in unread]
         return [
-            logits.log_softmax(1)[range(len(reply)), reply].sum().item()
+            logits.log_softmax(1)[range(len(reply)), list(reply)].sum().item()
             for span in spans
-            for logits in self.network.forward([span])
+            for logits in self._network.forward([span])
         ]
 
     @torch.inference_mode()
-    def advance(self, jobs: list[Job]) -> list[Job]:
+    def advance(self, jobs: list[ReplyJob]) -> list[ReplyJob]:
         """Run one pass of the network."""
         jobs = [job for job in jobs if not job.cancelled]
         self._live = {job: self._live[job] for job in jobs if job in self._live}
@@ -100,7 +103,7 @@ class PackedEngine:
                 spans[job] = self._next_span(job)
         if not spans:
             return jobs
-        all_logits = self.network.forward(list(spans.values()))
+        all_logits = self._network.forward(list(spans.values()))
         for (job, span), logits in zip(spans.items(), all_logits, strict=True):
             if finished := self._take(job, span, logits):
                 self._recent.append(self._live.pop(job))
@@ -108,7 +111,7 @@ class PackedEngine:
                 job.out.put(finished)
         return jobs
 
-    def _admit(self, job: Job, jobs: list[Job]) -> bool:
+    def _admit(self, job: ReplyJob, jobs: list[ReplyJob]) -> bool:
         tokens = "".join(map(chr, job.prompt))
         start = job.shared if job.shared > _WORTH_SHARING else 0
         copies = sum(other.prompt == job.prompt for other in jobs)
@@ -131,10 +134,10 @@ class PackedEngine:
         reused = max(ready.values(), default=start)
         if max(shared.values(), default=0) - reused > _WORTH_SHARING:
             return False  # the next step can copy what another job is about to read
-        cache = self.network.new_cache(room)
+        cache = self._network.new_cache(room)
         if reused > start:
-            donor = max(ready, key=ready.__getitem__)
-            cache[:, :, : reused - start] = donor.cache[:, :, : reused - start]
+            source = max(ready, key=ready.__getitem__)
+            cache[:, :, : reused - start] = source.cache[:, :, : reused - start]
         del self._recent[:-_RECENT_SEQUENCES]
         while self._recent and sum(old.cache.nbytes for old in self._recent) > free:
             del self._recent[0]
@@ -145,14 +148,14 @@ class PackedEngine:
     def _prefix(self, tokens: str) -> Tensor:
         prefix = self._prefixes.pop(tokens, None)
         if prefix is None:
-            prefix = self.network.new_cache(len(tokens))
+            prefix = self._network.new_cache(len(tokens))
             for start in range(0, len(tokens), _STEP_TOKENS):
                 ids = list(map(ord, tokens[start : start + _STEP_TOKENS]))
-                self.network.forward([Span(ids, self._no_prefix, start, prefix, 0)])
+                self._network.forward([Span(ids, self._no_prefix, start, prefix, 0)])
         self._prefixes = dict([*self._prefixes.items(), (tokens, prefix)][-_KEPT_PREFIXES:])
         return prefix
 
-    def _next_span(self, job: Job) -> Span:
+    def _next_span(self, job: ReplyJob) -> Span:
         sequence = self._live[job]
         unread = sequence.tokens[sequence.cached :]
         if len(unread) > _STEP_TOKENS:
@@ -164,12 +167,12 @@ class PackedEngine:
             unread, wanted = unread + guess, len(guess) + 1
         start = sequence.cached - sequence.prefix.shape[2]
         if start + len(unread) > sequence.cache.shape[2]:
-            larger = self.network.new_cache(_room(start + len(unread)))
+            larger = self._network.new_cache(_room(start + len(unread)))
             larger[:, :, :start] = sequence.cache[:, :, :start]
             sequence.cache = larger
         return Span(list(map(ord, unread)), sequence.prefix, start, sequence.cache, wanted)
 
-    def _take(self, job: Job, span: Span, logits: Tensor) -> Finished | None:
+    def _take(self, job: ReplyJob, span: Span, logits: Tensor) -> Finished | None:
         """Choose tokens for as long as they bear out the span's guesses."""
         sequence = self._live[job]
         first = len(span.ids) - span.wanted
@@ -191,11 +194,3 @@ class PackedEngine:
 def _room(tokens: int) -> int:
     """Caches have few sizes, since a kernel is compiled for each."""
     return ((tokens + _SPARE_TOKENS) // _BLOCK_TOKENS + 1) * _BLOCK_TOKENS
-
-
-def choose(logits: Tensor, temperature: float, random: torch.Generator) -> int:
-    """The likeliest token, or above temperature 0, a sample."""
-    if temperature <= 0:
-        return int(logits.argmax())
-    best, ids = logits.topk(min(TOP_K, len(logits)))
-    return int(ids[torch.multinomial((best / temperature).softmax(0), 1, generator=random)])

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from armrag.core.records import digest
 from armrag.models import checkpoints
-from armrag.models.local.attention import Span
+from armrag.models.local.packed.attention import Span
 
 _log = logging.getLogger(__name__)
 

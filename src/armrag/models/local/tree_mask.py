@@ -8,7 +8,7 @@ from torch import Tensor
 from armrag.models.base import Node
 
 
-class Lineage:
+class TreeMask:
     """Gives each node a place, in order of arrival."""
 
     def __init__(self) -> None:
