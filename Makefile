@@ -64,10 +64,15 @@ pooler:
 	command -v pgbouncer || { $(SUDO) apt-get update --quiet && $(SUDO) apt-get install --yes --quiet --no-install-recommends pgbouncer; }
 
 # LiteLLM's proxy and Chroma pin many versions, so they get an environment of their own.
+# pip compiles llama.cpp for this CPU. Its source also holds the script that writes GGUF files.
 bench-setup: .venv/dev
 	test -d .peers || $(PYTHON) -m venv .peers
 	.peers/bin/pip install --quiet "litellm[proxy]" chromadb lancedb
-	$(BIN)/pip install --quiet --constraint constraints.txt sentence-transformers
+	$(BIN)/pip install --quiet --constraint constraints.txt sentence-transformers sentencepiece
+	test -d .peers/llama || { \
+		$(BIN)/pip download --quiet --no-deps --no-binary llama-cpp-python --dest .peers llama-cpp-python==0.3.38 && \
+		tar -xf .peers/llama_cpp_python-0.3.38.tar.gz -C .peers && mv .peers/llama_cpp_python-0.3.38 .peers/llama; }
+	$(BIN)/python -c "import llama_cpp" 2>/dev/null || $(BIN)/pip install --quiet .peers/llama
 
 .venv/local .venv/dev: pyproject.toml constraints.txt
 	test -d .venv || $(PYTHON) -m venv .venv

@@ -1,117 +1,128 @@
-"""`learn` on a local model against a transformers loop: same model, prompts and batch size.
+"""Our decoder against the faster of llama.cpp and CTranslate2, on `learn`'s prompts.
 
-The work is 16 of the shop example's questions, each after the schema and three hints. Each side
-runs in a process of its own, with the same malloc setting, and loading is not timed.
+The work is the shop example's questions, each after the schema and three hints, as one batch and
+one at a time. A peer may run in any form whose loss on the reference answers is no worse than
+ours. Each such form is tried, and the fastest then takes turns with us. Every run has a new process
+and an empty prompt cache, and loading is not timed. `ratio` is the batch's, as `learn` sends one.
 """
 
 import argparse
 import json
 import os
 import sqlite3
+import statistics
+import sys
 import tempfile
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from itertools import pairwise
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-from armrag import (
-    Memory,
-    ProblemFile,
-    Reply,
-    Request,
-    Solver,
-    hub,
-    import_entries,
-    open_model,
-    weights,
-)
-from armrag.core.heap import keep_freed_memory
-from armrag.models import DEFAULT_LOCAL_MODEL
+import llama
+
+from armrag import Memory, ProblemFile, Request, Solver, import_entries, open_model
+from armrag.models import DEFAULT_LOCAL_MODEL, hub, weights
+from armrag.models.local import cache
 
 SHOP = Path(__file__).resolve().parents[1] / "examples/shop"
-BATCH = 16
 MAX_TOKENS = 64
 SCORED_ANSWERS = 30
 ROLES = ("system", "user", "assistant", "user")
+WARM_UP = [{"role": "user", "content": "Say yes."}]
+OURS, CTRANSLATE2, FLOAT = "armrag", "CTranslate2", "float32"
+ENGINES = {OURS: "auto", CTRANSLATE2: "ctranslate2"}
+PEERS = (*llama.QUANTISATIONS, CTRANSLATE2)
 
 
-def ours(name: str, engine: str) -> dict[str, Any]:
-    """Run `learn`, and return its speed and the prompts that it sent."""
-    os.environ["ARMRAG_ENGINE"] = engine
-    model = open_model(f"local:{name}", max_tokens=MAX_TOKENS, concurrency=BATCH)
-    generate, prompts = model.generate, []
-    generate(Request([{"role": "user", "content": "Say yes."}]))
+def learning_prompts(count: int) -> list[Any]:
+    """What `learn` sends for so many questions."""
+    chats: list[Any] = []
 
-    def recording(request: Request) -> Reply:
-        prompts.append(list(request.messages))
-        return generate(request)
+    def record(messages: Any) -> str:
+        chats.append(list(messages))
+        return ""
 
-    model.generate = recording
     with tempfile.TemporaryDirectory() as folder, Memory(f"{folder}/memory.db") as memory:
         with closing(sqlite3.connect(f"{folder}/shop.db")) as db:
             db.executescript((SHOP / "shop.sql").read_text())
         import_entries(memory, SHOP / "learn.csv", verifier=f"sql:{folder}/shop.db")
-        began = time.perf_counter()
-        report = Solver(model, memory).learn(
-            ProblemFile(SHOP / "test.csv", sample=BATCH), attempts=1
-        )
-        seconds = time.perf_counter() - began
-    model.close()
-    return {"tokens": report.output_tokens, "seconds": seconds, "prompts": prompts}
+        Solver(record, memory).learn(ProblemFile(SHOP / "test.csv", sample=count), attempts=1)
+    return chats
 
 
-def peer(name: str, prompts: list[Any]) -> dict[str, Any]:
-    """Run transformers' `generate` in whichever precision a short trial finds fastest."""
-    import torch
-    import transformers
-
-    keep_freed_memory()
-    folder = hub.locate(name, ["*.safetensors"])
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, padding_side="left")
-
-    def run(dtype: str, chats: list[Any], max_tokens: int) -> dict[str, Any]:
-        model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
-        model(torch.tensor([[1]]))  # brings the weights in from the disk
-        began = time.perf_counter()
-        batch = tokenizer.apply_chat_template(
-            chats, add_generation_prompt=True, padding=True, return_tensors="pt"
-        )
-        output = model.generate(**batch, max_new_tokens=max_tokens, do_sample=False)
-        written = output[:, batch["input_ids"].shape[1] :]
-        tokens = int((written != tokenizer.eos_token_id).sum())
-        return {"tokens": tokens, "seconds": time.perf_counter() - began, "precision": dtype}
-
-    trials = [run(dtype, [prompts[0][-1:]], 2) for dtype in ("bfloat16", "float32")]
-    return run(min(trials, key=lambda trial: trial["seconds"])["precision"], prompts, MAX_TOKENS)
-
-
-def loss(name: str, engine: str) -> float:
-    """Summed loss of reference answers, each after one hint, on an engine or in float32."""
-    import transformers
-
-    from armrag.models.local import cache, convert
-
-    keep_freed_memory()
-    folder = hub.locate(name, ["*.safetensors"])
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    texts = []
+def loss(name: str, side: str) -> float:
+    """Summed loss of reference answers, each after one hint."""
+    model, texts = open_model(f"local:{name}"), []
     for hint, problem in pairwise(ProblemFile(SHOP / "test.csv", limit=SCORED_ANSWERS + 1).read()):
         turns = zip(
             ROLES, ("Write SQL.", hint.question, hint.answer, problem.question), strict=True
         )
-        chat = [{"role": role, "content": content} for role, content in turns]
-        prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True)
-        answer = tokenizer.encode(problem.answer, add_special_tokens=False)
-        texts.append((prompt["input_ids"] + answer, len(answer)))
-    if engine == "float32":
-        return convert.float_loss(weights.load_generator(folder), texts)
-    os.environ["ARMRAG_ENGINE"] = engine
-    running = cache.prepare(name, folder).start()
-    return sum(running.loss(*text) for text in texts)
+        prompt = model.prompt_ids([{"role": role, "content": content} for role, content in turns])
+        answer = model.target(problem.answer)[:-1]
+        texts.append(([*prompt, *answer], len(answer)))
+    folder = hub.locate(name, ["*.safetensors"])
+    if side == FLOAT:
+        from armrag.models.local.convert import float_loss
+
+        return float_loss(weights.load_generator(folder), texts)
+    if side in ENGINES:
+        os.environ["ARMRAG_ENGINE"] = ENGINES[side]
+        engine = cache.prepare(name, folder).start()
+    else:
+        engine = llama.LlamaCpp(name, side, len(texts))
+    return sum(engine.loss(*text) for text in texts)
+
+
+@contextmanager
+def timed() -> Iterator[dict[str, Any]]:
+    """Measures the seconds, and the cores that were used, which show whether others took some."""
+    result, began, used = {}, time.perf_counter(), time.process_time()
+    yield result
+    result["seconds"] = time.perf_counter() - began
+    result["cores"] = (time.process_time() - used) / result["seconds"]
+
+
+def run(name: str, side: str, chats: list[Any], at_once: int) -> dict[str, Any]:
+    """One side's speed, and its replies."""
+    os.environ["ARMRAG_ENGINE"] = ENGINES.get(side, "auto")
+    model = open_model(f"local:{name}", max_tokens=MAX_TOKENS)
+    if side in ENGINES:
+        model.generate(Request(WARM_UP, max_tokens=2))
+        with timed() as result, ThreadPoolExecutor(at_once) as pool:
+            written = pool.map(model.generate, map(Request, chats))
+            replies = [(reply.text, reply.output_tokens) for reply in written]
+    else:
+        prompts = list(map(model.prompt_ids, chats))
+        peer = llama.LlamaCpp(name, side, len(chats) + 1)
+        peer.complete([model.prompt_ids(WARM_UP)], 2)
+        with timed() as result:
+            batches = [prompts[at : at + at_once] for at in range(0, len(prompts), at_once)]
+            written = [ids for batch in batches for ids in peer.complete(batch, MAX_TOKENS)]
+        replies = [(model.text(ids, []), len(ids)) for ids in written]
+    model.close()
+    texts, counts = zip(*replies, strict=True)
+    result |= {"tokens": sum(counts), "tokens_a_second": sum(counts) / result["seconds"]}
+    print(side, f"{at_once} at once", result, *map(repr, texts), sep="\n  ", file=sys.stderr)
+    return result
+
+
+def compare(name: str, peers: list[str], chats: list[Any], at_once: int, repeats: int) -> Any:
+    """Us against the fastest of `peers`, in output tokens a second with the prompts' reading."""
+    trials = {peer: apart(run, name, peer, chats, at_once)["tokens_a_second"] for peer in peers}
+    best = max(trials, key=trials.__getitem__)
+    pairs = [[apart(run, name, s, chats, at_once) for s in (OURS, best)] for _ in range(repeats)]
+    ratios = [own["tokens_a_second"] / other["tokens_a_second"] for own, other in pairs]
+    return {
+        "trials": trials,
+        "runs": [{OURS: own, "peer": other} for own, other in pairs],
+        "ratios": ratios,
+        "peer": best if best in ENGINES else f"llama.cpp {best}, compiled for this CPU",
+        "ratio": statistics.median(ratios),
+    }
 
 
 def apart(work: Callable[..., Any], *arguments: object) -> Any:
@@ -121,27 +132,17 @@ def apart(work: Callable[..., Any], *arguments: object) -> Any:
 
 
 def main() -> None:
-    """Print one JSON line."""
+    """Print every run's replies on stderr, and then one JSON line."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=DEFAULT_LOCAL_MODEL)
-    name, engine = parser.parse_args().model, os.environ.get("ARMRAG_ENGINE", "auto")
-    own = apart(ours, name, engine)
-    prompts = own.pop("prompts")
-    other = apart(peer, name, prompts)
-    for side in (own, other):
-        side["tokens_a_second"] = side["tokens"] / side["seconds"]
-    losses = {kind: apart(loss, name, kind) for kind in (engine, "float32")}
-    summary = {
-        "model": name,
-        "engine": engine,
-        "batch": BATCH,
-        "armrag": own,
-        "transformers": other,
-        "loss": losses,
-        "loss_ratio": losses[engine] / losses["float32"],
-        "ratio": own["tokens_a_second"] / other["tokens_a_second"],
-    }
-    print(json.dumps(summary))
+    parser.add_argument("--questions", type=int, default=16)
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    name, chats = options.model, apart(learning_prompts, options.questions)
+    losses = {side: apart(loss, name, side) for side in (FLOAT, OURS, *PEERS)}
+    peers = [peer for peer in PEERS if losses[peer] <= losses[OURS]] or [PEERS[0]]
+    single, batch = (compare(name, peers, chats, n, options.repeats) for n in (1, len(chats)))
+    print(json.dumps({**vars(options), "loss": losses, "one_at_a_time": single, **batch}))
 
 
 if __name__ == "__main__":
