@@ -105,7 +105,7 @@ class LocalModel(Model):
         most = min(self.max_tokens, request.max_tokens or self.max_tokens)
         job = ReplyJob(
             prompt=prompt,
-            shared=self._shared(request.messages, prompt),
+            shared=self._shared(request.messages, prompt, request.particular),
             max_tokens=min(most, self.window - len(prompt)),
             temperature=request.temperature,
             seed=request.seed % 2**31,
@@ -187,9 +187,13 @@ class LocalModel(Model):
 
         return self._form or on_torch_thread(load)
 
-    def _shared(self, messages: Sequence[Message], prompt: list[int]) -> int:
-        """How many of a prompt's first tokens are its instructions."""
-        system = [message for message in messages[:1] if message["role"] == "system"]
+    def _shared(self, messages: Sequence[Message], prompt: list[int], particular: str = "") -> int:
+        """How many of a prompt's first tokens are instructions that other prompts have too."""
+        system: list[Message] = [
+            {"role": "system", "content": message["content"].removesuffix(particular)}
+            for message in messages[:1]
+            if message["role"] == "system"
+        ]
         bare = self._format.encode([*system, {"role": "user", "content": ""}])
         return len(commonprefix([prompt[:-1], bare]))  # noqa: RUF071
 
