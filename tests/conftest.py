@@ -23,6 +23,15 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).resolve().parents[1]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        chosen = getattr(getattr(item, "callspec", None), "params", {}).values()
+        uses = {*item.fixturenames, *(each for each in chosen if isinstance(each, str))}
+        if "postgres" in uses or item.get_closest_marker("real_model"):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(autouse=True)
 def _own_folder_and_environment(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)

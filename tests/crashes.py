@@ -149,8 +149,9 @@ def _add(memory, label, file):
 
 
 def _learn(memory, label, _file):
-    problems = [{"question": f"{label} row {n}", "answer": "1"} for n in range(ROWS)]
-    Solver(lambda _: f"Way {random.random()}. #### 1", memory).learn(problems, "numeric")
+    own = {"job": "learn"}  # a rationale that was shown a passage is retired when that changes
+    problems = [{"question": f"{label} row {n}", "answer": "1", **own} for n in range(ROWS)]
+    Solver(lambda _: f"Way {random.random()}. #### 1", memory, where=own).learn(problems, "numeric")
 
 
 def _import(memory, label, file):

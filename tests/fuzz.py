@@ -124,10 +124,10 @@ def streams(draw):
     noise = soup(draw, ["data:", "data: [DONE]", "\r\n", "\r\n\r\n"]).encode()
     assert events(noise) == events(noise)
     for dialect in (CHAT, RESPONSES):
-        tap = dialect.tap("name")
+        reply = dialect.reader("name", None)
         for value in values:
-            tap.see(value)
-        assert isinstance(tap.text, str)
+            reply.see(value)
+        assert isinstance(reply.text, str)
 
 
 TARGETS = {target.__name__: target for target in (answers, tables, chunks, streams)}

@@ -22,6 +22,8 @@ from armrag.models.local.seq2seq import Seq2SeqEngine
 from armrag.models.local.seq2seq_network import Seq2SeqReading
 from armrag.studies.training.rag import token_scores
 
+pytestmark = pytest.mark.slow
+
 VOCABULARY, LONGEST = 5, 3
 PROMPTS = [[3, 4, 2, 2, 1], [4, 1], [2, 3, 3, 1]]
 SCORES, TEMPERATURE = np.array([0.61, 0.55, 0.5]), 0.1

@@ -209,6 +209,7 @@ def test_a_verifier_that_needs_no_reference_judges_every_reply(server, start):
     assert proxy.items("waiting")[-1]["reply"] == "crashes"
 
 
+@pytest.mark.slow
 def test_feedback_and_waiting_replies_survive_a_kill(server, serve, cli):
     proxy = serve()
     approved, waiting = proxy.chat(ASKED), proxy.chat("What is 1 plus 1?")

@@ -121,14 +121,15 @@ def test_a_verified_chain_is_a_rationale_that_goes_with_its_passages(place, docu
     assert f"- Quillon Mills: {FOUNDED}" in entry.rationale
     assert entry.rationale.endswith("Answer: Zierikzee")
     assert not verify(documents).retired
+    (quoted,) = [e.id for e in documents.entries() if e.kind == "passage" and "1902" in e.text]
     if ending == "forget":
-        documents.forget(documents.search("Quillon Mills flax", 1, kind="passage")[0].entry.id)
+        documents.forget(quoted)
     elif ending == "add":
         Path("d.jsonl").write_text(Path("d.jsonl").read_text().replace("1902", "1903"))
         documents.add("d.jsonl")
     else:
-        Review(documents).edit(entry.metadata["quotes"][0], "It was founded in 1903.")
-    left = [e for e in documents.entries() if e.status == "active" or ending != "edit"]
+        Review(documents).edit(quoted, "It was founded in 1903.")
+    left = [e for e in documents.entries() if e.status == "active" or ending == "forget"]
     assert not any("1902" in each.text for each in left)
 
 

@@ -28,6 +28,7 @@ def test_adding_twice_stores_once(place, memory):
     assert memory.remember([solved("What is 2 + 4?")]) == 1
 
 
+@pytest.mark.slow
 def test_eight_processes_store_one_problem_once(place, memory, jsonl):
     for number, expected in ((1, 1), (2, 2)):
         file = jsonl("p.jsonl", [{"question": f"What is {number} plus 5?", "answer": "6"}])

@@ -11,6 +11,8 @@ from test_proxy import ASKED, HINT
 from armrag import Entry
 from armrag.integrations.proxy.tokens import Grant
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 SECTIONS = ("Ask", "Review", "Entries", "Documents", "Progress")
 
@@ -93,15 +95,18 @@ def test_correct_edit_restore_and_forget_with_markup_as_text(proxy, server, visi
     entries.get_by_label("Reply").fill("Edited.")
     press(page, "Save")
     expect(entries.locator("pre")).to_have_text("Edited.")
-    press(page, "Forget")
-    press(page, "Erase")
-    expect(entries.get_by_role("status")).to_have_text("Forgotten.")
     entries.get_by_label("Show").select_option("retired")
     expect(entries.locator("pre")).to_have_text(f"{MARKUP} mended")
     assert page.locator("img, b").count() == 0
     press(page, "Restore")
     expect(entries.get_by_role("status")).to_have_text("Restored.")
     assert [entry["rationale"] for entry in proxy.items("entries")] == [f"{MARKUP} mended"]
+    entries.get_by_label("Show").select_option("all in use")
+    expect(entries.get_by_role("button", name="Forget")).to_have_count(1)
+    press(page, "Forget")
+    press(page, "Erase")
+    expect(entries.get_by_role("status")).to_have_text("Forgotten.")
+    assert list(proxy.memory.entries()) == []
 
 
 def test_add_documents_then_search_and_page(proxy, visit):

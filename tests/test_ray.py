@@ -13,6 +13,8 @@ from scripted import add_up, error, sums
 
 from armrag import Memory
 
+pytestmark = pytest.mark.slow
+
 LOOPBACK = "127.0.0.1"
 
 

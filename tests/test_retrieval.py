@@ -95,7 +95,7 @@ def test_the_floor_drops_unrelated_hits(library, retriever):
     [("what's a-b AND \"why?", "Why"), ("首都", "北京"), ("राजधानी", "भारत"), ("CAFE", "Où")],
 )
 def test_keyword_search_takes_any_text_in_any_script(library, query, start):
-    assert questions(library.search(query, retriever="bm25"))[0].startswith(start)
+    assert library.search(query, retriever="bm25")[0].entry.text.startswith(start)
 
 
 @given(st.text(st.characters() | st.sampled_from('"*^:()-\0\ud800')))
@@ -110,6 +110,7 @@ def test_the_default_encoder_reads_256_tokens_whatever_its_batch():
     assert np.allclose(short, encoder.encode(["short"])[0], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_an_encoder_with_no_onnx_file_gets_its_prefixes_and_its_own_floor():
     with Memory(encoder="intfloat/e5-small-v2") as memory:
         memory.remember([solved(COAT), solved("Which river is the longest?")])

@@ -135,6 +135,7 @@ def test_an_uploads_name_is_no_path(proxy):
 
 
 @pytest.mark.parametrize("is_hosted", [True, False])
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error(server, start, is_hosted):
     server.script = lambda _: "The answer is 1."
     model = "ours" if is_hosted else open_model(ScriptedModel(lambda _: "The answer is 1."))

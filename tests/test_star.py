@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import tiny
 import torch
-from scripted import solved
+from scripted import ScriptedModel, solved
 
 from armrag import Memory, Solver, open_model, train_star
 from armrag.studies.training.lora import packed_loss
@@ -27,6 +27,7 @@ def test_every_line_of_a_scratchpad_is_true(cli):
 
 
 @pytest.mark.parametrize("kind", ["llama", "gpt2"])
+@pytest.mark.slow
 def test_a_packed_batch_has_the_loss_of_separate_rows(kind):
     network = tiny.network(kind)
     batch = [([2, 5, 6, 7], [8, 9, 1]), ([2, 5, 6], [1]), ([2, 5, 9, 9, 9], [4, 1])]
@@ -40,9 +41,12 @@ def test_export_for_a_fine_tuning_service(cli, memory):
     memory.remember([*entries, solved("Old?", status="retired")])
     memory.update_settings({"verifier": "numeric", "instructions": "Count."})
     first, second = cli("export", "--format", "chat").lines
+    Solver(model := ScriptedModel(lambda _: "2"), memory, k=0).ask("Two?")
+    system = model.requests[0].messages[0]["content"]
+    assert system.endswith("Count.")
     assert first == {
         "messages": [
-            {"role": "system", "content": "Count."},
+            {"role": "system", "content": system},
             {"role": "user", "content": "Two?"},
             {"role": "assistant", "content": "It is 2. The answer is 2."},
         ]

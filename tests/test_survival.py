@@ -9,6 +9,8 @@ from serving import eventually
 
 from armrag import Memory, back_up
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def whole_place(place):

@@ -18,6 +18,8 @@ from armrag.core.query import Query
 from armrag.models.decoding.tree import Tree
 from armrag.models.encoders import open_encoder
 
+pytestmark = pytest.mark.slow
+
 FACTS = {thing: tiny.COLOURS[at % 4] for at, thing in enumerate(tiny.THINGS)}
 PASSAGES = [{"title": t, "text": f"the {t} is {colour}"} for t, colour in FACTS.items()]
 QUESTIONS = [{"question": f"what colour is the {t}", "answer": c} for t, c in FACTS.items()]

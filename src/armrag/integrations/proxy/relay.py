@@ -53,7 +53,7 @@ class Relay:
         note: Json | None,
         keep: Callable[[], Awaitable[None]],
     ) -> None:
-        self._send, self._tap, self._note, self._keep = send, reader, note, keep
+        self._send, self._reader, self._note, self._keep = send, reader, note, keep
         self._is_noted = False
         self._unsent: list[bytes] = []
         self.is_kept = False
@@ -64,7 +64,7 @@ class Relay:
         is_read = response.status < 300 and (self._note or response.shown_ids)
         if is_read and self._changed(response, value := json_object(data)):
             data, headers = json.dumps(value).encode(), self._headers(response)
-            self._tap.end(is_stream=False)
+            self._reader.end(is_stream=False)
             await self._keep_if_whole()
         await send_whole(self._send, response.status, headers, data)
 
@@ -76,7 +76,7 @@ class Relay:
             "headers": self._headers(response),
         }
         await self._send(start)
-        events, reader, cause, last = EventReader(), self._tap, "", b""
+        events, reader, cause, last = EventReader(), self._reader, "", b""
         try:
             async for chunk in response.chunks:
                 await self._pass(response, events.feed(chunk))
@@ -95,10 +95,10 @@ class Relay:
     async def _pass(self, response: UpstreamReply, events: list[bytes]) -> None:
         for event in events:
             if (data := event_data(event)) == "[DONE]":
-                self._tap.end(is_stream=True)
+                self._reader.end(is_stream=True)
             is_changed = self._changed(response, value := json_object(data))
             self._unsent.append(with_data(event, value) if is_changed else event + b"\n\n")
-        if not (self._note and self._tap.is_whole) or self._tap.is_final:
+        if not (self._note and self._reader.is_whole) or self._reader.is_final:
             await self._flush()
 
     async def _flush(self) -> None:
@@ -112,15 +112,15 @@ class Relay:
         return response.restore_ids(value) or is_marked
 
     def _marked(self, value: Json | None) -> bool:
-        if value is None or (reply := self._tap.see(value)) is None or self._note is None:
+        if value is None or (reply := self._reader.see(value)) is None or self._note is None:
             return False
-        reply["id"] = self._tap.shown_id(reply.get("id"))
+        reply["id"] = self._reader.shown_id(reply.get("id"))
         if not self._is_noted or reply is not value:
             reply["armrag"], self._is_noted = self._note, True
         return True
 
     async def _keep_if_whole(self) -> None:
-        if self._note and self._tap.is_whole and not (self._tap.has_failed or self.is_kept):
+        if self._note and self._reader.is_whole and not (self._reader.has_failed or self.is_kept):
             self.is_kept = True
             await self._keep()
 
@@ -128,7 +128,7 @@ class Relay:
         if self._note is None:
             return response.headers
         entries = ",".join(entry["id"] for entry in self._note["entries"])
-        own = {"id": self._tap.name, "memory": self._note["memory"], "entries": entries}
+        own = {"id": self._reader.name, "memory": self._note["memory"], "entries": entries}
         return [*response.headers, *((f"armrag-{k}".encode(), v.encode()) for k, v in own.items())]
 
 
