@@ -172,3 +172,22 @@ def test_a_chain_of_facts_and_a_claim(server, start, visit):
     fact = page.get_by_role("listitem").filter(has_text=test_hops.FOUNDED)
     expect(fact).to_contain_text("[1] Quillon Mills")
     expect(page.get_by_text("found in hop 2").first).to_be_visible()
+
+
+def test_a_reviewer_shares_an_owners_entry_and_keeps_one_in_doubt(proxy, visit):
+    proxy.memory.remember(
+        [solved("My balance?", "310 euros", owner="ana"), solved("Two?", doubt="It was rejected.")]
+    )
+    page = visit(proxy)
+    entries = go(page, "Entries")
+    expect(entries).to_contain_text("ana")
+    press(page, "Share")
+    expect(entries.get_by_role("button", name="Share")).to_have_count(0)
+    entries.get_by_label("Show").select_option("in doubt")
+    expect(entries.locator("pre")).to_have_count(1)
+    expect(entries).to_contain_text("It was rejected.")
+    press(page, "Keep")
+    expect(entries.get_by_role("button", name="Keep")).to_have_count(0)
+    left = proxy.items("entries")
+    assert {entry["question"] for entry in left} == {"My balance?", "Two?"}
+    assert not any(entry["owner"] or entry["doubt"] for entry in left)
