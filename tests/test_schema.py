@@ -134,6 +134,14 @@ def test_named_values_are_spelled_as_stored_and_follow_the_schema(either, teach,
         assert remark in messages[0]["content"]
     assert "example.org" not in text_of(messages)
     assert messages[0]["content"].startswith(ask("How many orders?")[0]["content"])
+    assert "lower case" not in messages[0]["content"]
+
+
+def test_values_that_are_stored_in_lower_case_are_said_to_be(db, teach, ask):
+    db.run("UPDATE people SET name = lower(name)")
+    teach(db, COUNT)
+    system = ask("Who is Ann McKay?")[0]["content"]
+    assert system.endswith("'ann mckay' (people.name). They are in lower case.")
 
 
 def test_part_of_a_value_is_not_completed_nor_a_password_confirmed(db, teach, ask):

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import islice
 
@@ -33,9 +33,8 @@ class Remarks:
             f"Values of {column} include {', '.join(map(literal, found))}"
             for column, found in filter(None, (values.categories(*each) for each in filtered))
         ]
-        named = ", ".join(_placed(*each) for each in islice(values.named(question).items(), _MOST))
-        spelling = [f"Spell values exactly like this: {named}"] if named else []
-        return "\n".join(kinds[:_MOST] + spelling)
+        named = dict(islice(values.named(question).items(), _MOST))
+        return "\n".join(kinds[:_MOST] + ([_spelling(named)] if named else []))
 
     def _find_filtered(self, query: str) -> list[tuple[str, str]]:
         tree = parse_query(query, self._database.dialect)
@@ -46,6 +45,13 @@ class Remarks:
             if self._values is None or time.monotonic() > self._values.expires:
                 self._values = Values(self._database, self._schema)
             return self._values
+
+
+def _spelling(named: Mapping[str, Sequence[Column]]) -> str:
+    """A small model gives a name a capital letter unless it is told not to."""
+    listed = ", ".join(_placed(*each) for each in named.items())
+    case = ". They are in lower case." if all(value.islower() for value in named) else ""
+    return f"Spell values exactly like this: {listed}{case}"
 
 
 def _placed(value: str, columns: Sequence[Column]) -> str:
