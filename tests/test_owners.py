@@ -315,5 +315,6 @@ def test_an_upstream_that_echoes_hints_does_not_show_them_to_one_who_only_asks(g
     assert SECRET in server.bodies[-1]["instructions"]
     assert SECRET not in reply.text
     for path in ("", "/input_items"):
-        stored = guarded.http.get(f"/v1/responses/{reply.json()['id']}{path}", headers=asker)
-        assert stored.status_code == 403
+        for token in (ASKER, BOUND):
+            url = f"/v1/responses/{reply.json()['id']}{path}"
+            assert guarded.http.get(url, headers={"Armrag-Token": token}).status_code == 403

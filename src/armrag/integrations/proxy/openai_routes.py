@@ -69,8 +69,11 @@ def openai_routes(proxy: Proxy, upstream: Upstream) -> APIRouter:
         """What the upstream keeps of the Responses API's state."""
         path = request.scope["path"].removeprefix("/v1/")
         holds_hints = path.startswith("responses/") and path != "responses/input_tokens"
-        if (holds_hints or request.method == "DELETE") and not request.state.caller.grant.can_teach:
-            raise RefusalError(403, "This token may only ask. Use one without ask-only.")
+        grant = request.state.caller.grant  # the upstream does not know whose a response is
+        if (holds_hints or request.method == "DELETE") and not (
+            grant.can_teach and grant.names_owners
+        ):
+            raise RefusalError(403, "Use a token that is neither ask-only nor bound to an owner.")
         return _Relayed(partial(forward, upstream, request, _checked(path)))
 
     for route in ("/responses/{rest:path}", "/conversations", "/conversations/{rest:path}"):
