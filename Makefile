@@ -20,10 +20,10 @@ demo: .venv/local
 	@echo "Every reply is in build/demo/report.html"
 
 test: lint
-	$(BIN)/pytest --numprocesses auto -m "not slow"
+	$(BIN)/pytest --numprocesses auto --dist worksteal -m "not slow"
 
 test-all: test
-	$(BIN)/pytest --numprocesses auto -m "slow and not real_model"
+	$(BIN)/pytest --numprocesses auto --dist worksteal -m "slow and not real_model"
 	$(BIN)/pytest -m real_model
 
 lint: .venv/dev

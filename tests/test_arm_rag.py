@@ -116,6 +116,7 @@ def test_bad_choices_are_refused_before_any_call(run, server, words, said):
     assert server.bodies == []
 
 
+@pytest.mark.slow
 def test_the_papers_split(data):
     single, learning, test = split_problems(data, 500, 200, open_task("numeric"))
     assert single.answer == "70000"

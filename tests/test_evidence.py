@@ -33,6 +33,7 @@ def retired(memory):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_one_mistaken_verdict_in_ten_loses_nothing(memory, seed):
     memory.remember([*KNOWN, WRONG])
     draw, review = random.Random(seed), Review(memory)
@@ -46,6 +47,7 @@ def test_one_mistaken_verdict_in_ten_loses_nothing(memory, seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_coin_flips_retire_nothing(memory, seed):
     memory.remember(KNOWN)
     draw, review = random.Random(seed), Review(memory)

@@ -287,6 +287,7 @@ def test_the_latest_feedback_stands_and_counts_once(memory, verdicts):
         assert (hint.helped, hint.hurt) == ((1, 0) if kept == "Own" else (0, 1))
 
 
+@pytest.mark.slow
 def test_the_holdout_measures_the_gain(server, start):
     proxy = start(holdout=0.3, seed=1)
     proxy.memory.remember([HINT])

@@ -151,6 +151,7 @@ def reader(name, prepared, cli, serve, server, monkeypatch):
 
 
 @pytest.mark.parametrize(("name", "session"), list(sessions()))
+@pytest.mark.slow
 def test_the_commands_run(reader, session):
     for script in session:
         if "shop.sql" in script:  # it builds the database itself
@@ -196,6 +197,7 @@ def with_dspy(name, server, monkeypatch):
 
 
 @pytest.mark.parametrize("name", having("python"))
+@pytest.mark.slow
 def test_the_programs_run(reader, with_dspy, name):
     names = taken_for_granted(name)
     for program in manual.blocks(TEXTS[name], "python"):
@@ -227,6 +229,7 @@ def test_the_released_tokens_work(reader):
 
 
 @pytest.mark.parametrize("name", ["README.md"])
+@pytest.mark.slow
 def test_the_readme_learns_cites_and_takes_feedback(reader, name, server):
     for script in manual.blocks(TEXTS[name], "sh"):
         reader.follow(script)

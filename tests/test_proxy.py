@@ -301,6 +301,7 @@ def test_a_model_in_this_process(start):
         proxy.chat(ASKED, tools=[{"type": "function", "function": {"name": "add"}}])
 
 
+@pytest.mark.slow
 def test_shutting_down_finishes_open_requests(server, serve):
     proxy = serve()
     server.queue.append(slow := Slow(50))

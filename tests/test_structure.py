@@ -213,6 +213,7 @@ def copies_the_method(row, messages):
     return not any(row["rationale"].split()[1] in hint.split() for hint in hints_in(messages)[-1:])
 
 
+@pytest.mark.slow
 def test_tune_saves_what_helps_and_never_shows_a_problem_its_own_entry(memory, cli, jsonl):
     rows = taught(60)
     cli("import", jsonl("past.jsonl", rows), "--verifier", "numeric")
@@ -229,6 +230,7 @@ def test_tune_saves_what_helps_and_never_shows_a_problem_its_own_entry(memory, c
     assert len(Solver(model, memory).ask(rows[0]["question"]).sources) == 1
 
 
+@pytest.mark.slow
 def test_tune_turns_off_hints_that_do_not_help(memory, cli, jsonl, server):
     rows = taught()
     server.script = lambda body: knows(rows, fails=lambda _, m: hints_in(m))(body["messages"])
