@@ -66,7 +66,7 @@ def test_eight_writers_beside_a_reader_and_a_backup(whole_place, crowd):
     assert [error for writer in writers for error in writer.errors] == []
     check(whole_place, writers)
     with Memory("copy.db") as copy:
-        questions = {entry.question for entry in copy.entries()}
+        questions = {entry.searched for entry in copy.entries()}
         assert f"w3 step {before[3] - 1} row" in questions
         assert copy.stats()["passages"] == 26
 
