@@ -38,6 +38,11 @@ class Query:
         """The application's own."""
         return "\n\n".join(turn.text for turn in self.turns if turn.is_instruction)
 
+    def asked_under(self, ours: str) -> str:
+        """The instructions that are part of what it asks: the application's, and ours."""
+        given = () if self.ignores_instructions else (self.instructions, ours)
+        return "\n\n".join(filter(None, given))
+
     @property
     def searched(self) -> str:
         """The question, after any earlier requests that it refers back to."""

@@ -103,14 +103,9 @@ class Pipeline:
 
     def hints(self, query: Query) -> list[Hit]:
         """The entries to show. With no instructions, a person is shown those taught under any."""
-        under = self.asked_under(query)
+        under = query.asked_under(self.instructions)
         is_any = query.ignores_instructions or not (under or query.turns)
         return self.recall.hints(query, None if is_any else under)
-
-    def asked_under(self, query: Query) -> str:
-        """The instructions that are part of what a query asks: the application's, and ours."""
-        given = () if query.ignores_instructions else (query.instructions, self.instructions)
-        return "\n\n".join(filter(None, given))
 
     def prompt(self, query: Query, hints: Sequence[Hit], *, brief: bool = False) -> Prompt:
         """A prompt that fits the model's window."""
@@ -124,7 +119,7 @@ class Pipeline:
             bare = replace(bare, system=self._system(query, task.system_prompt, remarks))
             if (self.instructions or query.turns) and not bare.fits():
                 bare = replace(bare, system=self._system(query, task.short_system_prompt, remarks))
-        bare = replace(bare, asked_under=self.asked_under(query), remarks=remarks)
+        bare = replace(bare, asked_under=query.asked_under(self.instructions), remarks=remarks)
         return replace(bare, hints=tuple(hints), is_instruction=self.asks_instructions).fitted()
 
     def prompts_by_entry(self, query: Query, hits: Sequence[Hit]) -> dict[int, Prompt]:
@@ -147,17 +142,15 @@ class Pipeline:
         """One reply. A server that refuses the prompt gets it again with fewer hints."""
 
         def generate() -> Attempt:
-            *longer, shortest = prompt.shrinking()
-            for each in longer:
+            for each in prompt.shrinking():
+                request = Request(
+                    each.messages, temperature, seed, on_text, particular=each.remarks
+                )
                 try:
-                    return call(each)
-                except RequestRefusedError:
-                    continue
-            return call(shortest)
-
-        def call(each: Prompt) -> Attempt:
-            request = Request(each.messages, temperature, seed, on_text, particular=each.remarks)
-            return Attempt(self.model.generate(request), each)
+                    return Attempt(self.model.generate(request), each)
+                except RequestRefusedError as error:
+                    refusal = error
+            raise refusal
 
         return self._once(prompt, (temperature, seed), generate)
 

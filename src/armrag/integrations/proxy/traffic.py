@@ -70,8 +70,7 @@ class Traffic:
             return Hinted(owned, asked, body, arm, prompt)
         home = self._collections.home
         own = home.instructions or ""
-        under = "" if query.ignores_instructions else f"{query.instructions}\n\n{own}"
-        prompt = Prompt(query, (), home.model, None, own, asked_under=under)
+        prompt = Prompt(query, (), home.model, None, own, asked_under=query.asked_under(own))
         return Hinted(owned, asked, body, arm, prompt, has_failed=True)
 
     async def keep(self, hinted: Hinted, reader: ReplyReader) -> None:
