@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache, partial
 
-from armrag.core.errors import InputError, require_extra
+from armrag.core.errors import InputError
 from armrag.core.records import Problem, Verdict
 from armrag.tasks.base import Task
 from armrag.tasks.sql.database import (
@@ -16,8 +16,8 @@ from armrag.tasks.sql.database import (
 from armrag.tasks.sql.judging.judge import audit, judge
 from armrag.tasks.sql.posing.remarks import Remarks
 from armrag.tasks.sql.renaming import Renaming
+from armrag.tasks.sql.running import open_database
 from armrag.tasks.sql.running.queries import fault, result_outline, try_query
-from armrag.tasks.sql.running.sqlite import SqliteData
 from armrag.tasks.sql.schema import Schema
 from armrag.tasks.sql.solutions import query_in, with_query
 
@@ -41,8 +41,8 @@ class SqlTask(Task):
     answer_fields = ("sql", "query")
 
     def __init__(self, place: str, seconds: float = 10) -> None:
-        self._database = _open(place, seconds)
-        self._quick = _open(place, min(seconds, _QUICK_SECONDS))
+        self._database = open_database(place, seconds)
+        self._quick = open_database(place, min(seconds, _QUICK_SECONDS))
         self._stamp: list[Row] | None = None
         self._known: _Known | None = None
         self._lock = threading.Lock()
@@ -124,12 +124,3 @@ class SqlTask(Task):
         except QueryError:
             return False
         return True
-
-
-def _open(place: str, seconds: float) -> SqlData:
-    if not place.startswith(("postgresql://", "postgres://")):
-        return SqliteData(place, seconds)
-    require_extra("postgres", "Verifying on PostgreSQL", "psycopg")
-    from armrag.tasks.sql.running.postgres import PostgresData
-
-    return PostgresData(place, seconds)
