@@ -8,6 +8,7 @@ import psycopg
 import pytest
 
 from armrag import Problem
+from armrag.tasks.sql.judging.copies import Copies
 from armrag.tasks.sql.task import SqlTask
 
 SHOP = """
@@ -168,6 +169,134 @@ def test_a_wrong_query_fails_though_its_values_match(database, reply, reference)
 )
 def test_a_right_query_passes_however_it_is_written(database, reply, reference):
     assert judged(database(SHOP + FOUR_EACH), reply, reference) is True
+
+
+def towns(count):
+    rows = ", ".join(
+        f"('town{n}', 'shire{n % 3}', {n * 7 % 1009}, {int(n < 2)}, 'wales', 'N', 0, NULL)"
+        for n in range(count)
+    )
+    return (
+        "CREATE TABLE towns (name text, shire text, people integer, port integer, land text, "
+        f"status text, gone integer, note text); INSERT INTO towns VALUES {rows};"
+    )
+
+
+IN_SHIRE = "SELECT name FROM towns WHERE shire = 'shire1'"
+IN_LAND = f"{IN_SHIRE} AND land = 'wales'"
+ONE_TOWN = "SELECT people FROM towns WHERE name = 'town1'"
+
+
+@pytest.mark.parametrize(
+    ("script", "correct"),
+    [
+        (towns(30), True),
+        (towns(6), False),
+        (towns(1200), False),
+        (towns(30) + "UPDATE towns SET land = 'eire' WHERE name = 'town0'", False),
+    ],
+    ids=["whole", "tiny", "partly read", "two values"],
+)
+def test_a_query_may_state_the_text_that_fills_a_whole_table(database, script, correct):
+    assert judged(database(script), IN_LAND, IN_SHIRE) is correct
+
+
+@pytest.mark.parametrize(
+    ("reply", "reference"),
+    [
+        (IN_SHIRE, IN_LAND),
+        (f"{IN_SHIRE} AND status = 'N'", IN_SHIRE),
+        (f"{IN_SHIRE} AND gone = 0", IN_SHIRE),
+        (f"{IN_SHIRE} AND note IS NULL", IN_SHIRE),
+        (f"{IN_LAND} AND status = 'N'", IN_SHIRE),
+        (f"{ONE_TOWN} AND port = 1", ONE_TOWN),
+        (ONE_TOWN, f"{ONE_TOWN} AND shire = 'shire1'"),
+    ],
+)
+def test_other_filters_that_change_nothing_are_luck(database, reply, reference):
+    assert judged(database(towns(30)), reply, reference) is False
+
+
+MOST = "SELECT id FROM orders o WHERE amount = (SELECT max(amount) FROM orders"
+PAID = "WHERE status = 'paid'"
+ONE_TOP = f"{SHOP}{FOUR_EACH} INSERT INTO orders VALUES (5, 2, 1, 40, 'paid');"
+
+
+@pytest.mark.parametrize(
+    ("reply", "reference", "correct"),
+    [
+        (f"{TOP}, id LIMIT 1", f"{MOST})", True),
+        (f"SELECT id FROM orders {PAID} ORDER BY amount DESC LIMIT 1", f"{MOST} {PAID})", True),
+        ("SELECT id FROM orders ORDER BY id DESC LIMIT 1", f"{MOST})", False),
+        (f"{MOST})", f"{TOP}, id LIMIT 1", False),
+        (f"{TOP}, id LIMIT 1", f"{MOST}) OR amount = 77", False),
+        (f"{TOP}, id LIMIT 1", f"{MOST} WHERE status = o.status) AND amount > 5", False),
+    ],
+)
+def test_limit_may_keep_one_of_the_rows_that_tie_for_a_maximum(database, reply, reference, correct):
+    assert judged(database(ONE_TOP), reply, reference) is correct
+
+
+@pytest.fixture
+def copied(monkeypatch):
+    numbers, make = [], Copies.make
+    monkeypatch.setattr(Copies, "make", lambda self, n: numbers.append(n) or make(self, n))
+    return numbers
+
+
+@pytest.mark.parametrize(
+    ("reply", "reference"),
+    [
+        (
+            "select NAME as who from CUSTOMERS c where (tier = 1) and c.\"city\" = 'York'",
+            "SELECT customers.name FROM customers WHERE city = 'York' AND customers.tier = 1",
+        ),
+        (
+            f"SELECT name, COUNT(*) AS n {JOINED} GROUP BY name ORDER BY n DESC",
+            "SELECT a.name, count(*) FROM customers a JOIN orders b ON b.customer_id = a.id "
+            "GROUP BY a.name ORDER BY count(*) DESC",
+        ),
+        (
+            "SELECT max(n) FROM (SELECT sum(amount) AS n FROM orders GROUP BY status) AS s",
+            "SELECT max(t.c) FROM (SELECT sum(o.amount) AS c FROM orders o GROUP BY o.status) t",
+        ),
+        (
+            "WITH a AS (SELECT id AS n FROM paid) SELECT n FROM a",
+            "WITH b AS (SELECT paid.id FROM paid) SELECT b.id FROM b",
+        ),
+    ],
+)
+def test_a_reworded_query_passes_without_copies(database, copied, reply, reference):
+    assert judged(database(SHOP + FOUR_EACH), reply, reference) is True
+    assert not copied
+
+
+def test_sqlite_text_may_be_in_double_quotes_unless_it_names_a_column(copied):
+    place = on_sqlite("shop.db", SHOP + FOUR_EACH)
+    assert judged(place, f'{CUSTOMERS} WHERE city = "York"', f"{CUSTOMERS} WHERE city = 'York'")
+    assert not copied
+    for text, other in [('"name"', "'name'"), ('"ROME"', "'Rome'")]:
+        reply, reference = (f"{CUSTOMERS} WHERE city = {value}" for value in (text, other))
+        assert judged(place, reply, reference) is False
+
+
+@pytest.mark.parametrize(
+    ("shape", "ours", "theirs"),
+    [
+        ("SELECT {}.id FROM customers a JOIN customers b ON a.id + b.id = 5", "a", "b"),
+        (
+            "SELECT id FROM customers c WHERE EXISTS (SELECT 1 FROM products WHERE {} = tier)",
+            "id",
+            "c.id",
+        ),
+        ("SELECT id, -tier AS tier FROM customers ORDER BY {}, id", "tier", "customers.tier"),
+        ("SELECT n FROM (SELECT {} FROM customers) t", "id AS n, tier AS m", "id AS m, tier AS n"),
+        ("SELECT id FROM customers WHERE {}", "id > 0 OR id > 1 AND id < 9", "id > 0 AND id < 9"),
+    ],
+)
+def test_names_that_mean_other_columns_are_no_rewording(database, copied, shape, ours, theirs):
+    verdict = judged(database(SHOP + FOUR_EACH), shape.format(ours), shape.format(theirs))
+    assert copied or verdict is False
 
 
 def test_a_lucky_query_is_not_stored(cli, server, jsonl):

@@ -25,7 +25,10 @@ def is_chance(
 ) -> bool | None:
     """Whether the queries differ on a changed copy of the data. None if nothing can tell."""
     try:
-        tables, views = database.tables(), snapshot.views
+        tables = database.tables()
+        if pair.is_reworded(tables):
+            return False
+        views = snapshot.views
         given, wanted = (
             read_by(query, database.dialect, tables, views)
             for query in (pair.query, pair.reference)

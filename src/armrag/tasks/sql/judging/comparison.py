@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
-from armrag.tasks.sql.database import MAX_ROWS, Reader, Row
+from armrag.tasks.sql.database import MAX_ROWS, Reader, Row, Table
+from armrag.tasks.sql.judging.reading import plain_form
 from armrag.tasks.sql.judging.ties import Result
 from armrag.tasks.sql.rows import (
+    among,
     column_orders,
     distinct,
     is_empty,
@@ -29,6 +31,11 @@ class QueryPair:
         ours, theirs = (tree and tree.sql(self.dialect, comments=False) for tree in self._trees)
         return self.query == self.reference or (ours is not None and ours == theirs)
 
+    def is_reworded(self, tables: list[Table]) -> bool:
+        """Whether the two are one query, but for names, quotes and the order of conditions."""
+        ours, theirs = (tree and plain_form(tree, self.dialect, tables) for tree in self._trees)
+        return ours is not None and ours == theirs
+
     def agrees(self, given: list[Row], wanted: Result) -> bool:
         """Whether some order of the given columns makes a result that the reference allows."""
         if not given or not wanted.rows or len(given[0]) != len(wanted.rows[0]):
@@ -44,13 +51,21 @@ class QueryPair:
             return False
         orders = [order for order in self._orders if wanted.allows(rearranged(given.rows, order))]
         self._orders = orders or self._orders
-        if orders or given.is_open() or wanted.is_open():
+        if orders or given.is_open() or wanted.is_open() or self._picks_one(given, wanted):
             return False
         # Where tied rows look the same, MAX returns them all and LIMIT 1 returns one.
         return given.is_limited() == wanted.is_limited() or not any(
             same_rows(distinct(rearranged(given.rows, order)), distinct(wanted.rows), ordered=False)
             for order in self._orders
             if len(given.rows) != len(wanted.rows)
+        )
+
+    def _picks_one(self, given: Result, wanted: Result) -> bool:
+        """Whether LIMIT 1 keeps one of the rows that tie for the reference's MAX or MIN."""
+        return (
+            given.is_first_only()
+            and any(among(rearranged(given.rows, order), wanted.rows) for order in self._orders)
+            and wanted.is_all_tied()
         )
 
     def _candidates(self, given: list[Row], wanted: list[Row]) -> Iterator[tuple[int, ...]]:

@@ -2,7 +2,8 @@
 
 A copy keeps some real rows, and moves some across the queries' filters. It keeps the rules that
 right queries rely on: what is unique stays unique, what is never NULL stays so, a pair that is held
-both ways round stays so, and a reference to another table's row still finds that row.
+both ways round stays so, and a reference to another table's row still finds that row. A column
+that holds one text throughout keeps it, unless the reference reads it and so expects others.
 """
 
 from collections import defaultdict
@@ -37,6 +38,7 @@ class Copies:
                 self._samples[place.table], place.at, [f for f in filters if f[0].place == place]
             )
             for place in dict.fromkeys(given.tested + reference.tested)
+            if place in reference.columns or not samples[place.table].is_fixed(place.at)
         }
         self._indexes: dict[Place, dict[Any, list[int]]] = {}
 

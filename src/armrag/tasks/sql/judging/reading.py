@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from armrag.tasks.sql.text import parse_query
 
 _RANGES = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 _TESTS = (*_RANGES, exp.EQ, exp.NEQ, exp.In, exp.Like, exp.ILike, exp.Is)
+_HIDDEN_COLUMNS = frozenset({"rowid", "oid", "_rowid_", "docid", "rank"})
 
 
 class Place(NamedTuple):
@@ -84,6 +85,181 @@ def read_by(
         _note_columns(tree, reading)
     reading.stated |= {test.value for test in reading.filters if isinstance(test.value, str)}
     return reading
+
+
+def plain_form(tree: exp.Query, dialect: str, tables: list[Table]) -> Hashable | None:
+    """A query without its aliases, qualifiers, capitals, quotes and order of AND-ed conditions.
+
+    Queries with one form are one query. None if there is any doubt about what a name means.
+    """
+    try:
+        return _Form(tree, dialect, tables).of(tree)
+    except (_UnclearError, RecursionError):
+        return None
+
+
+class _UnclearError(Exception):
+    """A name may mean more than one thing, or something that the schema does not list."""
+
+
+class _Form:
+    """Writes each column as its position, in a source that is known by its depth and position."""
+
+    def __init__(self, tree: exp.Query, dialect: str, tables: list[Table]) -> None:
+        self._dialect = dialect
+        known = {table.name: table for table in tables}
+        ctes = list(tree.find_all(exp.CTE))
+        self._ctes = {self._folded(cte.args["alias"].this): cte for cte in ctes}
+        if len(self._ctes) < len(ctes) or called(tree):
+            raise _UnclearError
+        self._tables: dict[int, Table] = {}
+        for source in sources(tree):
+            name = find_name(source, known, dialect)
+            if name is None or self._folded(source.this) in self._ctes:
+                raise _UnclearError
+            self._tables[id(source)] = known[name]
+
+    def of(self, node: object) -> Hashable:
+        """The form of a node, or of one of its arguments."""
+        match node:
+            case list():
+                return tuple(map(self.of, node))
+            case exp.And():
+                return "and", frozenset(map(self.of, node.flatten()))
+            case exp.Alias():
+                return self.of(node.this)
+            case exp.Column():
+                return self._column(node)
+            case exp.Identifier():
+                return "name", self._folded(node)
+            case exp.Anonymous() if isinstance(node.this, str):
+                return "call", node.this.lower(), self.of(node.expressions)
+            case exp.Table():
+                table = self._tables.get(id(node))
+                cte = None if table else self._cte(node)
+                name = (cte.depth, cte.index) if cte else table and table.name
+                return name, self._arguments(node, "this")
+            case exp.Expr():
+                return node.key, self._arguments(node)
+        return repr(node)
+
+    def _arguments(self, node: exp.Expr, *ignored: str) -> Hashable:
+        if isinstance(node, exp.Table | exp.Subquery | exp.CTE):
+            ignored += ("alias",)
+        if isinstance(node, exp.Join) and (node.args.get("using") or node.method):
+            select = node.parent_select
+            if not select or not all(id(s) in self._tables for s in self._sources(select)):
+                raise _UnclearError  # the join turns on names, which the form leaves out
+        return frozenset(
+            (key, self.of(value))
+            for key, value in node.args.items()
+            if key not in ignored and value is not None and value != []
+        )
+
+    def _column(self, column: exp.Column) -> Hashable:
+        if column.db:
+            raise _UnclearError
+        name = None if column.is_star else self._folded(column.this)
+        for depth, (select, clause) in enumerate(_scopes(column)):
+            found = list(self._found(column, name, select))
+            outputs = [] if column.table or clause == "expressions" else select.selects
+            named = [part for part in outputs if self._output_name(part) == name]
+            aliased = [part for part in named if isinstance(part, exp.Alias)]
+            if named and clause in {"order", "distinct"}:
+                is_term = isinstance(column.parent, exp.Ordered) and (
+                    column.parent.parent is select.args.get("order")
+                )
+                if is_term and len(named) == 1 and isinstance(named[0], exp.Alias | exp.Column):
+                    return self._output(named[0])
+                raise _UnclearError
+            if len(found) == 1:
+                return "column", depth, found[0]
+            if found or len(aliased) > 1 or (aliased and depth):
+                raise _UnclearError
+            if aliased:
+                return self._output(aliased[0])
+        is_text = self._dialect == "sqlite" and not column.table and column.this.args.get("quoted")
+        if not is_text or name in _HIDDEN_COLUMNS:
+            raise _UnclearError
+        return self.of(exp.Literal.string(column.name))
+
+    def _found(
+        self, column: exp.Column, name: str | None, select: exp.Select
+    ) -> Iterator[tuple[int, int | None]]:
+        for at, source in enumerate(self._sources(select)):
+            label = source.args["alias"].this if source.alias else source.this
+            is_named = isinstance(label, exp.Identifier) and column.table
+            if column.table and not (
+                is_named and self._folded(label) == self._folded(column.args["table"])
+            ):
+                continue
+            if name is None:
+                yield at, None
+            else:
+                yield from ((at, n) for n, own in enumerate(self._names(source)) if own == name)
+
+    def _output(self, part: exp.Expr) -> Hashable:
+        value = part.unalias()
+        if not value.find(exp.Column, exp.AggFunc) or value.find(exp.Query):
+            raise _UnclearError  # a number in its place would mean a position
+        return self.of(value)
+
+    def _sources(self, select: exp.Select) -> list[exp.Expr]:
+        clauses = [select.args.get("from_"), *(select.args.get("joins") or [])]
+        found = [clause.this for clause in clauses if clause]
+        for source in found:
+            is_query = isinstance(source, exp.Subquery) and isinstance(source.unnest(), exp.Query)
+            if not (is_query or isinstance(source, exp.Table)) or source.alias_column_names:
+                raise _UnclearError
+        return found
+
+    def _names(self, source: exp.Expr) -> list[str | None]:
+        if table := self._tables.get(id(source)):
+            return [self._listed(name) for name, _ in table.columns]
+        query = self._cte(source) if isinstance(source, exp.Table) else source
+        if query.alias_column_names or query.this.is_star:
+            raise _UnclearError
+        return [self._output_name(part) for part in query.this.selects]
+
+    def _cte(self, source: exp.Table) -> exp.CTE:
+        if (cte := self._ctes.get(self._folded(source.this))) is None:
+            raise _UnclearError
+        return cte
+
+    def _output_name(self, part: exp.Expr) -> str | None:
+        """The name by which an output may be known, since a cast or brackets may pass one on."""
+        while isinstance(part, exp.Cast | exp.Paren | exp.Collate):
+            part = part.this
+        if isinstance(part, exp.Alias):
+            return self._folded(part.args["alias"])
+        return self._folded(part.this) if isinstance(part, exp.Column) else None
+
+    def _folded(self, name: exp.Expr) -> str:
+        keeps_case = self._dialect == "postgres" and name.args.get("quoted")
+        return name.name if keeps_case else name.name.lower()
+
+    def _listed(self, name: str) -> str:
+        return (
+            self._folded(exp.parse_identifier(name, self._dialect)) if '"' in name else bare(name)
+        )
+
+
+def _scopes(column: exp.Column) -> Iterator[tuple[exp.Select, str | None]]:
+    """The SELECTs whose sources a column can see, nearest first, and its clause in each."""
+    node: exp.Expr = column
+    is_source = False
+    while (parent := node.parent) is not None:
+        if isinstance(parent, exp.Select):
+            if not is_source:
+                yield parent, node.arg_key
+            is_source = False
+        elif isinstance(parent, exp.From | exp.Join | exp.CTE):
+            is_source = node.arg_key == "this"
+        elif isinstance(parent, exp.Query) and node.arg_key not in {"this", "expression"}:
+            if not is_source:
+                raise _UnclearError  # as in the ORDER BY of a UNION
+            is_source = False
+        node = parent
 
 
 def _note_columns(tree: exp.Query, reading: QueryParts) -> None:

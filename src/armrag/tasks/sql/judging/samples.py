@@ -24,6 +24,8 @@ _MOST_PAIRED_COLUMNS = 8
 FEWEST_ROWS = 3
 _ROWS_FOR_ONE_TO_ONE = 10
 _VALUES_FOR_MIRROR = 5
+_ROWS_FOR_FIXED = 20
+_FLAG = re.compile(r".?|true|false|yes|no|on|off|[-+.\d]+", re.IGNORECASE)
 _FOREIGN_KEY = re.compile(r"FOREIGN KEY \((.+?)\) REFERENCES ([^(]+?)(?:\((.+?)\)|$)")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _NUMERIC = re.compile(r"int(?!erval)|real|floa|doub|num|dec", re.IGNORECASE)
@@ -43,6 +45,17 @@ class Sample:
     def values(self, at: int) -> list[Any]:
         """A column's distinct values."""
         return list(dict.fromkeys(row[at] for row in self.rows))
+
+    def is_fixed(self, at: int) -> bool:
+        """Whether one text fills the column of a whole table, and so says what the table is about.
+
+        A flag, a one-letter code, a number, a date or a NULL implies that there can be others.
+        """
+        if not self.is_whole or len(self.rows) < _ROWS_FOR_FIXED:
+            return False
+        value, *others = self.values(at)
+        is_text = isinstance(value, str) and not (_FLAG.fullmatch(value) or _DAY.match(value))
+        return is_text and not others
 
     def unused(self, at: int, taken: set[Any]) -> Any:
         """A value of the column's kind that is not taken, if one is soon found."""

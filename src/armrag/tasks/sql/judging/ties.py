@@ -49,6 +49,17 @@ class Result:
             same_rows(rows, self.rows, ordered=False) for rows in self._both(whole=False)
         )
 
+    def is_first_only(self) -> bool:
+        """Whether the query sorts its rows and keeps the first."""
+        return len(self.rows) == 1 and _keeps_first(self._query, self._dialect)
+
+    def is_all_tied(self) -> bool:
+        """Whether there are several rows, and each equals one MAX or MIN."""
+        for query in _extremes_sought(self._query, self._dialect) if self.rows[1:] else ():
+            with suppress(QueryError):  # one that turns on the outer row cannot run alone
+                return len(self._read(query, 2)) == 1
+        return False
+
     def _rows(self, query: str) -> list[Row]:
         return comparable(self._read(query, MAX_ROWS + 1))
 
@@ -93,6 +104,34 @@ def _ending(query: str, dialect: str) -> tuple[bool, int | None]:
 def _has_limit(query: str, dialect: str) -> bool:
     tree = parse_query(query, dialect)
     return tree is not None and tree.find(exp.Limit, exp.Fetch) is not None
+
+
+@lru_cache(maxsize=64)
+def _keeps_first(query: str, dialect: str) -> bool:
+    tree = parse_query(query, dialect)
+    limit = tree and _last(tree).args.get("limit")
+    is_one = isinstance(limit, exp.Limit) and limit.text("expression") == "1"
+    return is_one and _ending(query, dialect) == (True, 0)
+
+
+@lru_cache(maxsize=64)
+def _extremes_sought(query: str, dialect: str) -> list[str]:
+    """Each `(SELECT max(…) …)` or `min` that every row of the result must equal."""
+    tree = parse_query(query, dialect)
+    if tree is None or not (where := _last(tree).args.get("where")):
+        return []
+    parts = where.this.walk(prune=_is_no_conjunction)
+    tests = (part for part in parts if isinstance(part, exp.EQ))
+    sides = (side.unnest() for test in tests for side in test.iter_expressions())
+    return [
+        side.sql(dialect)
+        for side in sides
+        if isinstance(side, exp.Select) and isinstance(side.selects[0].unalias(), exp.Max | exp.Min)
+    ]
+
+
+def _is_no_conjunction(part: exp.Expr) -> bool:
+    return not isinstance(part, exp.And | exp.Paren)
 
 
 @lru_cache(maxsize=64)
