@@ -9,7 +9,7 @@ DEMO := --memory build/demo/memory.db --model $(MODEL) --max-tokens 96
 
 export PATH := $(PATH):$(TOOLS)/bin:/usr/sbin
 
-.PHONY: demo test test-all lint base-install tools postgres postgres-stop browser pooler bench-setup
+.PHONY: demo test test-all lint base-install tools postgres postgres-stop browser pooler mariadb bench-setup
 
 demo: .venv/local
 	@rm -rf build/demo && mkdir -p build/demo
@@ -62,6 +62,10 @@ browser:
 # The tests of a transaction pooler use Debian's PgBouncer. Elsewhere, put any on the PATH.
 pooler:
 	command -v pgbouncer || { $(SUDO) apt-get update --quiet && $(SUDO) apt-get install --yes --quiet --no-install-recommends pgbouncer; }
+
+# The tests of MySQL use Debian's MariaDB. These packages start no service.
+mariadb:
+	command -v mariadbd && command -v my_print_defaults || { $(SUDO) apt-get update --quiet && $(SUDO) apt-get install --yes --quiet --no-install-recommends mariadb-server-core mariadb-client-core; }
 
 # LiteLLM's proxy and Chroma pin many versions, so they get an environment of their own.
 # pip compiles llama.cpp for this CPU. Its source also holds the script that writes GGUF files.

@@ -28,7 +28,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         chosen = getattr(getattr(item, "callspec", None), "params", {}).values()
         uses = {*item.fixturenames, *(each for each in chosen if isinstance(each, str))}
-        if "postgres" in uses or item.get_closest_marker("real_model"):
+        if uses & {"postgres", "mysql"} or item.get_closest_marker("real_model"):
             item.add_marker(pytest.mark.slow)
 
 
@@ -37,7 +37,7 @@ def _own_folder_and_environment(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     for name in list(os.environ):
-        if name.startswith(("ARMRAG_", "OPENAI_", "PG")) and name != "ARMRAG_CACHE":
+        if name.startswith(("ARMRAG_", "OPENAI_", "PG", "MYSQL_")) and name != "ARMRAG_CACHE":
             monkeypatch.delenv(name)
 
 
@@ -57,10 +57,10 @@ def data():
 
 @pytest.fixture(scope="session")
 def program():
-    def find(name):
+    def find(name, target="tools"):
         found = shutil.which(name, path=ROOT / ".tools/bin") or shutil.which(name)
         if not found:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no {name}; run make tools")
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no {name}; run make {target}")
         return found
 
     return find
@@ -80,6 +80,14 @@ def free_port():
 def postgres(program):
     program("initdb")
     with temporary_server() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def mysql(program, free_port):
+    import mysql_server
+
+    with mysql_server.temporary_server(program, free_port()) as running:
         yield running
 
 

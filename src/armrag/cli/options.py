@@ -110,8 +110,9 @@ VERIFIER = _untitled(
     option(
         "--verifier",
         "NAME",
-        "numeric, exact, choice, math, tests, tests:unconfined, sql:FILE, sql:postgresql://... or "
-        "python:module:function; learn, import and serve save it in the collection",
+        "numeric, exact, choice, math, tests, tests:unconfined, sql:FILE, sql:postgresql://..., "
+        "sql:mysql://... or python:module:function; learn, import and serve save it in the "
+        "collection",
     )
 )
 TASK = VERIFIER + _untitled(

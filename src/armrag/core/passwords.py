@@ -1,4 +1,4 @@
-"""Keep the password in a PostgreSQL address out of messages and memories."""
+"""Keep the password in a database's address out of messages and memories."""
 
 import re
 from urllib.parse import quote, unquote

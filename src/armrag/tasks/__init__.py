@@ -26,13 +26,15 @@ _PLAIN = {
 }
 """A new task is a module of this package, and a line here."""
 _UNCONFINED = "tests:unconfined"
-_POSTGRES = ("sql:postgresql://", "sql:postgres://")
-_CHOICES = f"{', '.join(_PLAIN)}, sql:FILE, sql:postgresql://… or python:module:function"
+_SERVERS = tuple(f"sql:{scheme}" for scheme in (*addresses.POSTGRES, *addresses.MYSQL))
+_CHOICES = (
+    f"{', '.join(_PLAIN)}, sql:FILE, sql:postgresql://…, sql:mysql://… or python:module:function"
+)
 
 
 def open_task(verifier: Verifier) -> Task:
     """The verifier that the user names or passes. Never call it with a name from a memory."""
-    if isinstance(verifier, str) and verifier.startswith(_POSTGRES):
+    if isinstance(verifier, str) and verifier.startswith(_SERVERS):
         addresses.record_as_named(verifier.removeprefix("sql:"))
     return _opened(verifier)
 
@@ -81,7 +83,7 @@ def wording_task(name: str | None) -> Task | None:
 
 
 def _reopened(name: str) -> Task:
-    if name.startswith(_POSTGRES):
+    if name.startswith(_SERVERS):
         addresses.refuse_if_unnamed(name.removeprefix("sql:"))
     return _opened(name)
 

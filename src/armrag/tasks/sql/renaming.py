@@ -85,8 +85,8 @@ class Renaming:
         return [table for table, names in columns if bare(new) in names and bare(old) not in names]
 
     def _views(self) -> set[str]:
-        """Those whose columns follow a table's. PostgreSQL's keep their names."""
-        if self._database.dialect != "sqlite":
+        """Those whose columns follow a table's. On a server, a view keeps its names."""
+        if self._database.dialect not in {"sqlite", "duckdb"}:
             return set()
         with self._database.snapshot() as snapshot:
             return set(map(bare, snapshot.views))

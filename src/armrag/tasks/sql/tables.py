@@ -8,7 +8,7 @@ from functools import lru_cache
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-_PART = re.compile(r'"(?:[^"]|"")*"|[^."]+')
+_PART = re.compile(r'"(?:[^"]|"")*"|`(?:[^`]|``)*`|[^."`]+')
 
 
 def sources(tree: exp.Expr) -> list[exp.Table]:
@@ -37,7 +37,8 @@ def parts(name: str) -> list[str]:
 def bare(name: str) -> str:
     """The last part of a name, unquoted and in lower case."""
     last = parts(name)[-1]
-    return (last[1:-1].replace('""', '"') if last.startswith('"') else last).lower()
+    mark = last[:1]
+    return (last[1:-1].replace(mark * 2, mark) if mark in {'"', "`"} else last).lower()
 
 
 def _is_cte(table: exp.Table) -> bool:

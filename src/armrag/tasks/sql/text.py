@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import sqlglot
 from sqlglot import exp
@@ -15,6 +15,8 @@ _QUOTED = (
     r"""\b[Ee]'(?:[^'\\]|\\.)*+'|'[^']*+'|"[^"]*+"|`[^`\n]++`|\[[^\[\]'"\n/]*+\]"""
     r"|(?<![\w$])\$(?P<tag>\w*)\$.*?(?:\$(?P=tag)\$|\Z)"
 )
+MYSQL_COMMENT = r"(?:#|--(?![^\x00-\x20\x7f]))[^\n]*+|/\*.*?(?:\*/|\Z)"
+MYSQL_QUOTED = r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|`[^`]*+`?"""
 _GAP = r"(?:\s|--[^\n]*+|/\*[^*]*+\*/)"
 _NAME = r"""(?:"[^"\n]++"|`[^`\n]++`|\[[^\]\n]{1,200}+\]|\w++)"""
 _CTE = (
@@ -30,7 +32,7 @@ _CHANGE = (
 _STATEMENT = rf"(?:\( *){{0,9}}\b(?:SELECT\b|{_CTE}|VALUES\s*\(|{_CHANGE})"
 _OPENING = re.compile(rf"\s*{_STATEMENT}", re.IGNORECASE)
 _START = re.compile(rf"(?:^|(?<=[:`]))[ \t]*+(?i:{_STATEMENT})|{_STATEMENT}", re.MULTILINE)
-_QUERY = re.compile(r"[\s(]*(?:SELECT|WITH|VALUES|TABLE)\b", re.IGNORECASE)
+_QUERY = re.compile(r"(?:[\s(]|#[^\n]*+)*+(?:SELECT|WITH|VALUES|TABLE|FROM)\b", re.IGNORECASE)
 _CLAUSES = (
     "SELECT|FROM|WHERE|GROUP|ORDER|HAVING|LIMIT|OFFSET|FETCH|WINDOW|JOIN|LEFT|RIGHT|FULL|INNER"
     "|CROSS|NATURAL|ON|USING|UNION|EXCEPT|INTERSECT|AND|OR|NOT|AS|INTO|FOR"
@@ -44,6 +46,14 @@ _LINE_END = re.compile(r"(?<=\S)[ \t\r]*\n|\.(?= [A-Z]|\s*\Z)")
 _BLANK_LINE = re.compile(r"[ \t\r]*\n[ \t\r]*\n")
 _COMMENTS = re.compile(_COMMENT, re.DOTALL)
 _SEMICOLON = re.compile(rf"{_COMMENT}|{_QUOTED}|(?P<end>;)", re.DOTALL)
+_MYSQL_COMMENTS = re.compile(MYSQL_COMMENT, re.DOTALL)
+_MYSQL_SEMICOLON = re.compile(rf"{MYSQL_COMMENT}|{MYSQL_QUOTED}|(?P<end>;)", re.DOTALL)
+_ESCAPED_QUOTE = re.compile(r"""\\['"]""")
+# Each is tried only on a text that has a sign of it, since it would take more prose for SQL.
+_OTHER_DIALECTS = {
+    "mysql": re.compile(r"""\\['"]|(?i:\b(?:SEPARATOR|XOR|STRAIGHT_JOIN|AGAINST|INDEX)\b)|# """),
+    "duckdb": re.compile(r"\AFROM\b|//|\[[^\[\]]*+\]|(?i:\b(?:ASOF|POSITIONAL|COLUMNS|SAMPLE)\b)"),
+}
 _CLOSER = re.compile(rf"(?P<end>```|</\w+>|\[/\w+\]|<\|)|{_COMMENT}|{_QUOTED}", re.DOTALL)
 _WRAPPED = re.compile(r'"(.+)"|\*\*(.+)\*\*', re.DOTALL)
 _OPENING_TAG = re.compile(r"(?:<\w+>|\[\w+\])(?=[ \t]*(?:select|with)\s)", re.IGNORECASE)
@@ -71,11 +81,20 @@ def find_sql(text: str) -> str | None:
     return _in_prose(text)
 
 
-def split_first(sql: str) -> tuple[str, str]:
-    """The first statement, and whatever follows it other than comments."""
-    end = next((match.end() for match in _SEMICOLON.finditer(sql) if match["end"]), len(sql))
-    rest = sql[end:]
-    return sql[:end], rest if _COMMENTS.sub("", rest).strip("; \t\r\n") else ""
+def split_first(sql: str, dialect: str = "") -> tuple[str, str]:
+    """The first statement, and whatever follows it other than comments.
+
+    With no dialect, a backslash escapes a quotation mark only if the statement needs it to.
+    """
+    is_mysql = dialect == "mysql"
+    marks, comments = (_MYSQL_SEMICOLON, _MYSQL_COMMENTS) if is_mysql else (_SEMICOLON, _COMMENTS)
+    end = next((match.end() for match in marks.finditer(sql) if match["end"]), len(sql))
+    first, rest = sql[:end], sql[end:]
+    if not dialect and len(first) <= _LONGEST_PARSED and _ESCAPED_QUOTE.search(first):
+        escaped = split_first(sql, "mysql")
+        if escaped[0] != first and not parse_query(first, "postgres") and _parses(escaped[0]):
+            return escaped
+    return first, rest if comments.sub("", rest).strip("; \t\r\n") else ""
 
 
 def opens_as_query(sql: str) -> bool:
@@ -116,6 +135,8 @@ def _in_prose(text: str) -> str | None:
     if wrapped := _WRAPPED.fullmatch(text.rpartition(":\n")[2].strip()):
         text = wrapped[1] or wrapped[2]
     text = _OPENING_TAG.sub("\n", text)
+    if text.startswith("FROM ") and _parses(statement := _statement(text)):  # as DuckDB allows
+        return statement
     first, at = None, 0
     for _ in range(_MOST_TRIES):
         if not (start := _START.search(text, at)):
@@ -159,12 +180,14 @@ def _parses(sql: str) -> bool:
 
 
 def table_query(query: str) -> exp.Query | None:
-    """A well-formed query of some table, in either dialect."""
+    """A well-formed query of some table, in any dialect."""
     return next((tree for tree in _in_each_dialect(query) if tree.find(exp.Table)), None)
 
 
 def _in_each_dialect(query: str) -> Iterator[exp.Query]:
-    return filter(None, (parse_query(query, dialect) for dialect in ("sqlite", "postgres")))
+    others = (dialect for dialect, sign in _OTHER_DIALECTS.items() if sign.search(query))
+    dialects = chain(("sqlite", "postgres"), others)
+    return filter(None, (parse_query(query, dialect) for dialect in dialects))
 
 
 def parse_query(query: str, dialect: str) -> exp.Query | None:

@@ -35,7 +35,7 @@ def is_chance(
         )
         if given is None or wanted is None:
             return None
-        samples = take_samples(snapshot, [given, wanted])
+        samples = take_samples(snapshot, [given, wanted], database.dialect)
     except QueryError:
         return None
     if _is_total_kept_twice(given, wanted, samples, rows):

@@ -29,7 +29,7 @@ def judge(database: SqlData, query: str, problem: Problem) -> Verdict:
     """Whether a query returns the rows of the problem's reference, and not by chance."""
     try:
         with database.snapshot() as snapshot:
-            given = comparable(fetch(snapshot.rows, query, MAX_ROWS + 1))
+            given = comparable(fetch(snapshot.rows, query, MAX_ROWS + 1, database.dialect))
             verdicts = [_compare(database, snapshot, query, given, q) for q in _queries(problem)]
     except QueryError as error:
         return error.verdict(query)
@@ -55,7 +55,7 @@ def _compare(
         return Verdict(None, query, f"the reference query fails: {error}")
     if is_empty(given) and is_empty(wanted.rows):
         return Verdict(None, query, _NO_PROOF)
-    pair = QueryPair(split_first(query)[0], split_first(reference)[0], dialect)
+    pair = QueryPair(split_first(query, dialect)[0], split_first(reference, dialect)[0], dialect)
     if not pair.agrees(given, wanted):
         return Verdict(False, query, "the rows differ from the reference's")
     if pair.is_trivial() or is_constant(reference, dialect):
@@ -69,7 +69,7 @@ def _compare(
 
 
 def _reference(read: Reader, query: str, dialect: str) -> Result:
-    wanted = Result(partial(fetch, read), query, dialect)
+    wanted = Result(partial(fetch, read, dialect=dialect), query, dialect)
     if len(wanted.rows) > MAX_ROWS:
         raise NoResultError(f"the reference returns over {MAX_ROWS:,} rows")
     return wanted

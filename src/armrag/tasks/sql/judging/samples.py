@@ -64,7 +64,7 @@ class Sample:
         return next((value for value in made if value not in taken), like)
 
 
-def take_samples(snapshot: Snapshot, readings: list[QueryParts]) -> dict[str, Sample]:
+def take_samples(snapshot: Snapshot, readings: list[QueryParts], dialect: str) -> dict[str, Sample]:
     """The first rows of each table, and in a large one, some that the filters look for."""
     samples = {}
     for name, table in {n: t for reading in readings for n, t in reading.tables.items()}.items():
@@ -72,7 +72,7 @@ def take_samples(snapshot: Snapshot, readings: list[QueryParts]) -> dict[str, Sa
         is_whole = len(rows) < _MOST_ROWS
         if not is_whole:
             filters = [f for reading in readings for f in reading.filters if f.place.table == name]
-            rows = list(dict.fromkeys(rows + _matches(snapshot, table, filters)))
+            rows = list(dict.fromkeys(rows + _matches(snapshot, table, filters, dialect)))
         used = sorted({p.at for reading in readings for p in reading.columns if p.table == name})
         samples[name] = Sample(table, rows, _keys(rows, len(table.columns), used), is_whole)
     return samples
@@ -156,13 +156,13 @@ def _near(test: Filter, real: list[Any]) -> list[Any]:
     return found
 
 
-def _matches(snapshot: Snapshot, table: Table, filters: list[Filter]) -> list[Row]:
+def _matches(snapshot: Snapshot, table: Table, filters: list[Filter], dialect: str) -> list[Row]:
     rows = []
     wanted = dict.fromkeys(f[:2] for f in filters if f.value is not None and not f.is_range)
     for place, value in list(wanted)[:_MOST_FILTERS]:
         literal = exp.convert(
             int(value) if isinstance(value, float) and value % 1 == 0 else value
-        ).sql()
+        ).sql(dialect)
         try:
             rows += snapshot.sample(
                 table, f"{table.columns[place.at][0]} = {literal}", _MOST_MATCHES

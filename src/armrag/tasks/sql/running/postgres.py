@@ -3,7 +3,6 @@
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
-from decimal import Decimal
 from functools import cached_property
 from typing import cast
 
@@ -26,7 +25,7 @@ from armrag.tasks.sql.database import (
     Table,
     bounded,
 )
-from armrag.tasks.sql.running.shadowing import shadowed
+from armrag.tasks.sql.running.shadowing import sampled, shadowed
 
 # These functions act on the server, or run SQL from a string, even when a transaction is
 # read-only. U&"…" could spell any of them in escapes.
@@ -97,12 +96,14 @@ class _PostgresSnapshot:
         texts = ", ".join(f"{name}::text" for name, _ in table.columns)
         rows = self.rows(f"SELECT {texts} FROM {table.name} WHERE {condition}", most)
         numeric = [bool(_NUMBER.fullmatch(kind)) for _, kind in table.columns]
-        return [tuple(map(_sampled, row, numeric)) for row in rows]
+        return [tuple(map(sampled, row, numeric)) for row in rows]
 
     @contextmanager
     def copy(self, contents: Contents, seconds: float) -> Iterator[Reader]:
+        copies = {table.name: _values(table, rows) for table, rows in contents}
+
         def read(query: str, most: int) -> list[Row]:
-            sql = shadowed(query, contents, self.views, self._own_functions)
+            sql = shadowed(query, "postgres", copies, self.views, self._own_functions)
             return self._fetch(sql, most, seconds)
 
         yield read
@@ -130,9 +131,17 @@ class _PostgresSnapshot:
                 self._connection.execute("ROLLBACK TO clean")
 
 
-def _sampled(text: str | None, is_number: bool) -> str | Decimal | None:
-    number = Decimal(text) if text and is_number else None
-    return number if number is not None and number.is_finite() else text
+def _values(table: Table, rows: list[Row]) -> str:
+    casts = (f"column{at}::{kind} AS {name}" for at, (name, kind) in enumerate(table.columns, 1))
+    listed = rows or [(None,) * len(table.columns)]
+    values = ", ".join(f"({', '.join(map(_literal, row))})" for row in listed)
+    return f"SELECT {', '.join(casts)} FROM (VALUES {values}) AS listed LIMIT {len(rows)}"
+
+
+def _literal(value: object) -> str:
+    if value is None:
+        return "NULL"
+    return "E'" + str(value).replace("\\", "\\\\").replace("'", "''") + "'"
 
 
 def _limit_time(connection: psycopg.Connection[Row], seconds: float) -> None:

@@ -12,9 +12,9 @@ from armrag.tasks.sql.text import opens_as_query, parse_query, split_first
 _ROWS_TO_ADMIT = 1000
 
 
-def fetch(read: Reader, sql: str, most: int) -> list[Row]:
+def fetch(read: Reader, sql: str, most: int, dialect: str = "") -> list[Row]:
     """Up to `most` rows, if the text is one query that only reads."""
-    query, rest = split_first(sql)
+    query, rest = split_first(sql, dialect)
     if rest:
         raise BadQueryError("there is more than one statement")
     if not opens_as_query(query):
@@ -28,7 +28,7 @@ def fetch(read: Reader, sql: str, most: int) -> list[Row]:
 def try_query(database: SqlData, query: str) -> Verdict:
     """Whether it is one read-only query that runs."""
     try:
-        fetch(database.rows, query, _ROWS_TO_ADMIT)
+        fetch(database.rows, query, _ROWS_TO_ADMIT, database.dialect)
     except QueryError as error:
         return error.verdict(query)
     return Verdict(True, query)
@@ -37,7 +37,7 @@ def try_query(database: SqlData, query: str) -> Verdict:
 def result_outline(database: SqlData, query: str) -> Hashable | None:
     """Equal for queries with the same result. None if there is no result."""
     try:
-        return outline(comparable(fetch(database.rows, query, MAX_ROWS))) or None
+        return outline(comparable(fetch(database.rows, query, MAX_ROWS, database.dialect))) or None
     except QueryError:
         return None
 

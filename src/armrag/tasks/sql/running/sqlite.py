@@ -9,6 +9,7 @@ from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 from armrag.core.errors import InputError
+from armrag.tasks.sql.addresses import FORMS
 from armrag.tasks.sql.database import (
     MAX_ROWS,
     BadQueryError,
@@ -126,10 +127,9 @@ class SqliteData(SqlData):
         try:
             self.rows("SELECT count(*) FROM sqlite_master", 1)
         except QueryError as error:
-            fault = f"is no SQLite database ({error})" if self._path.exists() else "does not exist"
-            raise InputError(
-                f"{self._path} {fault}. Use --verifier sql:FILE or sql:postgresql://HOST/DATABASE."
-            ) from error
+            fault = f"is no SQLite database ({error}), nor a DuckDB one"
+            fault = fault if self._path.exists() else "does not exist"
+            raise InputError(f"{self._path} {fault}. Use --verifier {FORMS}.") from error
 
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:

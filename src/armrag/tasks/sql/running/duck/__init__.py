@@ -1,0 +1,1 @@
+"""A DuckDB file. Only a child process imports DuckDB, or opens the file."""
