@@ -30,6 +30,7 @@ from .pipeline.obfuscating import obfuscate as obfuscate
 from .readers.problems import ProblemFile as ProblemFile
 from .studies.diagnosis import diagnose as diagnose
 from .studies.evaluation import evaluate as evaluate
+from .studies.evaluation.calibrating import calibrate as calibrate
 from .studies.evaluation.tuning import tune as tune
 from .studies.training.condenser import train_condenser as train_condenser
 from .studies.training.dpr import train_dpr as train_dpr

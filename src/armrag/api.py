@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import replace
 from functools import update_wrapper
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
@@ -13,7 +14,7 @@ from armrag.learning.attempts import Learner, LearnReport, Plan
 from armrag.learning.review import Review
 from armrag.memory.collection import Memory
 from armrag.memory.retrieval.options import Retrieval
-from armrag.models import ModelLike, open_model
+from armrag.models import ModelLike, open_fallback, open_model
 from armrag.pipeline.asking import ask
 from armrag.pipeline.pipeline import DEFAULT_BEAMS, DEFAULT_SAMPLES, Sampling
 from armrag.pipeline.setup import Setup
@@ -26,6 +27,7 @@ class Solver:
     """Whatever is left out comes from the collection, which remembers it from `learn`.
 
     `model` is `local:ID_OR_FOLDER`, `openai:NAME`, the result of `open_model`, or your own.
+    `fallback` is a stronger one, which gets the questions that the rest are unsure of.
     `rerank` is True or a cross-encoder's name. `prior_temperature` is for marginalised decoding.
     With several `hops`, `condenser` is a cross-encoder's name, or "model" for the model itself.
     """
@@ -36,6 +38,8 @@ class Solver:
         memory: Memory,
         *,
         base_url: str | None = None,
+        fallback: ModelLike | None = None,
+        fallback_base_url: str | None = None,
         instructions: str | None = None,
         verifier: Verifier | None = None,
         retriever: str | None = None,
@@ -58,7 +62,9 @@ class Solver:
             prior_temperature=prior_temperature,
         )
         self.model, self.memory = open_model(model, base_url=base_url), memory
-        self.setup = Setup(self.model, memory, TaskChoice(verifier), retrieval, instructions)
+        self.fallback = None if fallback is None else open_fallback(fallback, fallback_base_url)
+        tasks = TaskChoice(verifier)
+        self.setup = Setup(self.model, memory, tasks, retrieval, instructions, self.fallback)
 
     def learn(
         self,
@@ -88,13 +94,14 @@ class Solver:
             seed=seed,
         )
         task = self.setup.tasks.given = open_task(verifier or self.setup.judge())
-        learner = Learner(self.setup.pipeline(task), task, plan, on_progress)
+        learner = Learner(self.setup.pipeline(task), task, plan, on_progress, self.fallback)
         return learner.run(load_problems(problems, task))
 
     def ask(
         self,
         question: str,
         *,
+        run: bool = False,
         claim: bool = False,
         decode: Decoding | None = None,
         samples: int = DEFAULT_SAMPLES,
@@ -102,18 +109,33 @@ class Solver:
         seed: int = 0,
         on_text: Callable[[str], None] | None = None,
     ) -> Answer:
-        """Answer with passages and rationales from the memory. Nothing is stored.
+        """Reuse a verified solution, or else ask the model, then the fallback, or else abstain.
 
-        `concat` puts them all in one prompt, and `vote` takes the commonest of `samples` replies
-        to that. The others are RAG's: one prompt for each entry, with the entry summed out. The
-        default is `concat`, or what a checkpoint was trained with. `on_text` receives the reply,
-        piece by piece under `concat` and otherwise whole.
+        No entry is stored, but a fallback's reply waits for feedback under the answer's `id`.
+        `run` also gives a query's columns and rows.
+
+        A model is shown passages and rationales. `concat` puts them all in one prompt, and `vote`
+        takes the commonest of `samples` replies to that. The others are RAG's: one prompt for each
+        entry, with the entry summed out. The default is `concat`, or what a checkpoint was trained
+        with. `on_text` receives the reply: piece by piece under `concat` if no later stage could
+        replace it, and otherwise whole.
 
         With `claim`, the text is checked against the passages, and the answer is "supported",
         "refuted" or "not enough information".
         """
         sampling = Sampling(decode=decode, samples=samples, beams=beams, seed=seed)
-        return ask(self.setup.pipeline(), question, sampling, on_text, claim=claim)
+        cascade = self.setup.cascade()
+        answer = ask(cascade, question, sampling, on_text, claim=claim, run=run)
+        if not (self.fallback and answer.stage == "fallback" and answer.answer):
+            return answer
+        name = Review(self.memory, self.setup.tasks).submit(
+            answer.question,
+            answer.text,
+            sources=answer.sources,
+            model=self.fallback.name,
+            instructions=cascade.pipeline.instructions,
+        )
+        return replace(answer, id=name)
 
 
 P = ParamSpec("P")

@@ -7,7 +7,18 @@ from collections.abc import Sequence
 
 import click
 
-from armrag.cli import care, live, output, papers, setup, solving, studies, upkeep  # noqa: F401
+from armrag.cli import (  # noqa: F401
+    answering,
+    care,
+    live,
+    output,
+    papers,
+    setup,
+    solving,
+    studies,
+    tuning,
+    upkeep,
+)
 from armrag.cli.commands import root
 from armrag.core.errors import ArmragError, InputError
 from armrag.core.passwords import without_passwords

@@ -18,7 +18,7 @@ _WITH_ANY_VALUE = {
     *("epochs", "batch-size", "learning-rate", "generator-rate", "save-every", "rank"),
     *("hard-negatives", "freeze", "examples", "learn", "test", "experiments", "index"),
     *("port", "holdout", "max-body", "max-requests"),
-    *("count", "digits", "json", "format", "show-prompt", "dry-run", "doubted"),
+    *("count", "digits", "json", "format", "show-prompt", "dry-run", "doubted", "unanswerable"),
 }
 _PLAIN_VERIFIERS = {"numeric", "exact", "choice", "math"}
 _USUAL_DAYS = 7

@@ -2,6 +2,8 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -42,15 +44,46 @@ def memory_to_read(args: SimpleNamespace, *, check_encoder: bool = True) -> "arm
 
 
 def model(args: SimpleNamespace, *, is_needed: bool = True) -> "Model":
-    """The model, or where none is needed, one that says nothing."""
+    """The model, or where none is needed, one that is never called."""
     if is_needed and not args.model:
         raise InputError(
             "Name a model with --model or ARMRAG_MODEL: openai:NAME for a hosted one, "
-            "local:ID_OR_FOLDER, or just local for SmolLM2-1.7B on this machine."
+            "local:ID_OR_FOLDER, just local for SmolLM2-1.7B on this machine, or none."
         )
-    chosen = args.model if is_needed else lambda _messages: ""
+    chosen = args.model if is_needed else "none"
     ray = getattr(args, "ray", None) if is_needed else None
     return armrag.open_model(chosen, base_url=args.base_url, ray=ray, **limits(args))
+
+
+def fallback(args: SimpleNamespace) -> "Model | None":
+    """The stronger model. --window and --rpm describe the first."""
+    from armrag.models import open_fallback
+
+    if args.fallback is None:
+        return None
+    own = {"max_tokens": args.max_tokens, "concurrency": args.concurrency}
+    return open_fallback(args.fallback, args.fallback_base_url, **own)
+
+
+@contextmanager
+def solver(
+    args: SimpleNamespace, *, needs_model: bool = True, only_reads: bool = False
+) -> Iterator["armrag.Solver"]:
+    """With its models and memory, which are closed afterwards."""
+    first, second = model(args, is_needed=needs_model), fallback(args)
+    opened = memory_to_read(args) if only_reads else memory(args)
+    with opened, closing(first), closing(second) if second else nullcontext():
+        yield armrag.Solver(
+            first,
+            opened,
+            fallback=second,
+            instructions=instructions(args),
+            verifier=args.verifier,
+            **retrieval(args),
+            hops=args.hops,
+            condenser=args.condenser,
+            prior_temperature=getattr(args, "prior_temperature", None),
+        )
 
 
 def limits(args: SimpleNamespace) -> dict[str, Any]:

@@ -58,7 +58,7 @@ RANKING = _section(
     option(
         "--retriever",
         "NAME",
-        "dense (the default), bm25, hybrid, late, late:COLBERT_ID, structure, likelihood, "
+        "auto (the default), dense, bm25, hybrid, late, late:COLBERT_ID, structure, likelihood, "
         "obfuscated or obfuscated-model",
     ),
     flag("--rerank", "have a cross-encoder choose among the best 20"),
@@ -98,7 +98,8 @@ MODEL = _section(
     option(
         "--model",
         "MODEL",
-        "local:ID_OR_FOLDER or openai:NAME; local alone is SmolLM2-1.7B (ARMRAG_MODEL)",
+        "local:ID_OR_FOLDER or openai:NAME; local alone is SmolLM2-1.7B, and none only reuses "
+        "(ARMRAG_MODEL)",
         envvar="ARMRAG_MODEL",
     ),
     whole("--max-tokens", "longest reply (local: 512, openai: 1024)", 1),
@@ -132,6 +133,18 @@ ROWS = SAMPLING + _section(
     option("--sheet", "NAME", "which sheet of a workbook"),
     option("--encoding", "NAME", "a text file's encoding, if it is guessed wrongly"),
 )
+SOLVING = MEMORY + OWNER + TASK + MODEL + RETRIEVAL + HOPS + ROWS
+FALLBACK = _section(
+    "a stronger model",
+    option("--fallback", "MODEL", "it gets what reuse and --model are unsure of"),
+    option(
+        "--fallback-base-url",
+        "URL",
+        "its server, if not OpenAI (ARMRAG_FALLBACK_BASE_URL); its key is ARMRAG_FALLBACK_API_KEY",
+        envvar="ARMRAG_FALLBACK_BASE_URL",
+    ),
+)
+UNANSWERABLE = _untitled(flag("--unanswerable", "a row with no answer is one to abstain on"))
 TRAINING = _section(
     "training",
     option("--out", "FOLDER", "for the result; a rerun goes on from it", required=True),

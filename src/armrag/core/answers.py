@@ -1,11 +1,12 @@
 """What a search finds, and an answer with what it drew on."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from armrag.core.conversation import Message
 from armrag.core.entries import Entry, Passage, Solution
+from armrag.core.records import Stage, Usage
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,19 @@ class Hit:
     """And those of its sentences that the condenser kept."""
     question: str = ""
     """Its entry's question without the template that the query has too, if there is one."""
+    rationale: str = ""
+    """If it is given, this and `question` are the entry's, with the query's values put in."""
+    is_reused: bool = False
+    """The answer was made from it with no model."""
 
     @property
     def solution(self) -> Solution:
         """Its entry, which must be one, as a prompt shows it."""
-        assert isinstance(self.entry, Solution)
-        return self.entry.amended(question=self.question) if self.question else self.entry
+        entry = self.entry
+        assert isinstance(entry, Solution)
+        if self.rationale:
+            entry = entry.amended(rationale=self.rationale, answer="")
+        return entry.amended(question=self.question) if self.question else entry
 
     @property
     def passage(self) -> Passage:
@@ -80,6 +88,14 @@ class Token:
 
 
 @dataclass(frozen=True)
+class Filled:
+    """Some words of a question, and the value that a reused solution took them for."""
+
+    said: str
+    value: str
+
+
+@dataclass(frozen=True)
 class Answer:
     """A reply, its short answer, and what it drew on."""
 
@@ -92,11 +108,22 @@ class Answer:
     """The passages that support it. Number n is `sources[n - 1]`."""
     tokens: tuple[Token, ...] = ()
     found: bool = True
-    """False if the documents do not hold the answer."""
+    """False where it abstains, as when the documents do not hold the answer."""
     notes: tuple[str, ...] = ()
     cut_off: bool = False
     prompt_tokens: int = 0
     output_tokens: int = 0
+    stage: Stage = "model"
+    confidence: float | None = None
+    """The chance that a reused answer is right. No other stage has one."""
+    values: tuple[Filled, ...] = ()
+    usage: Usage = field(default_factory=Usage)
+    """Of every stage that was tried."""
+    columns: tuple[str, ...] | None = None
+    rows: tuple[tuple[object, ...], ...] | None = None
+    """These two are its result, if it was run."""
+    id: str | None = None
+    """Where a fallback's reply waits for feedback."""
 
     @property
     def chain(self) -> tuple[Fact, ...]:
@@ -108,6 +135,8 @@ class Answer:
         values = vars(self) | {
             "sources": [hit.to_json() for hit in self.sources],
             "tokens": list(map(asdict, self.tokens)),
+            "values": list(map(asdict, self.values)),
+            "usage": asdict(self.usage),
             "chain": list(map(asdict, self.chain)),
         }
         return {name: value for name, value in values.items() if with_prompt or name != "prompt"}

@@ -59,6 +59,7 @@ _INTRODUCED = re.compile(
     rf"|\b(?P<owner>{_WORD})(?=['\u2019]s (?:question|request|message|account|(?:\w+ )?{_PERSON}))",
     re.IGNORECASE,
 )
+_WORD_OR_SIGN = re.compile(r"\w+|[<>=%$+*/#]")
 _NOT_A_NAME = re.compile(
     r"[A-Z]{2,}|Arabic|Bengali|Chinese|Czech|Danish|Dutch|English|Finnish|French|German|Greek"
     r"|Hebrew|Hindi|Hungarian|Indonesian|Italian|Japanese|Korean|Norwegian|Persian|Polish"
@@ -68,6 +69,16 @@ _NOT_A_NAME = re.compile(
 
 def instructions_key(text: str) -> str:
     """Equal for instructions that set the same task, and empty for none."""
+    words = _lasting_words(text)
+    return digest(words) if words else ""
+
+
+def has_particulars(text: str) -> bool:
+    """Whether they give a date, an id or a name, which their key leaves out."""
+    return len(_lasting_words(text)) != len(_WORD_OR_SIGN.findall(text))
+
+
+def _lasting_words(text: str) -> list[str]:
     text = _MOMENT.sub(lambda found: f"{found['now'] or ''} ", re.sub(r"[ \t]+", " ", text))
     text = _ID.sub(" ", text)
     names = {
@@ -76,5 +87,4 @@ def instructions_key(text: str) -> str:
         for word in re.findall(r"\w+", found[found.lastgroup or 0])
         if not _NOT_A_NAME.fullmatch(word)
     }
-    words = [word.casefold() for word in re.findall(r"\w+|[<>=%$+*/#]", text) if word not in names]
-    return digest(words) if words else ""
+    return [word.casefold() for word in _WORD_OR_SIGN.findall(text) if word not in names]

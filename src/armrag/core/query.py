@@ -22,6 +22,8 @@ class Query:
     """The problem is not to be its own hint."""
     addition: str = ""
     """What follows the question in the prompt, and is not searched for."""
+    rejected: tuple[str, str] | None = None
+    """A reply to it, and what the model is then told so that it writes another."""
     window: int | None = None
     max_tokens: int | None = None
     """These two stand in for the model's own."""

@@ -19,9 +19,13 @@ Kind = Literal["rationale", "passage"]
 Status = Literal["pending", "active", "retired"]
 Origin = Literal["attempt", "rationalized", "reference", "imported", "feedback"]
 Decoding = Literal["concat", "vote", "sequence", "sequence-fast", "token"]
-Channel = Literal["memory", "holdout", "direct", "recall", "agent"]
-"""How a reply came about: in either of the proxy's arms, asked directly, or by an agent,
-which recalls entries for a reply that we never see, or offers one."""
+Stage = Literal["reuse", "model", "repair", "fallback", "abstain"]
+Channel = Literal[
+    "memory", "reuse", "repair", "fallback", "holdout", "direct", "direct reuse", "recall", "agent"
+]  # fmt: skip
+"""How a reply came about: at one of four stages of the proxy's memory arm, or in its holdout arm;
+asked directly; or by an agent, which recalls entries for a reply that we never see, or offers one.
+"""
 Flaw = Literal[
     "", "cut off", "tool call", "empty", "several",
     "tool result", "no context", "not text", "too long",
@@ -113,6 +117,29 @@ class Reply:
     cut_off: bool = False
     prompt_tokens: int = 0
     output_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What some model calls took."""
+
+    calls: int = 0
+    prompt_tokens: int = 0
+    output_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What running an answer gave."""
+
+    columns: tuple[str, ...]
+    rows: tuple[tuple[object, ...], ...]
+    has_more: bool = False
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from armrag.core.records import (
     problem_key,
 )
 from armrag.learning import grounding, rationalizing
+from armrag.models import Model
 from armrag.pipeline.pipeline import Pipeline, derive_seed
 from armrag.pipeline.prompts import Prompt
 from armrag.pipeline.saving import SavedReplies, Written
@@ -94,8 +95,10 @@ class Learner:
         task: Task,
         plan: Plan,
         on_progress: Callable[[Progress], None] | None,
+        fallback: Model | None = None,
     ) -> None:
         self._pipeline, self._task, self._plan = pipeline, task, plan
+        self._fallback = fallback
         self._memory = pipeline.memory
         self._saved = SavedReplies(pipeline.memory, pipeline.model, "learn")
         self._on_progress = on_progress or (lambda _: None)
@@ -128,6 +131,10 @@ class Learner:
                 by_round.append(self._tally["solved"])
             if plan.attempts:
                 self._group_unsolved(self._unsolved(problems))
+            if self._fallback:
+                self._pipeline = replace(own := self._pipeline, model=self._fallback)
+                self._stage("Fallback", self._attempt_once, self._unsolved(problems))
+                self._pipeline = own
             if plan.rationalize:
                 self._stage("Rationalizing", self._rationalize, self._unsolved(problems))
             if plan.keep_reference:
@@ -246,6 +253,12 @@ class Learner:
                 return
             call = self._call(problem, (round_number, number), prompt)
             self._settle(call, problem, "attempt", visible(call.reply.text), prompt)
+
+    def _attempt_once(self, problem: Problem) -> None:
+        self._prompts_tried.pop(digest(_name(problem)), None)  # they were another model's
+        prompt = cache(lambda: self._prompt(problem))
+        call = self._call(problem, "fallback", prompt)
+        self._settle(call, problem, "attempt", visible(call.reply.text), prompt)
 
     def _rationalize(self, problem: Problem) -> None:
         if problem.answer:

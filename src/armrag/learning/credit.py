@@ -11,7 +11,7 @@ from math import log
 
 from armrag.core.conversation import same_words
 from armrag.core.entries import Entry, Passage, Solution, solutions_in
-from armrag.core.records import Judgement, PendingReply
+from armrag.core.records import Channel, Judgement, PendingReply
 from armrag.memory.collection import Memory
 
 _log = logging.getLogger(__name__)
@@ -24,6 +24,7 @@ _MISTAKEN_AT_MOST = 0.35
 """Where verdicts contradict stored replies more often, no one or two of them retire anything."""
 _TO_DOUBT, _TO_RETIRE = log(50), log(10_000)
 _RECENT, _RECENT_OF_ONE, _SUSPECT = 1000, 200, 10
+_HINTED: tuple[Channel, ...] = ("memory", "reuse", "repair", "fallback", "direct", "direct reuse")
 _FEWEST_OWNERS = 3
 """No one owner's verdicts retire an entry that is shared."""
 _HURTS = "Replies that followed it were judged wrong."
@@ -76,7 +77,7 @@ def weigh(memory: Memory, entry: Entry, held: PendingReply) -> None:
         return
     replies = memory.replies
     own = replies.led_by(entry.id, _RECENT_OF_ONE)
-    recent = [*replies.judgements("memory", _RECENT), *replies.judgements("direct", _RECENT)]
+    recent = [each for arm in _HINTED for each in replies.judgements(arm, _RECENT)]
     recent += [each for each in replies.judgements("recall", _RECENT) if each.lead]
     others = [each for each in recent if each.lead != entry.id]
     # An entry's own earlier verdicts, if they are mixed, show how noisy verdicts are.

@@ -113,7 +113,8 @@ class Review:
         if any(isinstance(hit.entry, Passage) for hit in sources):
             reply = without_citations(reply)  # their numbers mean nothing in another prompt
         query, under = Query(Problem(question), tuple(turns)), "\n\n".join([instructions, *said])
-        name = self.hold(new_id(), "direct", query, reply, sources, model, flaw, under)
+        arm: Channel = "direct reuse" if any(hit.is_reused for hit in sources) else "direct"
+        name = self.hold(new_id(), arm, query, reply, sources, model, flaw, under)
         self.check_unaided(name)
         return name
 

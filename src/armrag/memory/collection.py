@@ -26,7 +26,10 @@ from armrag.models import Model
 from armrag.models.encoders import Encoder
 
 if TYPE_CHECKING:
+    from armrag.memory.reuse.guessing import Guess
+    from armrag.memory.reuse.index import ReplyOf, Templates
     from armrag.memory.structure.index import StructureIndex, StructureReport
+    from armrag.tasks.binding.base import Binder
     from armrag.tasks.shapes import ShapeReader
 
 _log = logging.getLogger(__name__)
@@ -68,6 +71,7 @@ class Memory:
         self._lock = threading.Lock()
         self.hidden: frozenset[str] = frozenset()
         self._indexes: dict[str, StructureIndex] = {}
+        self._templates: dict[tuple[str, str], Templates] = {}
 
     def bind(self, store: Store) -> None:
         """Take the parts of a store that other packages may use. The rest is private to this."""
@@ -252,7 +256,7 @@ class Memory:
             ],
             "encoder": fingerprint and fingerprint.name,
             "hints": settings.get("hints", True),
-            "retriever": settings.get("retriever", "dense"),
+            "retriever": settings.get("retriever", "auto"),
             "k": settings.get("k", DEFAULT_K),
             "floor": settings.get("floor", fingerprint and fingerprint.floor),
             "verifier": settings.get("verifier"),
@@ -291,6 +295,24 @@ class Memory:
             if not self._indexes:  # each owner's view shares it
                 self._indexes["structure"] = StructureIndex(self._store, self.hidden)
             return self._indexes["structure"]
+
+    def templates(self, binder: "Binder", reply_of: "ReplyOf") -> "Templates":
+        """The solutions as templates. `reply_of` gives a solution as a whole reply."""
+        from armrag.memory.reuse.index import Templates
+
+        with self._lock:  # every view shares them
+            if (name := (binder.name, binder.version)) not in self._templates:
+                self._templates.clear()
+                self._templates[name] = Templates(self._store, binder, reply_of)
+            return self._templates[name]
+
+    def guesses(
+        self, templates: "Templates", question: str, where: Mapping[str, object], key: str | None
+    ) -> "list[Guess]":
+        """Those filled for a question, of the ones that serve under some instructions' key."""
+        vector = self.encoder.query(self._focusing.focus(question) or question, "rationale")
+        scope = Scope("rationale", where, self.hidden, key)
+        return templates.guesses(self.owner, scope, question, vector)
 
     def _with_earlier_versions(self, ids: Iterable[str]) -> list[str]:
         """Those ids, and every version of each.

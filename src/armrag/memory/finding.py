@@ -46,7 +46,8 @@ class Finder:
     ) -> list[Hit]:
         """`Memory.search`, with its options as one value."""
         settings, floor, rerank = self._store.settings(), options.floor, options.rerank
-        retrieve = find_retriever(name := options.retriever or settings.get("retriever", "dense"))
+        name = options.retriever or settings.get("retriever", "auto")
+        retrieve = find_retriever(name := "dense" if name == "auto" else name)
         if name == "obfuscated-model" and rewritten is None:
             raise InputError("obfuscated-model needs a model. Give one, or use obfuscated.")
         k = settings.get("k", DEFAULT_K) if options.k is None else options.k
@@ -94,6 +95,10 @@ class Finder:
             least = tuned.get("floor", fingerprint.floor) if floor == "auto" else floor
             hits = relevant(self._store, query, name, hits, least)
         return reranked(query.text, hits, rerank)[:k] if rerank and hits else hits
+
+    def size(self) -> int:
+        """How many solutions are active, whoever's they are."""
+        return self._store.search.size("rationale")
 
     def sample(self, seed: int, kind: Kind, where: Mapping[str, object], k: int) -> list[Hit]:
         """Entries drawn at random."""

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 
 from armrag.core.errors import InputError
 from armrag.core.records import Message, Reply, Request
-from armrag.models.base import Model, estimate_tokens
+from armrag.models.base import Model, NoModel, estimate_tokens
 
-__all__ = ["Model", "ModelLike", "open_model"]
+__all__ = ["Model", "ModelLike", "open_fallback", "open_model"]
 
 DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _CLASSES = {
@@ -40,6 +40,8 @@ def open_model(
 ) -> Model:
     """The model `local:ID_OR_FOLDER` or `openai:NAME`, or a user's own object or function.
 
+    With `none`, questions are only answered by reuse.
+
     `api_key` replaces OPENAI_API_KEY, and an empty one sends no key.
     `ray` is the address of a cluster whose workers are to write the replies.
     """
@@ -63,6 +65,8 @@ def open_model(
         return model
     if not isinstance(model, str):
         return _OwnModel(model)
+    if model == NoModel.name:
+        return NoModel()
     prefix, _, name = model.partition(":")
     name = name or (DEFAULT_LOCAL_MODEL if prefix == "local" else "")
     if prefix not in _CLASSES or not name:
@@ -74,6 +78,17 @@ def open_model(
     taken = signature(chosen).parameters.keys() & options.keys()
     opened: Model = chosen(name, **{option: options[option] for option in taken})
     return opened
+
+
+def open_fallback(model: ModelLike, base_url: str | None, **limits: Any) -> Model:
+    """The stronger model. It takes neither the first model's server nor its key."""
+    if model == NoModel.name:
+        raise InputError("--fallback names a stronger model. Name one, or leave it out.")
+    if not isinstance(model, str):
+        return open_model(model)
+    from armrag.models.address import FallbackUrl
+
+    return open_model(model, base_url=FallbackUrl.of(base_url), **limits)
 
 
 class _OwnModel(Model):

@@ -15,6 +15,15 @@ def given_base_url(base_url: str | None) -> str | None:
     return base_url or os.environ.get("ARMRAG_BASE_URL") or os.environ.get("OPENAI_BASE_URL")
 
 
+class FallbackUrl(str):
+    """The fallback model's base URL, which has a key of its own."""
+
+    @classmethod
+    def of(cls, given: str | None) -> "FallbackUrl":
+        """What was named, or else OpenAI's."""
+        return cls(given or os.environ.get("ARMRAG_FALLBACK_BASE_URL") or _OPENAI)
+
+
 class Address:
     """A server's base URL, and its key: `key`, or else the one in the variable `key_name`.
 
@@ -29,6 +38,8 @@ class Address:
         option: str = "--base-url",
         key_name: str = "OPENAI_API_KEY",
     ) -> None:
+        if isinstance(base_url, FallbackUrl):
+            option, key_name = "--fallback-base-url", "ARMRAG_FALLBACK_API_KEY"
         self.url = _parsed(given_base_url(base_url) or _OPENAI)
         if self.url.scheme not in {"http", "https"} or not self.url.host:
             raise InputError(f"Give {option} a whole address, such as http://localhost:11434/v1.")

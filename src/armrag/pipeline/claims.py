@@ -36,7 +36,9 @@ def check_claim(pipeline: Pipeline, claim: str) -> Answer:
     recall = replace(pipeline.recall, with_solutions=False)
     pipeline = replace(pipeline, recall=recall, asks_instructions=True, instructions="")
     if not (hits := pipeline.hints(Query(Problem(claim)))):
-        return Answer(claim, f"{UNKNOWN.capitalize()}.", UNKNOWN, (), (), found=False)
+        return Answer(
+            claim, f"{UNKNOWN.capitalize()}.", UNKNOWN, (), (), found=False, stage="abstain"
+        )
     asked = (_ASK_A_CHAT if pipeline.model.conventions.is_chat else _ASK_FLAN).format(claim)
     attempt = pipeline.write(pipeline.prompt(Query(Problem(asked)), hits, brief=True))
     verdict = _verdict(attempt.reply.text) if (shown := attempt.prompt.hints) else UNKNOWN

@@ -7,14 +7,27 @@ from armrag.pipeline import citations
 from armrag.pipeline.trace import Attempt, Trace
 from armrag.tasks.spans import visible
 
+UNSURE = "I don't know."
 _CITED_POSTERIOR = 0.2
 
 
 def explained(trace: Trace, notes: list[str]) -> Answer:
     """With its citations, and those notes among any on what went amiss."""
     question = trace.query.question
-    if not (attempt := trace.accepted):
-        return Answer(question, citations.NOT_FOUND, None, (), (), found=False)
+    if attempt := trace.accepted:
+        answer = _cited(question, attempt, notes)
+    elif trace.reason:
+        why = f"{trace.reason[0].upper()}{trace.reason[1:]}."
+        prompt = trace.attempts[-1].prompt.messages if trace.attempts else ()
+        answer = Answer(question, UNSURE, None, trace.hints, prompt, found=False, notes=(why,))
+    else:
+        answer = Answer(question, citations.NOT_FOUND, None, (), (), found=False)
+    usage, stage = trace.usage, trace.stage if answer.found else "abstain"
+    answer = replace(answer, prompt_tokens=usage.prompt_tokens, output_tokens=usage.output_tokens)
+    return replace(answer, stage=stage, usage=usage)
+
+
+def _cited(question: str, attempt: Attempt, notes: list[str]) -> Answer:
     text, prompt = attempt.reply.text, attempt.prompt
     if prompt.may_decline and citations.is_not_found(visible(text)):
         return replace(plain_answer(question, attempt, notes), answer=None, found=False)
@@ -41,12 +54,16 @@ def plain_answer(question: str, attempt: Attempt, notes: list[str]) -> Answer:
         text=reply.text,
         answer=attempt.answer,
         sources=attempt.sources,
-        prompt=prompt.messages,
+        prompt=prompt.messages if attempt.calls else (),
         tokens=attempt.tokens,
         notes=tuple(notes),
         cut_off=reply.cut_off,
         prompt_tokens=reply.prompt_tokens,
         output_tokens=reply.output_tokens,
+        stage=attempt.stage,
+        confidence=attempt.confidence,
+        values=attempt.values,
+        usage=attempt.usage,
     )
 
 

@@ -16,6 +16,7 @@ from armrag.models import Model
 from armrag.pipeline.marginalising import MARGINAL_DECODINGS, check_decoding, marginalise
 from armrag.pipeline.prompts import Prompt, shown_reply
 from armrag.pipeline.recall import Recall
+from armrag.pipeline.reusing import Reused
 from armrag.pipeline.saving import SavedReplies, Written
 from armrag.pipeline.trace import Attempt, Trace, vote
 from armrag.tasks import Task
@@ -67,6 +68,12 @@ class Pipeline:
         """What the hints' scores are divided by to make a prior."""
         return self.recall.temperature(self.model.conventions.prior_temperature)
 
+    @property
+    def needs_evidence(self) -> bool:
+        """Whether this is work on documents, where an answer from nothing would mislead."""
+        is_prose = self.task is None or self.task.is_prose
+        return bool(self.recall.k) and is_prose and "passage" in self.recall.kinds()
+
     def retrieving(self, **changes: Any) -> "Pipeline":
         """With some of its retrieval options changed."""
         retrieval = replace(self.recall.retrieval, **changes)
@@ -88,7 +95,7 @@ class Pipeline:
     ) -> Trace:
         """Answer a query. `hints` stand in for recall, as a control needs."""
         decode, found = self.decoding(sampling), self.hints(query) if hints is None else hints
-        if hints is None and not found and self._needs_evidence():
+        if hints is None and not found and self.needs_evidence:
             return Trace(query, (), (), None)
         if decode in MARGINAL_DECODINGS and (
             summed := self._summed(query, found, decode, sampling)
@@ -101,11 +108,13 @@ class Pipeline:
         accepted = vote(attempts) if decode == "vote" else attempts[0]
         return Trace(query, tuple(found), tuple(attempts), accepted)
 
-    def hints(self, query: Query) -> list[Hit]:
-        """The entries to show. With no instructions, a person is shown those taught under any."""
-        under = query.asked_under(self.instructions)
-        is_any = query.ignores_instructions or not (under or query.turns)
-        return self.recall.hints(query, None if is_any else under)
+    def hints(self, query: Query, filled: Sequence[Reused] | None = None) -> list[Hit]:
+        """The entries to show. `filled` are its `candidates`, if those are known."""
+        return self.recall.hints(query, self._under(query), filled)
+
+    def candidates(self, query: Query) -> list[Reused]:
+        """The stored templates with its values in them, likeliest first."""
+        return self.recall.candidates(query, self._under(query))
 
     def prompt(self, query: Query, hints: Sequence[Hit], *, brief: bool = False) -> Prompt:
         """A prompt that fits the model's window."""
@@ -160,10 +169,10 @@ class Pipeline:
         before, _, after = whole.rpartition(query.instructions or "\0")
         return "\n\n".join(filter(None, (before.strip(), after.strip(), remarks)))
 
-    def _needs_evidence(self) -> bool:
-        """Whether this is work on documents, where an answer from nothing would mislead."""
-        is_prose = self.task is None or self.task.is_prose
-        return bool(self.recall.k) and is_prose and "passage" in self.recall.kinds()
+    def _under(self, query: Query) -> str | None:
+        """With no instructions, a person is shown what was taught under any."""
+        under = query.asked_under(self.instructions)
+        return None if query.ignores_instructions or not (under or query.turns) else under
 
     def _samples(self, prompt: Prompt, sampling: Sampling) -> list[Attempt]:
         def sample(index: int) -> Attempt:

@@ -91,6 +91,12 @@ class Prompt:
         turns = [Message(role="user", content=text), Message(role="assistant", content=_THANKS)]
         return turns if self.passages else []
 
+    @property
+    def retry(self) -> list[Message]:
+        """The turns that follow the request, if a reply to it was rejected."""
+        turns = zip(("assistant", "user"), self.query.rejected or (), strict=False)
+        return [Message(role=role, content=storable(text)) for role, text in turns]
+
     @cached_property
     def messages(self) -> tuple[Message, ...]:
         """What the model reads. A codec lays an application's own messages out in the same way."""
@@ -98,9 +104,11 @@ class Prompt:
         system = storable("\n\n".join(filter(None, (query.instructions, self.system))))
         head = [Message(role="system", content=system)] if system else []
         if not query.turns:
-            return (*head, *self.examples, Message(role="user", content=self._request()))
+            request = Message(role="user", content=self._request())
+            return (*head, *self.examples, request, *self.retry)
         said = "\n\n\n\n".join(turn.written for turn in query.turns if not turn.is_instruction)
-        return (*head, *self.examples, *self.offer, Message(role="user", content=storable(said)))
+        request = Message(role="user", content=storable(said))
+        return (*head, *self.examples, *self.offer, request, *self.retry)
 
     @property
     def size(self) -> int:

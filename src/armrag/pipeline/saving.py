@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
+from copy import copy
 
 from armrag.core.answers import Hit
 from armrag.core.records import Reply, SavedReply, digest, problem_key
@@ -31,7 +32,12 @@ class SavedReplies:
         self._memory, self._model, self._purpose, self._fresh = memory, model, purpose, fresh
         self.are_hints_stored = are_hints_stored
         self._made: set[str] = set()
-        self._clock, self._lock = time.monotonic(), threading.Lock()
+        self._clock, self._lock = [time.monotonic()], threading.Lock()
+
+    def of(self, model: Model) -> "SavedReplies":
+        """Another model's, in the same run."""
+        vars(other := copy(self)).update(_model=model)
+        return other
 
     def key(self, *parts: object) -> str:
         """Names a call by the model, as it now is, and by all else that decides its reply."""
@@ -63,5 +69,5 @@ class SavedReplies:
     def lap(self) -> float:
         """The time since the last reply. Calls overlap, but their laps add up to a run's time."""
         with self._lock:
-            last, self._clock = self._clock, time.monotonic()
-            return self._clock - last
+            last, self._clock[0] = self._clock[0], time.monotonic()
+            return self._clock[0] - last

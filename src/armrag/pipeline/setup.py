@@ -1,12 +1,18 @@
 """What a user chose. The collection's remembered settings fill in the rest."""
 
 import threading
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
+from armrag.core.instructions import instructions_key
 from armrag.memory.collection import Memory
+from armrag.memory.finding import DEFAULT_K
 from armrag.memory.retrieval.options import Retrieval
 from armrag.models import Model
+from armrag.pipeline.bound import Bound
+from armrag.pipeline.cascade import Cascade
 from armrag.pipeline.obfuscating import by_model
 from armrag.pipeline.pipeline import Pipeline
 from armrag.pipeline.recall import Recall
@@ -26,6 +32,7 @@ class Setup:
     tasks: TaskChoice = field(default_factory=lambda: TaskChoice(None))
     retrieval: Retrieval = field(default_factory=Retrieval)
     instructions: str | None = None
+    fallback: Model | None = None
     trained: dict[str, Memory] = field(default_factory=dict)
     """The memory as each model searches it. Copies of a setup share this."""
 
@@ -35,25 +42,47 @@ class Setup:
 
     def pipeline(self, task: Task | None = None, saved: SavedReplies | None = None) -> Pipeline:
         """With `saved` it is for a study, in which hints that `tune` has turned off return."""
-        settings, model, retrieval = self.memory.settings(), self.model, self.retrieval
-        task = task or self.tasks.to_word(settings.get("verifier"))
-        if (instructions := self.instructions) is None:
-            instructions = settings.get("instructions") or model.conventions.instructions
-        is_wanted = bool(saved) or retrieval.k is not None or retrieval.retriever is not None
-        recall = Recall(
-            self._searched(),
-            replace(retrieval, condenser=model) if retrieval.condenser == "model" else retrieval,
-            task,
-            partial(by_model, model=model, saved=saved),
-            with_solutions=is_wanted or settings.get("hints", True),
-        )
-        return Pipeline(
-            model=model, recall=recall, task=task, instructions=instructions, saved=saved
-        )
+        return self._pipeline(self.memory.settings(), task, saved)
 
     def study(self, task: Task | None = None, *, fresh: bool = False) -> Pipeline:
         """One that saves its calls."""
         return self.pipeline(task, SavedReplies(self.memory, self.model, "eval", fresh=fresh))
+
+    def cascade(self, study: Pipeline | None = None) -> Cascade:
+        """Every stage that is set up. It saves its calls where a `study` does."""
+        settings, strong = self.memory.settings(), None
+        pipeline = self._pipeline(settings, study.task if study else None, None)
+        pipeline = replace(pipeline, saved=study.saved if study else None)
+        if self.fallback:
+            saved = pipeline.saved and pipeline.saved.of(self.fallback)
+            strong = replace(pipeline, model=self.fallback, saved=saved)
+        return Cascade(pipeline, strong, Bound.of(self.memory, settings))
+
+    def _pipeline(
+        self, settings: Mapping[str, Any], task: Task | None, saved: SavedReplies | None
+    ) -> Pipeline:
+        model, chosen = self.model, self.retrieval
+        task = task or self.tasks.to_word(settings.get("verifier"))
+        usual = settings.get("instructions") or model.conventions.instructions
+        is_wanted = bool(saved) or chosen.k is not None or chosen.retriever is not None
+        retrieval = replace(
+            chosen,
+            retriever=chosen.retriever or settings.get("retriever"),
+            k=settings.get("k", DEFAULT_K) if chosen.k is None else chosen.k,
+            condenser=model if chosen.condenser == "model" else chosen.condenser,
+        )
+        recall = Recall(
+            self._searched(),
+            retrieval,
+            task,
+            partial(by_model, model=model, saved=saved),
+            with_solutions=is_wanted or settings.get("hints", True),
+            usual=instructions_key(usual),
+        )
+        instructions = usual if self.instructions is None else self.instructions
+        return Pipeline(
+            model=model, recall=recall, task=task, instructions=instructions, saved=saved
+        )
 
     def _searched(self) -> Memory:
         """The memory, with the model's own query encoder if the two were trained together."""

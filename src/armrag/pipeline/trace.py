@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from armrag.core.answers import Hit, Token
+from armrag.core.answers import Filled, Hit, Token
 from armrag.core.query import Query
-from armrag.core.records import Reply
+from armrag.core.records import Reply, Stage, Usage
 from armrag.pipeline.prompts import Prompt
 
 
@@ -22,6 +23,10 @@ class Attempt:
     """The entries that it is summed over, if it is."""
     tokens: tuple[Token, ...] = ()
     notes: tuple[str, ...] = ()
+    stage: Stage = "model"
+    calls: int = 1
+    confidence: float | None = None
+    values: tuple[Filled, ...] = ()
 
     @property
     def sources(self) -> tuple[Hit, ...]:
@@ -39,7 +44,7 @@ class Attempt:
         """The short answer within the reply. One that was cut off has none."""
         return None if self.reply.cut_off else self.prompt.reader.extract(self.text)
 
-    @property
+    @cached_property
     def ballot(self) -> Hashable | None:
         """Equal for attempts that give the same answer; None for one that cannot count."""
         return None if (answer := self.answer) is None else self.prompt.reader.ballot(answer)
@@ -48,6 +53,11 @@ class Attempt:
     def cost(self) -> int:
         """The tokens read and written."""
         return self.reply.prompt_tokens + self.reply.output_tokens
+
+    @property
+    def usage(self) -> Usage:
+        """Of its model calls."""
+        return Usage(self.calls, self.reply.prompt_tokens, self.reply.output_tokens)
 
     def costing(self, attempts: Sequence["Attempt"]) -> "Attempt":
         """As the winner among some, whose tokens and time all count."""
@@ -61,12 +71,24 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Trace:
-    """`accepted` is None where nothing was found to answer from, so that no model was asked."""
+    """`accepted` is None where it abstained."""
 
     query: Query
     hints: tuple[Hit, ...]
     attempts: tuple[Attempt, ...]
     accepted: Attempt | None
+    reason: str = ""
+    """Why it abstained, unless no document was near enough to answer from."""
+
+    @property
+    def stage(self) -> Stage:
+        """That of the accepted attempt."""
+        return self.accepted.stage if self.accepted else "abstain"
+
+    @property
+    def usage(self) -> Usage:
+        """Of all the attempts."""
+        return sum((attempt.usage for attempt in self.attempts), Usage())
 
 
 def vote(attempts: Sequence[Attempt]) -> Attempt:

@@ -5,9 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from armrag.core.errors import InputError
-from armrag.core.records import Problem, Verdict, alternatives
+from armrag.core.records import Problem, Rows, Verdict, alternatives
+from armrag.tasks.binding.base import Binder
 from armrag.tasks.spans import marked_answers, visible
 
+FILLED = "filled"
+"""As a retriever: the likeliest templates, with the question's values in them."""
 MAX_REPLY_CHARACTERS = 1_000_000
 _SETS_FORM = re.compile(
     r"(?:^|[.!:] )(?:(?:reply|respond|answer|end)(?: only)? with (?:one|an?|the|only|just)\b"
@@ -30,6 +33,10 @@ class Task(ABC):
     takes_reference: bool = True
     is_prose: bool = False
     """Replies are plain words, in which [1] can only be a citation."""
+    is_runnable: bool = False
+    """A reply can be run, and may fail to."""
+    retriever: str = "dense"
+    """What finds the best hints for it, among enough solutions."""
 
     def judge(self, reply: str, problem: Problem) -> Verdict:
         """Judge a reply. A model's private thinking is never what is judged."""
@@ -45,6 +52,10 @@ class Task(ABC):
     def run(self, reply: str) -> Verdict:
         """Whether a reply may be a hint at all, as far as can be told with no reference."""
         return Verdict(True)
+
+    def result(self, reply: str) -> Rows:
+        """What running a reply gives."""
+        raise InputError(f"--run runs SQL, but the verifier is {self.name}. Give sql:FILE.")
 
     def extract(self, reply: str) -> str | None:
         """The short answer within a reply."""
@@ -67,6 +78,10 @@ class Task(ABC):
     def remarks(self, question: str, solutions: Sequence[str]) -> str:
         """What to tell the model for this question alone. `solutions` are its shared hints."""
         return ""
+
+    def binder(self) -> Binder | None:
+        """What lets its solutions be reused with other values, if they can be."""
+        return None
 
     def complete(self, solution: str, problem: Problem) -> str:
         """An imported solution as a whole reply, since it may only explain the method."""

@@ -7,6 +7,8 @@ from functools import lru_cache
 
 from armrag.core.records import Problem, Verdict, alternatives
 from armrag.tasks.base import Task
+from armrag.tasks.binding.base import Binder
+from armrag.tasks.binding.labels import LabelBinder
 from armrag.tasks.spans import marked_answers
 
 # Punctuation is dropped, except where it changes the meaning: -5, 3.14, 1/2, C#, 5%, A-, -x, a/b.
@@ -72,6 +74,10 @@ class ExactTask(Task):
     def ballot(self, extracted: str) -> Hashable | None:
         """The normalised answer."""
         return normalise(extracted)
+
+    def binder(self) -> Binder:
+        """A label can be given again."""
+        return LabelBinder(self)
 
     def _extract(self, text: str) -> str | None:
         return next(iter(marked_answers(text)), text)

@@ -8,6 +8,8 @@ from itertools import pairwise
 
 from armrag.core.records import Problem, Verdict, alternatives
 from armrag.tasks.base import Task
+from armrag.tasks.binding.arithmetic import ArithmeticBinder
+from armrag.tasks.binding.base import Binder
 from armrag.tasks.quantities import Quantity, in_digits, in_words, tidy
 from armrag.tasks.spans import marked_answers, visible
 from armrag.tasks.units import differ
@@ -30,12 +32,17 @@ class NumericTask(Task):
     """Compares values, not spellings."""
 
     name = "numeric"
+    retriever = "structure"
     guidance = 'Solve the problem step by step. End with "The answer is" and the number.'
 
     def ballot(self, extracted: str) -> Hashable | None:
         """The number's value."""
         quantity = _sole(extracted)
         return quantity.value if quantity else None
+
+    def binder(self) -> Binder:
+        """A calculation can be done again with other numbers."""
+        return ArithmeticBinder(self)
 
     def bare_reply(self, problem: Problem) -> str:
         """The answer, in the form that the guidance asks for."""

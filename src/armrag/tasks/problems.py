@@ -7,7 +7,7 @@ from os import PathLike
 from typing import Any
 
 from armrag.core.errors import refuse_rows
-from armrag.core.records import Problem, problem_key
+from armrag.core.records import Problem, Verdict, problem_key
 from armrag.readers.problems import ProblemFile
 from armrag.tasks import Task
 
@@ -17,9 +17,15 @@ Problems = str | PathLike[str] | ProblemFile | Iterable[Problem | Mapping[str, A
 _MOST_WARNINGS = 10
 
 
-def load_problems(problems: Problems, verifier: Task | None) -> list[Problem]:
-    """Problems from a path, or from Problems or mappings with `question` and `answer`."""
-    needs = ["question"] if verifier and not verifier.needs_reference else ["question", "answer"]
+def load_problems(
+    problems: Problems, verifier: Task | None, *, unanswerable: bool = False
+) -> list[Problem]:
+    """Problems from a path, or from Problems or mappings with `question` and `answer`.
+
+    With `unanswerable`, a problem may lack its answer.
+    """
+    is_optional = unanswerable or (verifier and not verifier.needs_reference)
+    needs = ["question"] if is_optional else ["question", "answer"]
     likely = verifier.answer_fields if verifier else ()
     if isinstance(problems, str | PathLike):
         problems = ProblemFile(problems)
@@ -40,9 +46,17 @@ def distinct(problems: Sequence[Problem]) -> list[Problem]:
     return list(first.values())
 
 
-def checkable(problems: Sequence[Problem], verifier: Task) -> list[Problem]:
-    """Those whose reference can prove a reply right. A malformed reference is an error."""
-    audits = [(problem, verifier.audit(problem)) for problem in problems]
+def checkable(
+    problems: Sequence[Problem], verifier: Task, *, unanswerable: bool = False
+) -> list[Problem]:
+    """Those whose reference can prove a reply right. A malformed reference is an error.
+
+    With `unanswerable`, those with no answer are kept too.
+    """
+    audits = [
+        (problem, Verdict(True) if unanswerable and not problem.answer else verifier.audit(problem))
+        for problem in problems
+    ]
     refuse_rows([f"{p.place}: {audit.reason}" for p, audit in audits if audit.correct is False])
     useless = [f"{p.place}: {audit.reason}" for p, audit in audits if audit.correct is None]
     for fault in useless[:_MOST_WARNINGS]:

@@ -14,6 +14,8 @@ from typing import IO
 from armrag.core.errors import require_extra
 from armrag.core.records import Problem, Verdict, alternatives
 from armrag.tasks.base import Task
+from armrag.tasks.binding.arithmetic import ArithmeticBinder
+from armrag.tasks.binding.base import Binder
 from armrag.tasks.quantities import in_digits, tidy
 from armrag.tasks.spans import marked_answers
 from armrag.tasks.units import Unit, differ
@@ -34,6 +36,7 @@ class MathTask(Task):
     """SymPy can run for ever and cannot be interrupted, so it works in a child process."""
 
     name = "math"
+    retriever = "structure"
     guidance = r"Solve the problem step by step. Put the final answer in \boxed{}."
 
     def __init__(self, seconds: float = 10) -> None:
@@ -45,6 +48,10 @@ class MathTask(Task):
     def ballot(self, extracted: str) -> Hashable | None:
         """The expression, as SymPy prints it."""
         return self._ask(extracted, ())[1]
+
+    def binder(self) -> Binder:
+        """A calculation can be done again with other numbers."""
+        return ArithmeticBinder(self)
 
     def bare_reply(self, problem: Problem) -> str:
         """The answer, in the form that the guidance asks for."""

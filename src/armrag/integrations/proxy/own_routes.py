@@ -112,10 +112,12 @@ def asking_routes(
             collections.check_known(caller)
             setup = collections.setup(caller)
             with using(body.model) as chosen:
-                pipeline = replace(setup, model=chosen).pipeline().retrieving(hops=body.hops)
+                retrieval = replace(setup.retrieval, hops=body.hops)
+                cascade = replace(setup, model=chosen, retrieval=retrieval).cascade()
+                pipeline = cascade.pipeline
                 how = Sampling(decode=body.decode)
                 answer = asking.ask(
-                    pipeline, body.question, how, lambda _: check(), claim=body.claim
+                    cascade, body.question, how, lambda _: check(), claim=body.claim
                 )
                 temperature = pipeline.temperature
             kept = _NOT_KEPT if body.claim else _kept(collections, answer, pipeline, caller)

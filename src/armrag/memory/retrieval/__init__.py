@@ -132,6 +132,7 @@ OFF_TOPIC: dict[str, Retriever] = {
 }
 """Those whose best rationales may share no topic with the query."""
 RETRIEVERS: dict[str, Retriever] = {
+    "auto": _dense,  # a pipeline knows the task, and may choose better
     "dense": _dense,
     "bm25": _bm25,
     "hybrid": _hybrid,

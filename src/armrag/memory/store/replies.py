@@ -11,6 +11,7 @@ from armrag.memory.store.database import Row, create_collection
 from armrag.memory.store.part import Part
 from armrag.memory.store.rows import marks, to_json
 
+_REUSED: tuple[Channel, ...] = ("reuse", "direct reuse")
 _LISTS = ("context", "hints", "counted")
 _NAMES = [field.name for field in fields(PendingReply)]
 _COLUMNS = ", ".join(_NAMES)
@@ -75,11 +76,15 @@ class Replies(Part):
 
     def led_by(self, entry: str, latest: int) -> list[Judgement]:
         """The latest verdicts on replies that followed an entry, oldest first."""
-        return self._judgements("lead = ?", entry, latest)[::-1]
+        return self._judgements("lead = ?", [entry], latest)[::-1]
 
     def judgements(self, arm: Channel, latest: int) -> list[Judgement]:
         """The latest verdicts in an arm."""
-        return self._judgements("arm = ?", arm, latest)
+        return self._judgements("arm = ?", [arm], latest)
+
+    def on_reuse(self, since: float, latest: int) -> list[Judgement]:
+        """The latest verdicts on answers that were reused after some time, oldest first."""
+        return self._judgements("arm IN ? AND created >= ?", [[*_REUSED], since], latest)[::-1]
 
     def forgive(self, entry: str) -> None:
         """Let no verdict so far count for or against an entry."""
@@ -124,12 +129,12 @@ class Replies(Part):
         rows = self._read(query, self._collection, arm, latest)
         return [(created, bool(correct)) for created, correct in rows]
 
-    def _judgements(self, chosen: str, value: str, latest: int) -> list[Judgement]:
+    def _judgements(self, chosen: str, values: list[object], latest: int) -> list[Judgement]:
         query = (
             "SELECT correct, repeats, lead, problem, owner FROM verdicts "
             f"WHERE collection = ? AND {chosen} ORDER BY created DESC LIMIT ?"
         )
-        rows = self._read(query, self._collection, value, latest)
+        rows = self._read(query, self._collection, *values, latest)
         return [Judgement(bool(right), bool(repeats), *rest) for right, repeats, *rest in rows]
 
 

@@ -7,6 +7,7 @@ index need know nothing of deletions, retirements or filters, whichever process 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, reduce
 
 import numpy as np
@@ -104,6 +105,29 @@ class Search(Part):
         if not (rows := [row for row in rows if row[1] not in scope.hidden]):
             return [], np.empty(0, np.float32)
         return [row[0] for row in rows], _cosines(from_blobs([row[2] for row in rows]), vector)
+
+    def solutions(self, scope: Scope, most: int) -> list[tuple[str, str, int]]:
+        """The newest in scope, but for `hidden`: each one's id, problem and closeness.
+
+        That is greatest for the owner's own, and then for what was taught under the instructions.
+        """
+        clause, values = self._condition(replace(scope, kind="rationale"))
+        query = (
+            "SELECT id, problem, owner, instructions FROM entries "
+            f"WHERE collection = ? AND {clause} ORDER BY position DESC LIMIT ?"
+        )
+        return [
+            (name, problem, 2 * bool(owner) + (instructions == (scope.instructions or "")))
+            for name, problem, owner, instructions in self._read(
+                query, self._collection, *values, most
+            )
+        ]
+
+    def changes(self) -> tuple[int, int]:
+        """How often the collection has changed, and how often by more than growing."""
+        query = "SELECT changes, rewrites FROM collections WHERE name = ?"
+        changes, rewrites = next(iter(self._read(query, self._collection)), (0, 0))
+        return changes, rewrites
 
     def size(self, kind: Kind) -> int:
         """How many of that kind are active. It is quick, and only rough once they are indexed."""

@@ -17,6 +17,7 @@ from armrag.pipeline.pipeline import Pipeline, Sampling
 from armrag.studies.evaluation.arms import outcome
 from armrag.studies.evaluation.statistics import mcnemar_p, paired_interval
 from armrag.tasks import Task
+from armrag.tasks.base import FILLED
 from armrag.tasks.problems import Problems, checkable, distinct, load_problems
 
 _RETRIEVERS = ("dense", "hybrid", "structure")
@@ -97,6 +98,7 @@ def tune(
     assert fingerprint
     # A fit to the user's own shapes has seen the held-out problems, and cannot be made anew here.
     names = _RETRIEVERS[: -1 if solver.memory.structure.has_own_shapes() else None]
+    names = ("auto", *names) if task.retriever == FILLED else names
     best = best_of(*(Setting(name, 3, fingerprint.floor) for name in names))
     best = best_of(*(replace(best, k=k) for k in _KS))
     nearest = [memory.search(problem.question, 1, retriever="dense") for problem in held]

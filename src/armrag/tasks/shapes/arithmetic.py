@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from armrag.tasks.equations import calculations, is_number
 from armrag.tasks.shapes.base import Shape, Uses
-from armrag.tasks.shapes.equations import calculations, is_number
 
 _OPERATIONS: dict[type, tuple[str, Callable[[float, float], float]]] = {
     ast.Add: ("sum", operator.add),

@@ -74,11 +74,24 @@ class Names:
         )
         return next(named, None)
 
+    def source_of(self, column: exp.Column) -> exp.Expr | None:
+        """The node, after a FROM or a JOIN, that a column comes from. None if that is unclear."""
+        alias = column.table
+        if not alias and (origin := self.origin(column)):
+            alias = origin.source * (len(self.origins(column, column.name.lower())) == 1)
+        scope = self._scope(column)
+        while scope and alias:
+            for name, node in scope.references:
+                if name.lower() == alias.lower():
+                    return node if isinstance(node, exp.Table) else node.find_ancestor(exp.Subquery)
+            scope = None if scope.is_cte else scope.parent
+        return None
+
     def filtered(self) -> Iterator[tuple[str, str]]:
         """The tables and columns that are compared with a given text."""
         for test in self.tree.find_all(*_FILTERS):
             found = [*test.find_all(exp.Column, exp.Literal)]
-            if not test.find(exp.Select) and any(map(self._is_text, found)):
+            if not test.find(exp.Select) and any(map(self.is_text, found)):
                 for column in found:
                     origin = self.origin(column) if isinstance(column, exp.Column) else None
                     if origin and origin.table:
@@ -94,10 +107,10 @@ class Names:
             return None
         for column in self.tree.find_all(exp.Column):
             parent = column.parent
-            if not (self._is_text(column) and re.fullmatch(r"\w[\w ]*", column.name)):
+            if not (self.is_text(column) and re.fullmatch(r"\w[\w ]*", column.name)):
                 continue
             if isinstance(parent, exp.Predicate):
-                has_other = not all(map(self._is_text, parent.find_all(exp.Column)))
+                has_other = not all(map(self.is_text, parent.find_all(exp.Column)))
                 if column.arg_key == "this" and not has_other:
                     return column.name
             elif isinstance(parent, (exp.Select, exp.Group, exp.Distinct, *_ARITHMETIC)) or (
@@ -106,7 +119,8 @@ class Names:
                 return column.name
         return None
 
-    def _is_text(self, node: exp.Expression) -> bool:
+    def is_text(self, node: exp.Expression) -> bool:
+        """Whether it is a text, as SQLite takes a quoted name to be if no table has it."""
         if isinstance(node, exp.Column):
             is_quoted = not node.table and node.this.args.get("quoted")
             return bool(is_quoted and self._scope(node) and not self.origin(node))

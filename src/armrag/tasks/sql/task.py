@@ -5,8 +5,10 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache, partial
 
 from armrag.core.errors import InputError
-from armrag.core.records import Problem, Verdict
-from armrag.tasks.base import Task
+from armrag.core.records import Problem, Rows, Verdict
+from armrag.tasks.base import FILLED, Task
+from armrag.tasks.binding.base import Binder
+from armrag.tasks.sql.binding import SqlBinder
 from armrag.tasks.sql.database import (
     MAX_ROWS,
     QueryError,
@@ -18,8 +20,10 @@ from armrag.tasks.sql.posing.remarks import Remarks
 from armrag.tasks.sql.renaming import Renaming
 from armrag.tasks.sql.running import open_database
 from armrag.tasks.sql.running.queries import fault, result_outline, try_query
+from armrag.tasks.sql.running.results import result_of
 from armrag.tasks.sql.schema import Schema
 from armrag.tasks.sql.solutions import query_in, with_query
+from armrag.tasks.sql.values import Lookup
 
 _QUICK_SECONDS = 1.0
 """The limit on a query that a request waits for."""
@@ -31,7 +35,9 @@ class _Known:
 
     def __init__(self, database: SqlData, schema: Schema) -> None:
         self.schema = schema
-        self.remarks = Remarks(database, schema)
+        values = Lookup(database, schema)
+        self.remarks = Remarks(values, schema, database.dialect)
+        self.binder = SqlBinder(database, schema, values)
         self.fault = lru_cache(_MOST_QUERIES)(partial(fault, database, schema))
 
 
@@ -39,6 +45,8 @@ class SqlTask(Task):
     """Runs both queries, read-only and within limits."""
 
     answer_fields = ("sql", "query")
+    is_runnable = True
+    retriever = FILLED
 
     def __init__(self, place: str, seconds: float = 10) -> None:
         self._database = open_database(place, seconds)
@@ -53,12 +61,15 @@ class SqlTask(Task):
 
     def system_prompt(self, instructions: str) -> str:
         """The schema, which holds no rows, then the user's instructions and the guidance."""
-        return self._worded(self._current().schema.describe(), instructions)
+        known = self._current()
+        return self._worded(
+            "" if known.remarks.has_tables else known.schema.describe(), instructions
+        )
 
     def short_system_prompt(self, instructions: str) -> str:
         """With only the tables that the instructions name, if they name any."""
         named = self._current().schema.describe(named_in=instructions)
-        if not named:
+        if not named or self._current().remarks.has_tables:
             return self.system_prompt(instructions)
         is_defined = "create table" in instructions.lower()
         return self._worded("" if is_defined else named, instructions)
@@ -66,6 +77,10 @@ class SqlTask(Task):
     def remarks(self, question: str, solutions: Sequence[str]) -> str:
         """The values that the question names, and the categories that the solutions filter on."""
         return self._current().remarks.about(question, list(map(self._query, solutions)))
+
+    def binder(self) -> Binder | None:
+        """For the schema as it now is. While the database is away, there is none."""
+        return self._current().binder if self._refresh() else None
 
     def complete(self, solution: str, problem: Problem) -> str:
         """One query."""
@@ -89,6 +104,10 @@ class SqlTask(Task):
     def run(self, reply: str) -> Verdict:
         """Whether the reply holds one read-only query that runs."""
         return try_query(self._database, self._query(reply))
+
+    def result(self, reply: str) -> Rows:
+        """The query's first rows."""
+        return result_of(self._database, self._current().schema, self._query(reply))
 
     def _extract(self, text: str) -> str | None:
         return query_in(text)

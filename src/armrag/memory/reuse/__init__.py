@@ -1,0 +1,1 @@
+"""Answer a question from the verified solutions alone, by filling one of their templates."""

@@ -1,0 +1,179 @@
+"""A collection's templates, kept in step with its solutions."""
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from armrag.core.entries import Solution, solutions_in
+from armrag.core.errors import ArmragError
+from armrag.core.records import Fitted, Vectors, digest
+from armrag.memory.reuse.examples import Example, example_of
+from armrag.memory.reuse.guessing import Guess, guesses
+from armrag.memory.reuse.library import Library, Shelf
+from armrag.memory.reuse.numbering import Habits, habits_of
+from armrag.memory.reuse.saving import packed, unpacked
+from armrag.memory.store import Scope, Store
+from armrag.models.encoders import normalised
+from armrag.tasks.binding.base import Binder
+from armrag.tasks.binding.pieces import Piece
+
+MOST_SOLUTIONS, LONGEST_QUESTION, LONGEST_SOLUTION = 50_000, 2000, 10_000
+_NAME = "templates-1"
+"""The number goes up whenever solutions are read differently, so that they are read anew."""
+_MOST_VIEWS, _MOST_RETIRED, _AT_ONCE, _FEWEST_TO_SAVE = 32, 200, 2000, 20
+
+ReplyOf = Callable[[Solution], str]
+
+
+@dataclass(frozen=True)
+class _View:
+    shelf: Shelf
+    problems: list[str]
+    """That of each row."""
+
+
+class Templates:
+    """It reads each solution once, for one binder. Every owner's view of a collection shares it.
+
+    The store says which examples an asker may be shown. Only the shared ones are saved.
+    """
+
+    def __init__(self, store: Store, binder: Binder, reply_of: ReplyOf) -> None:
+        self._store, self._binder, self._reply_of = store.of(""), binder, reply_of
+        self._lock, self._name = threading.RLock(), digest(binder.name, binder.version)
+        self._examples: dict[str, Example | None] = {}
+        """None for a solution that gives no template."""
+        self._shared: set[str] = set()
+        self._templates: dict[tuple[str, object], Piece] = {}
+        self._habits, self._library, self._saved = Habits(), Library(), 0
+        self._views: dict[object, _View] = {}
+        self._state: tuple[int, int] | None = None
+        saved = self._store.notes.fitted(_NAME, None)
+        if saved and saved.settings["binder"] == self._name:
+            examples, self._habits = unpacked(saved.parameters)
+            self._examples = dict.fromkeys(saved.settings["entries"]) | {e.id: e for e in examples}
+            self._shared, self._saved = {*self._examples}, len(self._examples)
+
+    def guesses(self, owner: str, scope: Scope, question: str, vector: Vectors) -> list[Guess]:
+        """Likeliest first."""
+        if len(question) > LONGEST_QUESTION:
+            return []
+        unit = normalised(vector[None])[0]
+        return guesses(question, unit, self.shelf(owner, scope), self._binder)
+
+    def shelf(self, owner: str, scope: Scope) -> Shelf:
+        """The examples in scope."""
+        with self._lock:
+            view = self._view(owner, replace(scope, hidden=frozenset()))
+            if not scope.hidden:
+                return view.shelf
+            is_kept = np.array([each not in scope.hidden for each in view.problems], bool)
+            return self._library.shelf(view.shelf.rows[is_kept])
+
+    def examples(self, entries: Sequence[Solution]) -> list[Example | None]:
+        """That of each, if it has one."""
+        with self._lock:
+            self._read([entry for entry in entries if entry.id not in self._examples])
+            return [self._examples[entry.id] for entry in entries]
+
+    def retired(self, owner: str) -> list[tuple[Solution, Example]]:
+        """The latest solutions that an owner would be shown, had they not been retired."""
+        latest = self._store.of(owner).entries.newest("rationale", "retired", 0, _MOST_RETIRED)
+        entries = [entry for entry in solutions_in(latest) if entry.owner in {"", owner}]
+        return [(a, b) for a, b in zip(entries, self.examples(entries), strict=True) if b]
+
+    def _view(self, owner: str, scope: Scope) -> _View:
+        if (state := self._store.search.changes()) != self._state:
+            if self._state and state[1] != self._state[1]:
+                self._drop_forgotten()
+            self._state, self._views = state, {}
+        key = (owner, scope.instructions, repr(scope.where))
+        view = self._views.pop(key, None) or self._new_view(self._store.of(owner), scope)
+        self._views = dict([*self._views.items(), (key, view)][-_MOST_VIEWS:])
+        return view
+
+    def _new_view(self, store: Store, scope: Scope) -> _View:
+        """What is closest to the asker, and then the newest, speaks for a problem or a wording."""
+        rows = store.search.solutions(scope, MOST_SOLUTIONS)
+        self._read_by_id(store, [name for name, *_ in rows if name not in self._examples])
+        closest: dict[object, int] = {}
+        problems: dict[str, Example] = {}
+        for name, problem, closeness in sorted(rows, key=lambda row: -row[2]):
+            example = self._examples.get(name)
+            if example and closest.setdefault(example.question.words, closeness) == closeness:
+                problems.setdefault(problem, example)
+        self._shelve(store, [e for e in problems.values() if e.id not in self._library.rows])
+        self._save()
+        places = {p: self._library.rows.get(example.id) for p, example in problems.items()}
+        kept = {problem: row for problem, row in places.items() if row is not None}
+        return _View(self._library.shelf(np.array([*kept.values()], np.intp)), [*kept])
+
+    def _read_by_id(self, store: Store, ids: list[str]) -> None:
+        self._read(
+            [entry for part in _batches(ids) for entry in solutions_in(store.entries.get(part))]
+        )
+
+    def _read(self, entries: Sequence[Solution]) -> None:
+        """No owner's solutions bear on how another's are read."""
+        trees = {entry.id: tree for entry in entries if (tree := self._tree(entry))}
+        for owner in sorted({entry.owner for entry in entries}):
+            own = [entry for entry in entries if entry.owner == owner]
+            habits = self._habits + habits_of(
+                (e.question, trees[e.id]) for e in own if e.id in trees
+            )
+            for entry in own:
+                example = None
+                if tree := trees.pop(entry.id, None):
+                    example = self._interned(example_of(entry.id, entry.question, tree, habits))
+                self._examples[entry.id] = example
+            if not owner:
+                self._habits, self._shared = habits, self._shared | {entry.id for entry in own}
+
+    def _tree(self, entry: Solution) -> Piece | None:
+        """A follow-up means nothing without its earlier turns."""
+        if entry.context or len(entry.question) > LONGEST_QUESTION:
+            return None
+        reply = self._reply_of(entry)
+        is_short = len(reply) <= LONGEST_SOLUTION
+        return self._binder.read(replace(entry.solved, rationale=reply)) if is_short else None
+
+    def _interned(self, example: Example) -> Example:
+        name = example.template.key, example.template.slot_names
+        return replace(example, template=self._templates.setdefault(name, example.template))
+
+    def _shelve(self, store: Store, examples: list[Example]) -> None:
+        vectors = {
+            name: vector
+            for part in _batches([each.id for each in examples])
+            for name, vector in store.entries.vectors(part).items()
+        }
+        if kept := [each for each in examples if each.id in vectors]:
+            self._library.add(kept, normalised(np.stack([vectors[each.id] for each in kept])))
+
+    def _drop_forgotten(self) -> None:
+        """The library goes too, since a rewrite may have changed any vector."""
+        known = self._store.entries.known([*self._examples])
+        if len(known) < len(self._examples):
+            self._examples = {name: self._examples[name] for name in known}
+            self._shared, self._templates, self._saved = self._shared & known, {}, 0
+        self._library = Library()
+
+    def _save(self) -> None:
+        """Unless few are new. A memory that cannot be written to is only slower to start."""
+        if len(self._shared) - self._saved < max(_FEWEST_TO_SAVE, self._saved // 10):
+            return
+        self._saved, ids = len(self._shared), sorted(self._shared)
+        settings = {"binder": self._name, "entries": dict.fromkeys(ids, 0)}
+        data = packed(filter(None, map(self._examples.get, ids)), self._habits)
+        with suppress(ArmragError), self._store.together():
+            if len(self._store.entries.known(ids)) == len(ids):  # none was forgotten meanwhile
+                self._store.notes.save_fitted(_NAME, Fitted(settings, data), {})
+
+
+def _batches(ids: Iterable[str]) -> Iterable[list[str]]:
+    left = iter(ids)
+    return iter(lambda: [*islice(left, _AT_ONCE)], [])
