@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import armrag
 from armrag.core.errors import InputError, some_of
+from armrag.core.prices import Price, Prices
 
 if TYPE_CHECKING:
     from armrag.models import Model
@@ -99,6 +100,16 @@ def retrieval(args: SimpleNamespace) -> dict[str, Any]:
         where[key].append(value)
     given = {name: getattr(args, name) for name in ("retriever", "k", "floor")}
     return given | {"where": dict(where), "rerank": args.reranker or args.rerank}
+
+
+def prices(args: SimpleNamespace) -> Prices:
+    """Those of --price and --fallback-price."""
+
+    def price(text: str) -> Price:
+        read, written = text.split(",")
+        return float(read), float(written)
+
+    return Prices(*(price(text) if text else None for text in (args.price, args.fallback_price)))
 
 
 def problem_file(args: SimpleNamespace) -> "armrag.ProblemFile":

@@ -1,11 +1,13 @@
 """The sections of options that several commands share."""
 
 import math
+from contextlib import suppress
 from typing import get_args
 
 import click
 
 from armrag.cli.flags import MOST, Decorator, choice, flag, option, real, whole
+from armrag.core.prices import is_price
 from armrag.core.records import Decoding
 
 Section = list[tuple[str, Decorator]]
@@ -16,6 +18,16 @@ def _pair(text: str) -> str:
     if text.find("=") < 1:
         raise click.BadParameter(f"write {text!r} as KEY=VALUE.")
     return text
+
+
+def _price(text: str) -> str:
+    with suppress(ValueError):
+        if is_price([float(part) for part in text.split(",")]):
+            return text
+    raise click.BadParameter(
+        "give the money for a million tokens read and for a million written, such as 0.15,0.60, "
+        f"not {text!r}."
+    )
 
 
 def _section(title: str, *options: Decorator) -> Section:
@@ -143,6 +155,11 @@ FALLBACK = _section(
         "its server, if not OpenAI (ARMRAG_FALLBACK_BASE_URL); its key is ARMRAG_FALLBACK_API_KEY",
         envvar="ARMRAG_FALLBACK_BASE_URL",
     ),
+)
+PRICES = _section(
+    "prices",
+    option("--price", "IN,OUT", "money for a million tokens read, and written", type=_price),
+    option("--fallback-price", "IN,OUT", "the same for the fallback", type=_price),
 )
 UNANSWERABLE = _untitled(flag("--unanswerable", "a row with no answer is one to abstain on"))
 TRAINING = _section(
