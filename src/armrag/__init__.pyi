@@ -11,11 +11,13 @@ from .core.errors import ArmragError as ArmragError
 from .core.errors import InputError as InputError
 from .core.errors import ModelError as ModelError
 from .core.errors import NotFoundError as NotFoundError
+from .core.prices import Prices as Prices
 from .core.records import Problem as Problem
 from .core.records import Progress as Progress
 from .core.records import Reply as Reply
 from .core.records import Request as Request
 from .core.records import Verdict as Verdict
+from .learning.drafting.run import draft as draft
 from .learning.exchange import back_up as back_up
 from .learning.exchange import export_chats as export_chats
 from .learning.exchange import export_entries as export_entries

@@ -13,8 +13,10 @@ from armrag.cli.options import (
     DECODING,
     FALLBACK,
     LEARNING,
+    PRICES,
     RAY,
     SOLVING,
+    UNANSWERABLE,
 )
 from armrag.cli.output import counted, note, say, say_json, say_table, summarise
 from armrag.cli.progress import progress
@@ -35,13 +37,23 @@ def learn(args: SimpleNamespace) -> None:
     summarise(args, asdict(learnt), _summary(learnt))
 
 
-@command("eval", "new.csv --report report.html", SOLVING, FALLBACK, DECODING, LEARNING, RAY)
+@command(
+    "eval",
+    "new.csv --report report.html",
+    SOLVING,
+    FALLBACK,
+    PRICES,
+    UNANSWERABLE,
+    DECODING,
+    LEARNING,
+    RAY,
+)
 @argument("file", "FILE", f"test questions and answers, as {FORMATS}")
 @option(
     "--compare",
     "ARM,...",
-    "of none, random, copy, self-consistency, or any --retriever",
-    default="none,random,dense",
+    "of none, random, copy, self-consistency, reuse, cascade, fallback, or any --retriever "
+    "(default: none,random,dense, and the stages that are set up)",
 )
 @real("--split", "SHARE", "test on this share of the file, after learning on the rest", 0, 1)
 @whole("--samples", "votes for self-consistency (default: to match the hints' tokens)", 1, 1000)
@@ -51,15 +63,19 @@ def learn(args: SimpleNamespace) -> None:
 def evaluate(args: SimpleNamespace) -> None:
     """Measure whether the memory helps, on the same questions in every arm."""
     from armrag.studies.evaluation import experiment, report
-    from armrag.studies.evaluation.arms import arrange
+    from armrag.studies.evaluation.choosing import WITHOUT_MODEL, arrange, choose
     from armrag.studies.evaluation.tables import accuracy_table, comparison_table
 
-    arms = arrange([name.strip() for name in args.compare.split(",")])
+    named = None if args.compare is None else arrange(args.compare)
+    needs_model = not named or bool({*named} - WITHOUT_MODEL) or args.split is not None
     page, records = inputs.destination(args.report, args), inputs.destination(args.records, args)
-    with inputs.solver(args, needs_model=arms != ["copy"] or args.split is not None) as solver:
+    with inputs.solver(args, needs_model=needs_model) as solver:
+        arms = choose(named, solver.setup, solver.setup.judge())
         problems: Problems = inputs.problem_file(args)
         if args.split is not None:
-            problems, taught = experiment.hold_out(solver, problems, args.split, args.seed)
+            problems, taught = experiment.hold_out(
+                solver, problems, args.split, args.seed, unanswerable=args.unanswerable
+            )
             note(_summary(_learn(solver, taught, args)))
         with progress("right") as show:
             found = armrag.evaluate(
@@ -71,6 +87,8 @@ def evaluate(args: SimpleNamespace) -> None:
                 samples=args.samples,
                 seed=args.seed,
                 fresh=args.fresh,
+                unanswerable=args.unanswerable,
+                prices=inputs.prices(args),
                 on_progress=show,
             )
     if page:

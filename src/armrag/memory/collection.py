@@ -314,6 +314,12 @@ class Memory:
         scope = Scope("rationale", where, self.hidden, key)
         return templates.guesses(self.owner, scope, question, vector)
 
+    def shapes(
+        self, templates: "Templates", where: Mapping[str, object], key: str | None
+    ) -> set[str]:
+        """The keys of the templates that `guesses` draws on."""
+        return templates.shapes(self.owner, Scope("rationale", where, self.hidden, key))
+
     def _with_earlier_versions(self, ids: Iterable[str]) -> list[str]:
         """Those ids, and every version of each.
 

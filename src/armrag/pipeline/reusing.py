@@ -9,7 +9,7 @@ from armrag.core.answers import Filled, Hit
 from armrag.core.entries import Solution, solutions_in
 from armrag.core.instructions import instructions_key
 from armrag.core.query import Query
-from armrag.core.records import problem_key
+from armrag.core.records import Problem, alternatives, problem_key
 from armrag.memory.collection import Memory
 from armrag.pipeline.bound import Bound
 from armrag.pipeline.particulars import stale_constant
@@ -108,6 +108,14 @@ class Reuse:
         ]
         return sorted(found, key=lambda each: not each.is_repeat)
 
+    def seen(self, problems: Sequence[Problem], key: str | None) -> list[bool | None]:
+        """Whether each reference's template is a stored one. None where that cannot be told."""
+        if not self.memory.stored.has("rationale"):
+            return [None] * len(problems)
+        shapes = self.memory.shapes(self.templates, self.where, key)
+        own = [self._shapes(problem) for problem in problems]
+        return [bool(each & shapes) if each else None for each in own]
+
     def objection(self, reused: Reused, query: Query, instructions: str, key: str) -> str:
         """Why it cannot be the answer under some instructions, however probable it is."""
         if query.context:
@@ -140,6 +148,16 @@ class Reuse:
         if any(bound.refutes(entry.id) for entry in reused.entries):
             return "the last answer that reused it was judged wrong"
         return "" if reused.probability >= threshold else "it is not sure enough to be right"
+
+    def _shapes(self, problem: Problem) -> set[str]:
+        """The key of each of its references' templates, as they would be if it were imported."""
+        found = set()
+        for answer in filter(None, alternatives(problem.answer)):
+            own, task = replace(problem, answer=answer), self.task
+            reply = task.complete(own.rationale, own) if own.rationale else task.bare_reply(own)
+            if tree := self.binder.read(replace(own, rationale=reply)):
+                found.add(self.templates.template(own.question, tree).key)
+        return found
 
     def _withdrawal(self, reused: Reused) -> str:
         """A template is not used near a retired entry of its own, until a later one vouches."""

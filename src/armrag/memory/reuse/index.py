@@ -80,6 +80,16 @@ class Templates:
             self._read([entry for entry in entries if entry.id not in self._examples])
             return [self._examples[entry.id] for entry in entries]
 
+    def template(self, question: str, tree: Piece) -> Piece:
+        """What a solution's template would be, if it were stored. Nothing is kept."""
+        habits = self._habits + habits_of([(question, tree)])
+        return example_of("", question, tree, habits).template
+
+    def shapes(self, owner: str, scope: Scope) -> set[str]:
+        """The keys of the templates in scope."""
+        shelf = self.shelf(owner, scope)
+        return {shelf.library.examples[row].template.key for row in shelf.rows}
+
     def retired(self, owner: str) -> list[tuple[Solution, Example]]:
         """The latest solutions that an owner would be shown, had they not been retired."""
         latest = self._store.of(owner).entries.newest("rationale", "retired", 0, _MOST_RETIRED)

@@ -1,7 +1,7 @@
 """An evaluation as one HTML page, with no scripts and no outside assets."""
 
 from armrag.core.records import alternatives
-from armrag.studies.evaluation.arms import CONTROLS
+from armrag.studies.evaluation.choosing import CONTROLS
 from armrag.studies.evaluation.results import Evaluation
 from armrag.studies.evaluation.tables import accuracy_table, comparison_table
 

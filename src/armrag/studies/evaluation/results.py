@@ -1,46 +1,21 @@
 """What an evaluation found."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
+from armrag.core.prices import Prices
 from armrag.core.records import Problem
-from armrag.studies.evaluation.statistics import mcnemar_p, paired_interval, wilson_interval
+from armrag.studies.evaluation.outcomes import Outcome
+from armrag.studies.evaluation.statistics import mcnemar_p, paired_interval
+from armrag.studies.evaluation.summaries import ArmSummary, ratio, summary
 
+BASELINES = ("none", "fallback")
+"""No memory, and the strong model alone."""
 _SIGNIFICANT = 0.05
 _FEWEST_QUESTIONS = 30
-
-
-@dataclass(frozen=True, kw_only=True)
-class Outcome:
-    """One question in one arm."""
-
-    text: str = ""
-    extracted: str | None = None
-    correct: bool | None
-    reason: str = ""
-    hints: tuple[str, ...] = ()
-    cut_off: bool = False
-    samples: int = 0
-    prompt_tokens: int = 0
-    output_tokens: int = 0
-    seconds: float = 0.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class ArmSummary:
-    """One arm's totals. A reply that was cut off or could not be checked is not right."""
-
-    accuracy: float
-    interval: tuple[float, float]
-    right: int
-    unchecked: int
-    cut_off: int
-    calls: int
-    prompt_tokens: int
-    output_tokens: int
-    seconds: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +29,9 @@ class Comparison:
     p: float
     fixed: int
     broken: int
+    cost_ratio: float | None
+    token_ratio: float | None
+    """These two are the arm's as a multiple of the baseline's."""
 
     @property
     def verdict(self) -> str:
@@ -72,16 +50,23 @@ class Evaluation:
     outcomes: dict[str, list[Outcome]]
     leaked: int
     """How many of the questions the memory already held."""
+    prices: Prices = field(default_factory=Prices)
 
     @property
     def n(self) -> int:
         """The number of questions."""
         return len(self.problems)
 
-    @property
+    @cached_property
     def arms(self) -> dict[str, ArmSummary]:
         """Each arm's totals."""
-        return {name: _summary(outcomes) for name, outcomes in self.outcomes.items()}
+        is_allowed = bool(self.settings.get("unanswerable"))
+        unanswerable = [is_allowed and not problem.answer for problem in self.problems]
+        found = {}
+        for name, outcomes in self.outcomes.items():
+            baselines = {b: self.outcomes[b] for b in BASELINES if b in self.outcomes and b != name}
+            found[name] = summary(outcomes, unanswerable, self.prices, baselines)
+        return found
 
     @property
     def comparisons(self) -> list[Comparison]:
@@ -100,6 +85,8 @@ class Evaluation:
                     p=mcnemar_p(fixed, broken),
                     fixed=fixed,
                     broken=broken,
+                    cost_ratio=ratio(self.arms[arm].cost, self.arms[baseline].cost),
+                    token_ratio=ratio(self.arms[arm].tokens, self.arms[baseline].tokens),
                 )
             )
         return found
@@ -127,6 +114,9 @@ class Evaluation:
                     f"In {name}, {arm.cut_off} replies were cut off and {arm.unchecked} could not "
                     "be checked. They count as not right."
                 )
+        if self.prices != Prices() and any(arm.cost is None for arm in self.arms.values()):
+            missing = "--fallback-price" if self.prices.model else "--price"
+            found.append(f"Some calls have no price, so their cost is not known. Give {missing}.")
         return found
 
     def fixed(self, arm: str, baseline: str) -> list[int]:
@@ -156,18 +146,3 @@ class Evaluation:
             "warnings": self.warnings,
             "settings": self.settings,
         }
-
-
-def _summary(outcomes: Sequence[Outcome]) -> ArmSummary:
-    right = sum(bool(outcome.correct) for outcome in outcomes)
-    return ArmSummary(
-        accuracy=right / len(outcomes),
-        interval=wilson_interval(right, len(outcomes)),
-        right=right,
-        unchecked=sum(outcome.correct is None for outcome in outcomes),
-        cut_off=sum(outcome.cut_off for outcome in outcomes),
-        calls=sum(outcome.samples for outcome in outcomes),
-        prompt_tokens=sum(outcome.prompt_tokens for outcome in outcomes),
-        output_tokens=sum(outcome.output_tokens for outcome in outcomes),
-        seconds=round(sum(outcome.seconds for outcome in outcomes), 1),
-    )
