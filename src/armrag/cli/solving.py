@@ -64,7 +64,7 @@ def evaluate(args: SimpleNamespace) -> None:
     """Measure whether the memory helps, on the same questions in every arm."""
     from armrag.studies.evaluation import experiment, report
     from armrag.studies.evaluation.choosing import WITHOUT_MODEL, arrange, choose
-    from armrag.studies.evaluation.tables import accuracy_table, comparison_table
+    from armrag.studies.evaluation.tables import terminal_tables
 
     named = None if args.compare is None else arrange(args.compare)
     needs_model = not named or bool({*named} - WITHOUT_MODEL) or args.split is not None
@@ -98,10 +98,11 @@ def evaluate(args: SimpleNamespace) -> None:
     if args.json:
         say_json(found.to_json())
     else:
-        say_table(accuracy_table(found))
-        if found.comparisons:
+        first, *others = terminal_tables(found)
+        say_table(first)
+        for table in others:
             say()
-            say_table(comparison_table(found))
+            say_table(table)
     for warning in found.warnings:
         (note if args.json else say)(f"Warning: {warning}")
 

@@ -93,7 +93,7 @@ def _judged(trace: Trace, problem: Problem, task: Task) -> Outcome:
     if not attempt.reply.cut_off:
         verdict = task.judge(attempt.text, problem)
     is_given = attempt.answer is not None and not citations.is_not_found(visible(attempt.text))
-    if not (is_given or verdict.correct or attempt.reply.cut_off):
+    if not is_given and verdict.correct is None:
         verdict = replace(verdict, correct=False, reason="the reply gives no answer")
     return replace(
         spent,

@@ -1,9 +1,9 @@
 """An evaluation as one HTML page, with no scripts and no outside assets."""
 
 from armrag.core.records import alternatives
+from armrag.studies.evaluation import coverage, tables
 from armrag.studies.evaluation.choosing import CONTROLS
 from armrag.studies.evaluation.results import Evaluation
-from armrag.studies.evaluation.tables import accuracy_table, comparison_table
 
 
 def render(evaluation: Evaluation) -> str:
@@ -19,8 +19,13 @@ def render(evaluation: Evaluation) -> str:
     )
     return templates.get_template("report.html").render(
         evaluation=evaluation,
-        accuracies=accuracy_table(evaluation),
-        comparisons=comparison_table(evaluation),
+        accuracies=tables.accuracy_table(evaluation),
+        answers=tables.answer_table(evaluation),
+        shapes=tables.shape_table(evaluation),
+        costs=tables.cost_table(evaluation),
+        stages=tables.stage_table(evaluation),
+        comparisons=tables.comparison_table(evaluation),
+        plot=coverage.plot(evaluation),
         controls=CONTROLS,
         alternatives=alternatives,
     )
