@@ -10,6 +10,7 @@ import click
 from armrag.cli import (  # noqa: F401
     answering,
     care,
+    drafting,
     live,
     output,
     papers,

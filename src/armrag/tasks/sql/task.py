@@ -15,6 +15,7 @@ from armrag.tasks.sql.database import (
     Row,
     SqlData,
 )
+from armrag.tasks.sql.drafting.drafter import Drafter
 from armrag.tasks.sql.judging.judge import audit, judge
 from armrag.tasks.sql.posing.remarks import Remarks
 from armrag.tasks.sql.renaming import Renaming
@@ -35,7 +36,7 @@ class _Known:
 
     def __init__(self, database: SqlData, schema: Schema) -> None:
         self.schema = schema
-        values = Lookup(database, schema)
+        self.values = values = Lookup(database, schema)
         self.remarks = Remarks(values, schema, database.dialect)
         self.binder = SqlBinder(database, schema, values)
         self.fault = lru_cache(_MOST_QUERIES)(partial(fault, database, schema))
@@ -81,6 +82,11 @@ class SqlTask(Task):
     def binder(self) -> Binder | None:
         """For the schema as it now is. While the database is away, there is none."""
         return self._current().binder if self._refresh() else None
+
+    def drafter(self) -> Drafter:
+        """What drafts pairs for the schema as it now is."""
+        known = self._current()
+        return Drafter(known.schema, known.values(), self._database.dialect)
 
     def complete(self, solution: str, problem: Problem) -> str:
         """One query."""

@@ -1,0 +1,1 @@
+"""Material for a cold start: pairs from a schema, and the queries of a history."""
