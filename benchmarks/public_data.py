@@ -6,11 +6,17 @@ from pathlib import Path
 from armrag import Problem, ProblemFile
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data"
+DATABASES = ("geoquery", "ehrsql", "footballdb", "spider-college", "bird-superhero")
+
+
+def sql_verifier(folder: str) -> str:
+    """For the database in one of `DATABASES`."""
+    return f"sql:{next((DATA / folder).glob('*.sqlite'))}"
 
 
 def read(file: str) -> list[Problem]:
     """In the file's order."""
-    return ProblemFile(DATA / file).read(["question", "answer"])
+    return ProblemFile(DATA / file).read(["question", "answer"], ["sql"])
 
 
 def shuffled(file: str) -> list[Problem]:

@@ -84,6 +84,7 @@ def write_files():
     replies = [row | {"output": "The answer is 1."} for row in sums(2)]
     texts = {
         "past.csv": "".join(learnt[:7]),
+        "judged.csv": Path("examples/shop/judged.csv").read_text(),
         "new.csv": "".join(tested[:5]),
         "held-out.csv": "".join(tested[:5]),
         "examples.csv": "question,answer,solution\nWhat is 1 plus 1?,2,1 + 1 = 2.\n",

@@ -61,8 +61,8 @@ def _say_calibration(found: "CalibrationReport", args: SimpleNamespace) -> None:
     asked += f", {found.new_shapes} of them with their whole shape hidden" * bool(found.new_shapes)
     if found.answered:
         say(
-            f"Asked {asked}.\nReuse answers {found.answered} ({found.coverage:.0%}), and {found.wrong} "
-            "of those wrongly."
+            f"Asked {asked}.\nReuse answers {found.answered} ({found.coverage:.0%}), "
+            f"and {found.wrong} of those wrongly."
         )
         say(f"So for questions like these, {bound}.")
     else:

@@ -7,6 +7,7 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 
 from armrag.core.answers import Hit
+from armrag.core.errors import RequestRefusedError
 from armrag.core.query import Query
 from armrag.core.records import Reply, Stage
 from armrag.models.base import NoModel
@@ -77,7 +78,7 @@ class Cascade:
             made.append((yield Call("fallback", query, hints, not self._can_fail)))
             accepted = None if self._fault(made[-1]) else made[-1]
         if made and not accepted:
-            refusal = self._fault(made[-1])
+            refusal = next(filter(None, map(self._fault, reversed(made))), "")
         elif refusal:
             refusal = f"the nearest solution is not reused: {refusal}"
         why = "" if accepted else refusal or "no solved question is like it"
@@ -148,14 +149,17 @@ class Cascade:
         return verdict.reason if verdict.correct is False else ""
 
     def _answer(self, call: Call, sampling: Sampling, on_text: OnText | None) -> Attempt:
+        """A refused call is an empty reply, where another stage can do without it."""
         pipeline = self.strong if self.strong and call.stage == "fallback" else self.pipeline
-        if call.stage == "repair" or call.temperature:
-            seed = derive_seed(sampling.seed, call.query.question)
-            attempt = pipeline.write(
-                pipeline.prompt(call.query, call.hints), call.temperature, seed
-            )
-        else:
+        try:
+            if call.stage == "repair" or call.temperature:
+                seed = derive_seed(sampling.seed, call.query.question)
+                prompt = pipeline.prompt(call.query, call.hints)
+                return replace(pipeline.write(prompt, call.temperature, seed), stage=call.stage)
             trace = pipeline.run(call.query, sampling, call.hints, on_text)
-            assert trace.accepted
-            attempt = replace(trace.accepted, calls=len(trace.attempts))
-        return replace(attempt, stage=call.stage)
+        except RequestRefusedError:
+            if call.stage != "repair" and (pipeline is self.strong or not self.strong):
+                raise
+            return Attempt(Reply(""), pipeline.prompt(call.query, ()), stage=call.stage, calls=0)
+        assert trace.accepted
+        return replace(trace.accepted, stage=call.stage, calls=len(trace.attempts))

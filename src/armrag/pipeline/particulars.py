@@ -4,7 +4,8 @@ import re
 from datetime import UTC, datetime
 
 from armrag.core.instructions import has_particulars
-from armrag.tasks.binding.pieces import Piece
+from armrag.tasks.binding.numbers import numbers_in
+from armrag.tasks.binding.pieces import NUMBER, Piece
 
 _DATE = re.compile(r"(?:19|2[01])\d\d(?:-\d\d){0,2}(?!\d)")
 _OF_A_PERSON = re.compile(r"(?:id|name|mail|user|owner|login|tenant)s?:", re.IGNORECASE)
@@ -20,12 +21,20 @@ def stale_constant(template: Piece, created: str, instructions: str) -> str | No
     for value in (each for each in template.values if not each.slots):
         date = _DATE.match(value.text)
         if is_particular and (date or _OF_A_PERSON.search(value.place)):
-            given = re.escape(date[0] if date else value.text.strip("%"))
-            if not re.search(rf"(?<!\w){given}(?!\d)", instructions):
+            if not _is_given(date[0] if date else value.text.strip("%"), instructions):
                 return value.text
         elif date and _has_passed(date[0], created):
             return value.text
     return None
+
+
+def _is_given(value: str, instructions: str) -> bool:
+    """A date may be spelt in any way, so long as its fields stand together."""
+    if not _DATE.fullmatch(value):
+        return bool(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", instructions))
+    fields = sorted(map(float, value.split("-")))
+    given = [float(each.readings[NUMBER]) for each in numbers_in(instructions)]
+    return any(sorted(given[at : at + len(fields)]) == fields for at in range(len(given)))
 
 
 def _has_passed(date: str, created: str) -> bool:

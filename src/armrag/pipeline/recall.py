@@ -38,8 +38,8 @@ class Recall:
     rewrite: Callable[[str], str]
     """What the `obfuscated-model` retriever looks for."""
     with_solutions: bool = True
-    usual: str = ""
-    """The key of the collection's own instructions."""
+    usual: frozenset[str] = frozenset([""])
+    """The keys of the collection's own instructions, and of those that reuse was tuned under."""
 
     @property
     def k(self) -> int:
@@ -52,7 +52,7 @@ class Recall:
         """What fills templates, if the task's solutions can be templates."""
         if not (self.task and (binder := self.task.binder())):
             return None
-        return Reuse(self.memory, self.task, binder, self.retrieval.where, frozenset([self.usual]))
+        return Reuse(self.memory, self.task, binder, self.retrieval.where, self.usual)
 
     @cached_property
     def retriever(self) -> str:

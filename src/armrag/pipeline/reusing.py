@@ -116,12 +116,14 @@ class Reuse:
         own = [self._shapes(problem) for problem in problems]
         return [bool(each & shapes) if each else None for each in own]
 
-    def objection(self, reused: Reused, query: Query, instructions: str, key: str) -> str:
-        """Why it cannot be the answer under some instructions, however probable it is."""
+    def objection(self, reused: Reused, query: Query, instructions: str, key: str = "") -> str:
+        """Why it cannot be the answer, however probable, under instructions or else their key."""
+        key = key or instructions_key(instructions)
         if query.context:
             return "the question follows earlier turns"
         for entry in reused.entries:
-            if entry.instructions != key and (entry.instructions or key not in self.usual):
+            is_usual = query.ignores_instructions or key in self.usual
+            if entry.instructions != key and (entry.instructions or not is_usual):
                 return "it was verified under other instructions"
             if entry.doubt:
                 return "its entry is in doubt"
@@ -139,9 +141,7 @@ class Reuse:
         if (threshold := bound.threshold) is None:
             cause = "too many were judged wrong" if bound.alarms else "tune had too little evidence"
             return f"no answer is reused, since {cause}. Run armrag tune --max-error again"
-        reuse = replace(self, usual=self.usual | {bound.calibration.instructions})
-        key = min(reuse.usual) if query.ignores_instructions else instructions_key(instructions)
-        if objection := reuse.objection(reused, query, instructions, key):
+        if objection := self.objection(reused, query, instructions):
             return objection
         if not {*self.binder.stamps(reused.guess.tree)} <= {*bound.calibration.stamps}:
             return "one of its tables has changed. Run armrag tune --max-error again"

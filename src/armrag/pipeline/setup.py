@@ -11,7 +11,7 @@ from armrag.memory.collection import Memory
 from armrag.memory.finding import DEFAULT_K
 from armrag.memory.retrieval.options import Retrieval
 from armrag.models import Model
-from armrag.pipeline.bound import Bound
+from armrag.pipeline.bound import Bound, Calibration
 from armrag.pipeline.cascade import Cascade
 from armrag.pipeline.obfuscating import by_model
 from armrag.pipeline.pipeline import Pipeline
@@ -64,6 +64,7 @@ class Setup:
         model, chosen = self.model, self.retrieval
         task = task or self.tasks.to_word(settings.get("verifier"))
         usual = settings.get("instructions") or model.conventions.instructions
+        tuned = Calibration.of(settings)
         is_wanted = bool(saved) or chosen.k is not None or chosen.retriever is not None
         retrieval = replace(
             chosen,
@@ -77,7 +78,7 @@ class Setup:
             task,
             partial(by_model, model=model, saved=saved),
             with_solutions=is_wanted or settings.get("hints", True),
-            usual=instructions_key(usual),
+            usual=frozenset([instructions_key(usual), *([tuned.instructions] if tuned else [])]),
         )
         instructions = usual if self.instructions is None else self.instructions
         return Pipeline(

@@ -16,6 +16,7 @@ from armrag.tasks.binding.pieces import NUMBER
 from armrag.tasks.binding.words import stems
 
 _WIDEST_GAP, _KIN = 1.5, 60
+_A_SURE_CALL, _A_FAIR_SHARE, _A_CLEAR_LEAD, _NEARLY_ALL = 0.5, 0.2, 0.2, 0.8
 
 
 class Evidence:
@@ -34,12 +35,9 @@ class Evidence:
         """How surely each word calls for each part."""
         self._ties = together / (alone + totals - together + 0.5)
         """How far each word and each part go together."""
-        self._loose = (1 - self._ties.max(0)) * (usual < 0.8)
         self._rarities = np.array([*map(shelf.rarity, self._words)])
-        self._rarity = shelf.rarity
         self._unknown = sum(not shelf.count(word) for word in self._words)
         self._pairs = [cue for cue in asked.question.cues if " " in cue]
-        self._new_pairs = sum(not shelf.count(pair) for pair in self._pairs)
         self._columns = {key: at for at, key in enumerate(forecast.holders)}
         spelt = frozenset[str]().union(*map(_spelt, forecast.holders))
         self._naming = [at for at, word in enumerate(self._words) if word in spelt]
@@ -60,25 +58,18 @@ class Evidence:
         foreign = [all(w not in e.question.vocabulary for e in kin) for w in self._words]
         return {
             "distance": log1p(candidate.distance),
-            "novelty": forecast.novelty,
-            "new pairs": log1p(self._new_pairs),
-            "strange pairs": log1p(len(strange)),
-            "strange opening": bool({*strange} & {*self._pairs[:2]}),
-            "strange common pair": max((1 - self._rarity(pair) for pair in strange), default=0),
-            "foreign words": log1p(sum(foreign)),
+            "strange common pair": max(
+                (1 - self._shelf.rarity(pair) for pair in strange), default=0
+            ),
             "foreign common word": float(((1 - self._rarities) * foreign).max()),
-            "foreign word's call": float((calls * foreign).max()),
-            "kin": log1p(len(kin)),
             "worst gap squared": float(np.abs(gaps).max().clip(max=1)) ** 2,
             "any": 1,
             "behind the nearest": log1p(max(0, candidate.distance - least)),
             "worst missing part": min(_WIDEST_GAP, float(gaps.max())),
-            "worst extra part": min(_WIDEST_GAP, float(-gaps.min())),
             "share as a whole": forecast.shares.get(template.key, 0),
             "not stored": not own,
             "changes": len(candidate.sources) - 1,
             "examples": log1p(len(own)),
-            "same wording": float(forecast.worded[own].max(initial=0)) ** 4,
             "same meaning": float(forecast.meant[own].max(initial=0)),
             "likest neighbour": float(forecast.likeness[0]),
             "names not used": log1p(float(self._rarities[unspelt].sum())),
@@ -87,9 +78,7 @@ class Evidence:
             ),
             "unmet word's call": float((calls * is_unmet).max()),
             "any word's call": float(calls.max()),
-            "unmet words": log1p(float(self._rarities @ is_unmet)),
             "words with no part": float(np.mean(self._rarities * (1 - ties))),
-            "part with no word": float((self._loose * (counts > 0)).max()),
             "unknown words": log1p(self._unknown),
             "unused values": min(2, len(mentions.keys() - {*filling.fills})),
             "fit of values": filling.fit,
@@ -97,21 +86,25 @@ class Evidence:
             "respelt": not all(each.is_exact for each in names),
         }
 
-    def unmet(self, candidate: Candidate) -> dict[str, float]:
-        """The words that its sources' templates never met, and how surely each wants more."""
-        (counts,), found = self._forecast.counted([candidate.template]), {}
-        for at in np.flatnonzero(self._unmet(candidate)):
-            calls = np.minimum(self._calls[at], self._calls_anywhere(self._words[at]))
-            found[self._words[at]] = float((calls * (counts == 0)).max())
-        return found
+    def unmet(self, candidate: Candidate) -> list[str]:
+        """The words that its sources' templates never met."""
+        return [self._words[at] for at in np.flatnonzero(self._unmet(candidate))]
 
-    def resting_on(self, word: str, candidate: Candidate) -> float:
-        """How much more surely a word calls for one of its parts than the question's words do."""
-        (counts,) = self._forecast.counted([candidate.template])
-        return float(((self._calls_anywhere(word) - self._calls.max(0)) * (counts > 0)).max())
+    def wants_more(self, word: str, candidate: Candidate) -> bool:
+        """Whether a word of the question goes with some part that it lacks."""
+        (counts,), (calls, shares) = self._forecast.counted([candidate.template]), self._bonds(word)
+        calls = np.minimum(calls, self._calls[self._words.index(word)])
+        return bool(((counts == 0) & (calls >= _A_SURE_CALL) & (shares >= _A_FAIR_SHARE)).any())
 
-    def _calls_anywhere(self, word: str) -> Vectors:
-        return np.append(self._shelf.calls(word)[self._forecast.parts], np.float32(0))
+    def rests_on(self, word: str, candidate: Candidate) -> bool:
+        """Whether it has a part that needs some word, and that the question's words do not."""
+        (counts,), (calls, shares) = self._forecast.counted([candidate.template]), self._bonds(word)
+        is_needed = (calls - self._calls.max(0) >= _A_CLEAR_LEAD) & (shares >= _NEARLY_ALL)
+        return bool((is_needed & (counts > 0)).any())
+
+    def _bonds(self, word: str) -> list[Vectors]:
+        parts = self._forecast.parts
+        return [np.append(each[parts], np.float32(0)) for each in self._shelf.bonds(word)]
 
     def _unmet(self, candidate: Candidate) -> "np.typing.NDArray[np.bool_]":
         keys = {each.template.key for each in candidate.sources} & self._columns.keys()

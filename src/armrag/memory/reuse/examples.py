@@ -25,6 +25,11 @@ class Example:
     """And the characters of that word."""
 
     @property
+    def shape(self) -> str:
+        """Shared by templates that give one kind of answer, whatever they filter on."""
+        return f"{self.template.head.role} {self.template.head.key}"
+
+    @property
     def slots(self) -> list[Slot]:
         """Its template's."""
         return [slot for value in self.template.values for slot in value.slots]

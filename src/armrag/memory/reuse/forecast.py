@@ -32,15 +32,13 @@ class Forecast:
         count = _NEIGHBOURS_OF_A_PART if cosines is None else _NEIGHBOURS
         near = np.argsort(-likeness, kind="stable")[:count]
         self.examples = [shelf.library.examples[row] for row in shelf.rows[near]]
-        self.likeness, self.worded, self.meant = likeness[near], worded[near], meant[near]
+        self.likeness, self.meant = likeness[near], meant[near]
         gram = shelf.gram(near)
         if cosines is not None:
             vectors = shelf.library.vectors[shelf.rows[near]]
             gram = _mixed(gram, vectors @ vectors.T)
         kernel = gram + _OFFSET + _PENALTY * np.eye(len(near), dtype=np.float32)
         weights = np.linalg.solve(kernel, self.likeness + _OFFSET)
-        self.novelty = float(1 + _OFFSET - weights @ (self.likeness + _OFFSET))
-        """How much of the question no mixture of its neighbours makes up."""
 
         self.holders: dict[str, list[int]] = {}
         """The examples of each template, likest first."""

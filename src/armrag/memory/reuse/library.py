@@ -12,7 +12,6 @@ from armrag.memory.reuse.examples import Example
 from armrag.memory.reuse.masking import Masked
 from armrag.memory.reuse.parts import Numbering, Numbers, Parts, slot_part
 
-_SAMPLE = 300
 _OF_A_KIND = 0.5
 """What it counts for that a question names a value of an example's kind, against a word."""
 
@@ -109,26 +108,28 @@ class Shelf:
         np.fill_diagonal(gram := dense @ dense.T, 1)
         return gram
 
-    def calls(self, word: str) -> Vectors:
-        """How surely a word calls for each part, over all the examples, from 0 to 1."""
+    def bonds(self, word: str) -> tuple[Vectors, Vectors]:
+        """For each part, how surely a word calls for it, and the share of it that has the word."""
         own = self._holders[self._cues == self._number(word)]
-        usual, shares = self._usual, self._shares(own, 0.5)
-        usual = np.pad(usual, (0, len(shares) - len(usual)))
-        return np.asarray(((shares - usual) / (1.001 - usual)).clip(0), np.float32)
+        totals, together = self._totals, self._holding(self.rows[own])
+        totals = np.pad(totals, (0, len(together) - len(totals)))
+        usual = totals / len(self.rows)
+        calls = (together / (len(own) + 0.5) - usual) / (1.001 - usual)
+        return calls.clip(0).astype(np.float32), together / totals.clip(1)
 
     @cached_property
-    def _usual(self) -> Vectors:
-        return self._shares(np.arange(len(self.rows)), 0)
+    def _totals(self) -> Vectors:
+        return self._holding(self.rows)
 
-    def _shares(self, chosen: Numbers, doubt: float) -> Vectors:
-        """Of some examples, or of a sample of them, the share that has each part."""
-        library, rows = self.library, self.rows[chosen[:: len(chosen) // _SAMPLE + 1]]
-        templates = Counter(library.examples[row].template for row in rows)
+    def _holding(self, rows: Numbers) -> Vectors:
+        """How many of some examples have each part."""
+        library = self.library
+        templates = Counter(library.examples[row].template for row in rows.tolist())
         parts = [*map(library.parts, templates)]
         counts = np.zeros(len(library.parts.numbering), np.float32)
         for own, count in zip(parts, templates.values(), strict=True):
             counts[own] += count  # a part that is there twice counts once
-        return counts / (len(rows) + doubt)
+        return counts
 
     def _number(self, cue: str) -> int:
         last = len(self._counts) - 1

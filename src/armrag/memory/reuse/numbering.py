@@ -49,7 +49,7 @@ def habits_of(solved: Iterable[tuple[str, Piece]]) -> Habits:
     for question, tree in solved:
         given = set(map(_worth, numbers_in(question)))
         for value in tree.values:
-            if (own := {*map(Decimal, _DIGITS.findall(value.text))}) and not own <= given:
+            if (own := {*map(Decimal, _DIGITS.findall(value.text))}) and not own & given:
                 habits[_habit(value)] += 1
     return habits
 
@@ -69,7 +69,7 @@ def with_numbers(values: Sequence[Value], numbers: list[Mention], habits: Habits
             if found[at].mentions or not (match := next(derive(value, freest, users), None)):
                 continue
             others = [[v for v in users[start] if v.place != value.place] for start in match.starts]
-            if not (usualness(value) and all(others)):
+            if derive is _as_derived or not (usualness(value) and all(others)):
                 found[at] = match
                 for start in match.starts:
                     users[start].append(value)

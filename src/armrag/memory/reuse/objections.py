@@ -14,7 +14,7 @@ from armrag.memory.reuse.recombining import Candidate
 from armrag.memory.reuse.wording import FILLERS, NEGATIONS, OPPOSITES
 
 _NEAR, _PROOF_OF_NO_BEARING = 3, 3
-_NEARLY_THE_SAME, _A_SURE_CALL, _A_NEEDED_WORD = 0.6, 0.5, 0.25
+_NEARLY_THE_SAME = 0.6
 
 
 def objections(
@@ -48,16 +48,18 @@ def conditions(
     shelf: Shelf,
 ) -> Iterator[str]:
     """Those for a task in which any word may be a condition."""
-    unmet = evidence.unmet(candidate)
-    for word in sorted(unmet.keys() - FILLERS):
+    for word in (unmet := sorted({*evidence.unmet(candidate)} - FILLERS)):
         if not shelf.count(word):
             yield f"no solved question says “{word}”"
-        elif unmet[word] >= _A_SURE_CALL:
+        elif evidence.wants_more(word, candidate):
             yield f"“{word}” asks for something that it lacks"
-    if len(candidate.sources) == 1 and not unmet.keys() - FILLERS:
-        own = (each.question.vocabulary for each in _holders(candidate.sources[0], forecast))
+    holders = [each.question for each in _holders(candidate.sources[0], forecast)]
+    if len(candidate.sources) == 1 and _rankings(question) > max(map(_rankings, holders)):
+        yield "the question has one more comparison than its own"
+    if len(candidate.sources) == 1 and not unmet:
+        own = (each.vocabulary for each in holders)
         for word in sorted(frozenset.intersection(*own) - FILLERS - question.vocabulary):
-            if evidence.resting_on(word, candidate) >= _A_NEEDED_WORD:
+            if evidence.rests_on(word, candidate):
                 yield f"its questions all say “{word}”"
 
 
@@ -74,6 +76,10 @@ def _holders(source: Example, forecast: Forecast) -> list[Example]:
 
 def _negations(question: Masked) -> int:
     return sum(word in NEGATIONS for word in question.words)
+
+
+def _rankings(question: Masked) -> int:
+    return len(_sides(question, OPPOSITES[0]))
 
 
 def _sides(question: Masked, sides: tuple[frozenset[str], frozenset[str]]) -> list[bool]:

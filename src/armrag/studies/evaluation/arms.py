@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 
 from armrag.core.errors import RequestRefusedError
-from armrag.core.instructions import instructions_key
 from armrag.core.query import Query
 from armrag.core.records import Problem, Stage, Usage, Verdict
 from armrag.pipeline import citations
@@ -115,10 +114,7 @@ def _guessed(problem: Problem, cascade: Cascade, task: Task) -> Outcome:
     judged = _judged(Trace(query, found[0].hits, (attempt,), attempt), problem, task)
     reuse, under = pipeline.recall.reuse, query.asked_under(pipeline.instructions)
     assert reuse
-    if cascade.bound:
-        reuse = replace(reuse, usual=reuse.usual | {cascade.bound.calibration.instructions})
-    objection = reuse.objection(found[0], query, under, instructions_key(under))
-    return replace(judged, objection=objection)
+    return replace(judged, objection=reuse.objection(found[0], query, under))
 
 
 def _copied(problem: Problem, pipeline: Pipeline, task: Task) -> Outcome:

@@ -18,7 +18,6 @@ from armrag.pipeline.bound import Calibration
 from armrag.pipeline.prompts import shown_reply
 from armrag.pipeline.reusing import Reuse, Reused
 from armrag.studies.evaluation import bounds
-from armrag.tasks.binding.pieces import Piece
 from armrag.tasks.problems import Problems, checkable, distinct, load_problems
 
 _MOST_HELD_OUT, _MOST_GIVEN = 1000, 5000
@@ -141,7 +140,7 @@ def _held_out(
     """
     shapes, of_shape = dict[str, str](), defaultdict[str, set[str]](set)
     for entry, example in zip(entries, reuse.templates.examples(entries), strict=True):
-        shapes[entry.id] = _shape(example.template) if example else entry.id
+        shapes[entry.id] = example.shape if example else entry.id
         of_shape[shapes[entry.id]].add(entry.problem)
     asked = [*{(e.owner, e.problem): e for e in entries if not e.context}.values()]
     failed = len({*reuse.memory.notes.unsolved()} - {entry.problem for entry in entries})
@@ -157,11 +156,6 @@ def _held_out(
         )
         for at, entry in enumerate(drawn)
     ]
-
-
-def _shape(template: Piece) -> str:
-    """Queries that select the same columns of the same tables are one shape."""
-    return f"{template.head.role} {template.head.key}"
 
 
 def _answer(entry: Solution, reuse: Reuse) -> str | None:
