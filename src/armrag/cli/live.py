@@ -12,7 +12,17 @@ import armrag
 from armrag.cli import inputs
 from armrag.cli.commands import command
 from armrag.cli.flags import argument, flag, option, real, whole
-from armrag.cli.options import ACCESS, KEEPING, MEMORY, MODEL, OWNER, RETRIEVAL, TASK, VERIFIER
+from armrag.cli.options import (
+    ACCESS,
+    FALLBACK,
+    KEEPING,
+    MEMORY,
+    MODEL,
+    OWNER,
+    RETRIEVAL,
+    TASK,
+    VERIFIER,
+)
 from armrag.cli.output import caption, note, say, say_json, summarise
 from armrag.core.errors import ArmragError, InputError, require_extra
 from armrag.core.records import Request
@@ -20,7 +30,7 @@ from armrag.core.records import Request
 _VERDICTS = {True: "right", False: "wrong", None: "unchecked"}
 
 
-@command("serve", "--holdout 0.1", MEMORY, TASK, MODEL, RETRIEVAL, KEEPING, ACCESS)
+@command("serve", "--holdout 0.1", MEMORY, TASK, MODEL, FALLBACK, RETRIEVAL, KEEPING, ACCESS)
 @real("--holdout", "SHARE", "answer this share with no hints, to measure the gain", 0, 1, default=0)
 @whole("--seed", "for the holdout's draws", 0)
 @flag("--share", "give everyone what any owner's feedback teaches")
@@ -32,7 +42,8 @@ def serve(args: SimpleNamespace) -> None:
     from armrag.learning.exchange import remember_task
     from armrag.memory.retrieval import find_retriever
     from armrag.models import Model
-    from armrag.models.address import Address
+    from armrag.models.address import Address, FallbackUrl
+    from armrag.models.base import NoModel
     from armrag.tasks import open_task
 
     token = os.environ.get("ARMRAG_TOKEN", "").strip()
@@ -50,11 +61,15 @@ def serve(args: SimpleNamespace) -> None:
             listening.refuse_own_address(listener, Address(args.base_url))
         if encoder.startswith("openai:"):
             listening.refuse_own_address(listener, Address(args.encoder_base_url or args.base_url))
+        fallback = inputs.fallback(args)
+        if is_fallback_hosted := bool(fallback and fallback.name.startswith("openai:")):
+            listening.refuse_own_address(listener, Address(FallbackUrl.of(args.fallback_base_url)))
         use_one_heap()
         memory = inputs.memory(args)
         settings = app.Settings(
             model=model or None,
             base_url=args.base_url,
+            fallback=fallback,
             limits=inputs.limits(args),
             choices=inputs.retrieval(args) | {"instructions": inputs.instructions(args)},
             verifier=open_task(args.verifier) if args.verifier else None,
@@ -71,9 +86,10 @@ def serve(args: SimpleNamespace) -> None:
         )
         built, url = app.build_app(memory, settings), listening.url_of(listener)
         remember_task(memory, settings.verifier, settings.choices["instructions"])
-        if isinstance(model, Model):
-            note(f"Loading {model.name}.")
-            model.generate(Request([{"role": "user", "content": "Hello"}], max_tokens=1))
+        for each in (model, None if is_fallback_hosted else fallback):
+            if isinstance(each, Model) and not isinstance(each, NoModel):
+                note(f"Loading {each.name}.")
+                each.generate(Request([{"role": "user", "content": "Hello"}], max_tokens=1))
         try:
             memory.encoder.load()
         except ArmragError as error:

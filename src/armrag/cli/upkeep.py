@@ -6,7 +6,7 @@ from dataclasses import asdict
 from types import SimpleNamespace
 
 import armrag
-from armrag.cli import inputs, output
+from armrag.cli import inputs, output, served
 from armrag.cli.commands import command
 from armrag.cli.flags import FORMATS, argument, choice, flag, option
 from armrag.cli.options import (
@@ -14,6 +14,7 @@ from armrag.cli.options import (
     MEMORY,
     MODEL,
     OWNER,
+    PRICES,
     RAY,
     RETRIEVAL,
     ROWS,
@@ -164,21 +165,30 @@ def _forget_owner(memory: "armrag.Memory", collection: str) -> int:
         return part.forget(owner=memory.owner)
 
 
-@command("stats", "--collection support", MEMORY, OWNER)
+@command("stats", "--price 0.15,0.6", MEMORY, OWNER, PRICES)
 def stats(args: SimpleNamespace) -> None:
-    """Count a collection's entries, and its groups' solve rates."""
+    """Count a collection's entries, and show how reuse and each stage are doing."""
+    from armrag.studies.diagnosis import reuse_state
+    from armrag.studies.evaluation.traffic import by_stage
+
     with inputs.memory(args) as memory:
+        traffic = by_stage(memory, inputs.prices(args))
         found = memory.stats()
+        found.update(reuse=reuse_state(memory), traffic=traffic)
     shown = found | {
         "origins": ", ".join(f"{count} {origin}" for origin, count in found["origins"].items()),
         "instructions": found["instructions"] and f"{len(found['instructions'])} characters",
         "collections": ", ".join(found["collections"]),
         "hints": "" if found["hints"] else "off, since tune found that they do not help",
         "groups": "",
+        "reuse": served.reuse_line(found["reuse"]),
+        "traffic": "",
         "doubted": f"{found['doubted']}; see armrag feedback --doubted" if found["doubted"] else "",
     }
     lines = (f"{name:13}{value}" for name, value in shown.items() if value not in (None, ""))
     summarise(args, found, "\n".join(lines))
+    if not args.json:
+        served.say_traffic(traffic)
     if not args.json and (groups := found["groups"]):
         say()
         rows = [

@@ -21,9 +21,10 @@ Origin = Literal["attempt", "rationalized", "reference", "imported", "feedback"]
 Decoding = Literal["concat", "vote", "sequence", "sequence-fast", "token"]
 Stage = Literal["reuse", "model", "repair", "fallback", "abstain"]
 Channel = Literal[
-    "memory", "reuse", "repair", "fallback", "holdout", "direct", "direct reuse", "recall", "agent"
+    "memory", "reuse", "repair", "fallback", "abstain", "holdout", "direct", "direct reuse",
+    "recall", "agent",
 ]  # fmt: skip
-"""How a reply came about: at one of four stages of the proxy's memory arm, or in its holdout arm;
+"""How a reply came about: at one of five stages of the proxy's memory arm, or in its holdout arm;
 asked directly; or by an agent, which recalls entries for a reply that we never see, or offers one.
 """
 Flaw = Literal[
@@ -206,6 +207,20 @@ class Judgement(NamedTuple):
     lead: str
     problem: str
     owner: str
+
+
+class Spent(NamedTuple):
+    """Some requests, and the tokens of the replies that they were given.
+
+    With an `unused` stage, they are instead those requests' other calls at that stage.
+    """
+
+    day: str
+    arm: Channel
+    unused: Stage | Literal[""]
+    number: int
+    prompt_tokens: int
+    output_tokens: int
 
 
 @dataclass(frozen=True, eq=False)

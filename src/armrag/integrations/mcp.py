@@ -1,7 +1,7 @@
 """The memory as tools for an agent, on the official MCP SDK."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import wraps
 from typing import Annotated, Any, ParamSpec
 
@@ -19,6 +19,7 @@ from armrag.core.records import Kind, Problem
 from armrag.learning.review import MOST_CHARACTERS, Review, new_id
 from armrag.pipeline.prompts import shown_reply
 from armrag.pipeline.setup import Setup
+from armrag.pipeline.trace import Attempt
 from armrag.tasks import Task
 
 P = ParamSpec("P")
@@ -51,16 +52,28 @@ class _Tools:
         """Find verified solutions to similar tasks, and relevant passages of documents.
 
         Give the task in full. Up to k entries of each kind come back, or none if nothing is close.
+        If the result has an answer, that is a verified solution with your question's values put in,
+        and is ready to use: confidence is the chance that it is right, values are what it took from
+        the question, and it came from the rationales in entries. Say with feedback if it was right.
         """
-        pipeline, query = (
-            self._setup.pipeline(),
-            Query(Problem(question), ignores_instructions=True),
-        )
-        hits = pipeline.retrieving(k=k or pipeline.recall.k).hints(query)
+        cascade, query = self._setup.cascade(), Query(Problem(question), ignores_instructions=True)
+        pipeline = cascade.pipeline.retrieving(k=k or cascade.pipeline.recall.k)
+        found = pipeline.candidates(query) if cascade.bound and kind != "passage" else None
+        if found and not cascade.refusal(found[0], query):
+            hits, reused = [*found[0].hits], cascade.reused(found[0], query)
+        else:
+            hits, reused = pipeline.hints(query, found), None
         hits = [hit for hit in hits if kind in {None, hit.entry.kind}]
-        where = self._setup.retrieval.where
-        name = self._review.hold(new_id(), "recall", query, "", hits, flaw="empty", where=where)
-        return {"id": name, "entries": [_shown(hit, pipeline.task) for hit in hits]}
+        name, where = new_id(), self._setup.retrieval.where
+        if reused and self._is_trusted:  # only such a verdict may count toward the bound
+            self._review.hold(name, "direct reuse", query, reused.text, hits, where=where)
+        else:
+            self._review.hold(name, "recall", query, "", hits, flaw="empty", where=where)
+        if reused and kind is None:
+            passages = replace(pipeline.recall, with_solutions=False)
+            hits += replace(pipeline, recall=passages).hints(query)
+        entries = [_shown(hit, pipeline.task) for hit in hits]
+        return {"id": name, **(_ready(reused) if reused else {}), "entries": entries}
 
     def remember(self, question: Text, solution: Text) -> Json:
         """Offer a task, and a solution to it that worked, for later reuse."""
@@ -162,6 +175,11 @@ def _explained(method: Callable[P, Json]) -> Callable[P, Json]:
             raise ToolError(str(error)) from None
 
     return run
+
+
+def _ready(reused: Attempt) -> Json:
+    said = {"answer": reused.answer, "text": reused.text, "values": [*map(asdict, reused.values)]}
+    return said | {"stage": reused.stage, "confidence": reused.confidence}
 
 
 def _shown(hit: Hit, task: Task | None) -> Json:

@@ -5,15 +5,18 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
-from typing import get_args
+from typing import Any, get_args
 
 from armrag.core.entries import solutions_in
 from armrag.core.errors import ArmragError
 from armrag.core.records import Finding, Kind, Message, Request
 from armrag.memory.collection import Memory
 from armrag.models import ModelLike, open_model
+from armrag.pipeline.bound import Bound, Calibration
 from armrag.pipeline.prompts import shown_reply
 from armrag.tasks import remembered_task
+
+_TUNE = "Run armrag tune --max-error {:g} again."
 
 
 def diagnose(
@@ -32,6 +35,29 @@ def diagnose(
     return found + ([] if model is None else [_of_model(model)])
 
 
+def reuse_state(memory: Memory) -> dict[str, Any]:
+    """As JSON values. `state` is off, on, tightened or stopped, and `reason` says why."""
+    if not (calibration := Calibration.of(settings := memory.settings())):
+        return {"state": "off", "reason": "it has not been tuned"}
+    bound, state, reason = Bound.of(memory, settings), "on", ""
+    if not bound:
+        state, reason = "stopped", "the encoder has changed"
+    elif not calibration.thresholds:
+        state, reason = "off", "tune had too little evidence"
+    elif bound.alarms:
+        state = "stopped" if bound.threshold is None else "tightened"
+        reason = "too many of its answers were judged wrong"
+    verdicts = bound.verdicts if bound else ()
+    return {
+        "state": state,
+        "reason": reason,
+        "max_error": calibration.max_error,
+        "coverage": calibration.coverage,
+        "verdicts": len(verdicts),
+        "wrong": sum(not verdict.correct for verdict in verdicts),
+    }
+
+
 def _of_memory(memory: Memory, all_collections: bool, mend: bool) -> Iterator[Finding]:
     if not (names := memory.collections()):
         state = f"{memory.name} is absent or empty."
@@ -46,7 +72,7 @@ def _of_memory(memory: Memory, all_collections: bool, mend: bool) -> Iterator[Fi
             if mend:
                 part.checks.mend()
             found = [_of_entries(part, names), *part.checks.examine(), _of_encoder(part)]
-            for finding in (*found, *_of_queries(part)):
+            for finding in (*found, *_of_queries(part), *_of_reuse(part)):
                 yield replace(finding, subject=f"{name}: {finding.subject}")
 
 
@@ -83,6 +109,33 @@ def _of_queries(memory: Memory) -> Iterator[Finding]:
         "If a table or column was renamed, mend them with armrag verify --rename OLD=NEW. "
         "Otherwise armrag verify retires them.",
     )
+
+
+def _of_reuse(memory: Memory) -> Iterator[Finding]:
+    if not (calibration := Calibration.of(settings := memory.settings())):
+        return
+    found, remedy = reuse_state(memory), _TUNE.format(calibration.max_error)
+    if found["state"] == "on":
+        state = f"It is on. {found['wrong']:,} of {found['verdicts']:,} judged answers were wrong."
+        yield Finding("reuse", "ok", state)
+    else:
+        verb = "is" if found["state"] == "off" else "has"
+        state = f"It {verb} {found['state']}, since {found['reason']}."
+        yield Finding("reuse", "warning", state, remedy)
+    try:
+        binder = remembered_task(settings.get("verifier")).binder()
+        changed = {*calibration.stamps} - {*(binder.stamps() if binder else ())}
+    except ArmragError:
+        return  # the finding on the queries says why
+    if not binder or binder.name != calibration.binder:
+        state = "It has stopped, since the verifier has changed."
+        yield Finding("reuse", "warning", state, remedy)
+    elif changed:
+        state = (
+            f"{len(changed):,} of its {len(calibration.stamps):,} tables changed after it was "
+            "tuned. No answer that reads one of those is reused."
+        )
+        yield Finding("reuse", "warning", state, remedy)
 
 
 def _of_encoder(memory: Memory) -> Finding:

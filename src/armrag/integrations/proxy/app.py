@@ -20,7 +20,10 @@ from starlette.staticfiles import StaticFiles
 import armrag
 from armrag.api import Solver
 from armrag.core.errors import ArmragError, InputError
+from armrag.core.records import Reply
+from armrag.core.records import Request as ModelRequest
 from armrag.integrations.proxy.access import Access
+from armrag.integrations.proxy.calling import Server
 from armrag.integrations.proxy.collections import Collections
 from armrag.integrations.proxy.faults import RefusalError, error_response
 from armrag.integrations.proxy.guard import Guard
@@ -32,6 +35,7 @@ from armrag.integrations.proxy.openai_routes import openai_routes
 from armrag.integrations.proxy.own_routes import asking_routes, teaching_routes
 from armrag.integrations.proxy.proxy import Proxy
 from armrag.integrations.proxy.room import Room
+from armrag.integrations.proxy.staged import warm_up
 from armrag.integrations.proxy.tokens import Grant, Tokens
 from armrag.integrations.proxy.traffic import Traffic
 from armrag.learning.review import DEFAULT_KEEP_DAYS
@@ -55,6 +59,7 @@ class Settings:
 
     model: Model | str | None = None
     base_url: str | None = None
+    fallback: Model | None = None
     limits: Mapping[str, Any] = field(default_factory=dict)
     """`open_model`'s arguments."""
     choices: Mapping[str, Any] = field(default_factory=dict)
@@ -72,6 +77,15 @@ class Settings:
     most_requests: int = 512
 
 
+class _ClientsModel(Model):
+    """Whichever one a request names. It can be reached only by relaying that request."""
+
+    name = "upstream"
+
+    def generate(self, request: ModelRequest) -> Reply:
+        return NoModel().generate(request)
+
+
 def build_app(memory: Memory, settings: Settings) -> FastAPI:
     """An ASGI application. It closes the memory when it shuts down."""
     tokens = Tokens(settings.tokens, settings.token_file)
@@ -81,13 +95,17 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
     if isinstance(model, Model):
         upstream: Hosted | Local = Local(model, memory)
         own, name = model, None
-        room = Room(model.window)
+        room = Room(model)
     else:
         upstream, name = Hosted(address := Address(settings.base_url)), model
         room = Room(Windows(address, settings.limits.get("window")))
         has_key = address.login or not address.is_openai
-        own = _hosted(model, settings) if model and has_key else NoModel()
-    solver = Solver(own, memory, verifier=settings.verifier, **settings.choices)
+        own = _hosted(model, settings) if model and has_key else _ClientsModel()
+    if isinstance(own, NoModel) and settings.holdout:
+        raise InputError("--holdout asks the model with no hints. Name one, or leave that out.")
+    strong = settings.fallback
+    fallback = Server(Local(strong, memory), Room(strong)) if strong else None
+    solver = Solver(own, memory, fallback=strong, verifier=settings.verifier, **settings.choices)
     collections = Collections(solver.setup, settings.keep_days, share=settings.share)
     traffic = Traffic(collections, metrics, settings.holdout, settings.seed)
 
@@ -103,6 +121,7 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        await asyncio.to_thread(warm_up, solver.setup)
         expiring = asyncio.create_task(_keep_expiring(memory))
         yield
         expiring.cancel()
@@ -110,6 +129,9 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
         await traffic.close()
         collections.close()
         own.close()
+        if fallback and strong:
+            await fallback.upstream.close()
+            strong.close()
 
     app = FastAPI(
         title="armrag",
@@ -120,7 +142,8 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
         lifespan=lifespan,
         exception_handlers={HTTPException: _refused, RequestValidationError: _invalid},
     )
-    app.include_router(openai_routes(Proxy(upstream, traffic, room, name), upstream))
+    proxy = Proxy(Server(upstream, room), fallback, traffic, name)
+    app.include_router(openai_routes(proxy, upstream))
     app.include_router(teaching_routes(collections, metrics))
     app.include_router(asking_routes(collections, shown, using))
     _add_fixed_routes(app, metrics, collections.health)

@@ -17,6 +17,8 @@ from armrag.pipeline.prompts import Prompt
 
 Json = dict[str, Any]
 
+OWN_RESPONSE = "own"
+"""Stands for the upstream's part of the id of a response that the upstream never saw."""
 _EXAMPLES = "Verified replies to similar requests, which are not part of this conversation:"
 _WRAPPED = re.compile(rf"\Aresp_{OWN_ID.pattern}_")
 _MOST_TOKENS = 10**9
@@ -76,6 +78,13 @@ class Conversation:
         self.follows_unseen = earlier.flaw in {"no context", "too long"}
         self.is_all_text &= not (self.goes_on and earlier.flaw == "not text")
 
+    def unchained(self, earlier: PendingReply, body: Json) -> Json:
+        """The request, with the turns of a reply that the upstream never saw in place of its id."""
+        said = [("user", earlier.question), ("assistant", earlier.reply)]
+        turns = [Message(role=role, content=text) for role, text in said]
+        kept = {name: value for name, value in body.items() if name != "previous_response_id"}
+        return kept | {"input": [*turns, *self._items]}
+
     def with_hints(self, prompt: Prompt, body: Json, field: str) -> Json:
         """The fields of a request that a prompt changes. The client's own items stay as they are.
 
@@ -92,8 +101,8 @@ class Conversation:
             head[-1] = head[-1] | {"content": f"{self.turns[start - 1].text}\n\n{instructions}"}
         elif instructions:
             head.append(Message(role="system", content=instructions))
-        earlier = items[start:request]
-        return {field: [*head, *prompt.examples, *earlier, *prompt.offer, *items[request:]]}
+        earlier, asked = items[start:request], [*items[request:], *prompt.retry]
+        return {field: [*head, *prompt.examples, *earlier, *prompt.offer, *asked]}
 
 
 class ReplyReader(ABC):
@@ -107,6 +116,8 @@ class ReplyReader(ABC):
         """Nothing that follows can change it, as a content filter's late verdict would."""
         self.own_fields: Json = {}
         """The client's own values for fields that a reply echoes, and that hints were added to."""
+        self.is_own = False
+        """The upstream never saw it, so a request that is chained to it needs its turns."""
         self.tokens: tuple[int, int] | None = None
         self._pieces: list[str] = []
         self._finished: dict[object, bool] = {}
@@ -177,7 +188,7 @@ class _ChatReader(ReplyReader):
 
 class _ResponsesReader(ReplyReader):
     def shown_id(self, upstreams: object) -> str:
-        return f"resp_{self.name}_{upstreams or ''}"
+        return f"resp_{self.name}_{OWN_RESPONSE if self.is_own else upstreams or ''}"
 
     def end(self, *, is_stream: bool) -> None:
         if is_stream and not self.is_whole:  # it never said that the reply was complete

@@ -52,8 +52,8 @@ def refuse_own_address(listener: socket.socket, upstream: Address) -> None:
             is_any = ipaddress.ip_address(own).is_unspecified and _is_here(family, str(place[0]))
             if is_any or place[0] == own or ipaddress.ip_address(place[0]).is_unspecified:
                 raise InputError(
-                    f"The upstream, {upstream.shown}, is this proxy itself. Give --base-url the "
-                    "model's server; OPENAI_BASE_URL may be meant for your application."
+                    f"The upstream, {upstream.shown}, is this proxy itself. Give {upstream.option} "
+                    "the model's server; OPENAI_BASE_URL may be meant for your application."
                 )
 
 

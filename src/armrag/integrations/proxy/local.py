@@ -1,8 +1,7 @@
-"""Answer OpenAI's routes from a model in this process."""
+"""Answer OpenAI's routes from a model that this process runs or calls."""
 
 import asyncio
 import base64
-import json
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +15,7 @@ from armrag.core.messages import Attachment
 from armrag.core.records import Message, Reply, Request, storable
 from armrag.integrations.proxy.dialects import CHAT, RESPONSES, Dialect, Json, reply_cap
 from armrag.integrations.proxy.upstream import UpstreamReply, UpstreamRequest
-from armrag.integrations.proxy.wire import ChatWriter, ResponsesWriter, Writer
+from armrag.integrations.proxy.wire import STREAM_HEADERS, Writer, json_reply, writer_for
 from armrag.memory.collection import Memory
 from armrag.models import Model, encoders
 from armrag.models.base import estimate_tokens
@@ -46,25 +45,22 @@ class Local:
         body, name = request.body or {}, self._model.name
         listed = {"id": name, "object": "model", "created": 0, "owned_by": "armrag"}
         if request.path.startswith("models"):
-            yield _whole(
+            yield json_reply(
                 {"object": "list", "data": [listed]} if request.path == "models" else listed
             )
         elif request.path == "embeddings":
-            yield _whole(await asyncio.to_thread(self._embeddings, body))
+            yield json_reply(await asyncio.to_thread(self._embeddings, body))
         elif dialect := {each.path: each for each in (CHAT, RESPONSES)}.get(request.path):
-            writer = (ChatWriter if dialect is CHAT else ResponsesWriter)(name, body)
-            async with aclosing(self._pieces(self._request(dialect, body), _stops(body))) as pieces:
+            writer = writer_for(dialect, name, body)
+            asked = await asyncio.to_thread(self._request, dialect, body)
+            async with aclosing(self._pieces(asked, _stops(body))) as pieces:
                 piece = await anext(pieces)  # so that a refusal gets its own status
                 if body.get("stream"):
-                    headers = [
-                        (b"content-type", b"text/event-stream"),
-                        (b"cache-control", b"no-cache"),
-                    ]
-                    yield UpstreamReply(200, headers, True, _streamed(writer, piece, pieces))
+                    yield UpstreamReply(200, STREAM_HEADERS, True, _streamed(writer, piece, pieces))
                 else:
                     while not isinstance(piece, Reply):
                         piece = await anext(pieces)
-                    yield _whole(writer.whole(piece))
+                    yield json_reply(writer.whole(piece))
         else:
             raise NotFoundError(f"A local: model keeps no responses. {_ELSEWHERE}")
 
@@ -163,13 +159,6 @@ def _stops(body: Json) -> list[str]:
     if len(stops) > _MOST_STOPS or not all(isinstance(stop, str) and stop for stop in stops):
         raise InputError(f"Give stop as at most {_MOST_STOPS} texts.")
     return stops
-
-
-def _whole(value: Json) -> UpstreamReply:
-    async def chunks() -> AsyncIterator[bytes]:
-        yield json.dumps(value).encode()
-
-    return UpstreamReply(200, [(b"content-type", b"application/json")], False, chunks())
 
 
 async def _streamed(

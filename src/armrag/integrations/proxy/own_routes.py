@@ -16,7 +16,7 @@ from armrag.api import stoppable
 from armrag.core.answers import Answer
 from armrag.core.errors import ArmragError, NotFoundError
 from armrag.core.query import Query
-from armrag.core.records import Decoding, Flaw, Kind, Problem
+from armrag.core.records import Channel, Decoding, Flaw, Kind, Problem
 from armrag.integrations.proxy.access import Caller
 from armrag.integrations.proxy.collections import Collections
 from armrag.integrations.proxy.dialects import Json
@@ -26,8 +26,10 @@ from armrag.learning.review import MOST_CHARACTERS, new_id, reply_id, unknown_re
 from armrag.memory.retrieval.hops import MOST_HOPS
 from armrag.models import Model
 from armrag.pipeline import asking
+from armrag.pipeline.cascade import Cascade
 from armrag.pipeline.citations import without_citations
-from armrag.pipeline.pipeline import Pipeline, Sampling
+from armrag.pipeline.explaining import UNSURE
+from armrag.pipeline.pipeline import Sampling
 from armrag.studies.evaluation.traffic import traffic
 
 _PAGE = 25
@@ -114,13 +116,12 @@ def asking_routes(
             with using(body.model) as chosen:
                 retrieval = replace(setup.retrieval, hops=body.hops)
                 cascade = replace(setup, model=chosen, retrieval=retrieval).cascade()
-                pipeline = cascade.pipeline
                 how = Sampling(decode=body.decode)
                 answer = asking.ask(
                     cascade, body.question, how, lambda _: check(), claim=body.claim
                 )
-                temperature = pipeline.temperature
-            kept = _NOT_KEPT if body.claim else _kept(collections, answer, pipeline, caller)
+                temperature = cascade.pipeline.temperature
+            kept = _NOT_KEPT if body.claim else _kept(collections, answer, cascade, caller)
             return kept | _shown(answer, temperature, caller)
 
         return await stoppable(work)
@@ -225,16 +226,20 @@ def teaching_routes(collections: Collections, metrics: Metrics) -> APIRouter:
     return router
 
 
-def _kept(collections: Collections, answer: Answer, pipeline: Pipeline, caller: Caller) -> Json:
-    if not answer.prompt:  # nothing was found, so no model was asked
+def _kept(collections: Collections, answer: Answer, cascade: Cascade, caller: Caller) -> Json:
+    is_unsure = answer.stage == "abstain" and answer.text == UNSURE
+    if not (answer.prompt or answer.stage == "reuse" or is_unsure):  # no document was found
         return _NOT_KEPT
     name, review = new_id(), collections.review(caller)
-    flaw: Flaw = "cut off" if answer.cut_off else ""
+    pipeline = (cascade.strong if answer.stage == "fallback" else None) or cascade.pipeline
+    arm: Channel = "direct reuse" if answer.stage == "reuse" else "direct"
+    flaw: Flaw = "empty" if is_unsure else "cut off" if answer.cut_off else ""
+    sources = () if is_unsure else answer.sources
     text = without_citations(answer.text) if answer.citations else answer.text
     query, where = Query(Problem(answer.question)), collections.home.retrieval.where
     model, under = pipeline.model.name, pipeline.instructions
-    review.hold(name, "direct", query, text, answer.sources, model, flaw, under, where)
-    review.memory.replies.spend("direct", answer.prompt_tokens, answer.output_tokens)
+    review.hold(name, arm, query, text, sources, model, flaw, under, where)
+    review.memory.replies.spend(arm, answer.prompt_tokens, answer.output_tokens)
     outcome = review.check_unaided(name) if caller.grant.can_teach else None
     return {"id": name, "correct": outcome and outcome.correct}
 
@@ -251,7 +256,7 @@ def _shown(answer: Answer, temperature: float, caller: Caller) -> Json:
             source["context"] = [t for t in source.get("context", ()) if t["role"] == "user"]
     for source, hit in zip(shown["sources"], answer.sources, strict=True):
         if not caller.may_read(hit.entry):
-            shown["prompt"] = []
+            shown["prompt"] = shown["values"] = []
             for name in source.keys() - {"id", "kind", "score", "prior", "posterior"}:
                 del source[name]
     return shown

@@ -1,92 +1,182 @@
-"""One request through the proxy: change what must change, pass it on, and relay the reply."""
+"""One request through the proxy: relay it with hints, or take it through the cascade's stages."""
 
-import logging
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from starlette.requests import Request
-from starlette.types import Send
+from starlette.types import Message, Send
 
-from armrag.core.errors import InputError, RequestRefusedError
-from armrag.integrations.proxy.dialects import Dialect, reply_cap
+from armrag.core.errors import InputError
+from armrag.core.records import Reply
+from armrag.integrations.proxy.calling import Called, Server
+from armrag.integrations.proxy.dialects import (
+    OWN_RESPONSE,
+    RESPONSES,
+    Conversation,
+    Dialect,
+    Json,
+    ReplyReader,
+    reply_cap,
+    upstream_id,
+)
 from armrag.integrations.proxy.hinted import Hinted
+from armrag.integrations.proxy.hosted import Hosted
+from armrag.integrations.proxy.plain import is_plain
 from armrag.integrations.proxy.relay import Relay, read_whole
-from armrag.integrations.proxy.room import Room
+from armrag.integrations.proxy.staged import Walk
 from armrag.integrations.proxy.traffic import Traffic
-from armrag.integrations.proxy.upstream import Upstream, UpstreamRequest
+from armrag.integrations.proxy.upstream import UpstreamRequest
+from armrag.integrations.proxy.wire import written
 from armrag.learning.review import new_id
-from armrag.models.refusals import is_too_long
-
-_log = logging.getLogger(__name__)
+from armrag.pipeline.cascade import Call
+from armrag.pipeline.explaining import UNSURE
+from armrag.pipeline.trace import Attempt, Trace
 
 _SWITCH = {"": True, "on": True, "off": False}
+
+
+@dataclass(frozen=True)
+class _Exchange:
+    """A client's request. `echoed` are its own values for fields that were changed on the way."""
+
+    sent: UpstreamRequest
+    dialect: Dialect
+    send: Send
+    echoed: Json = field(default_factory=dict)
+
+    def reader(self, called: Called) -> ReplyReader:
+        reader = self.dialect.reader(new_id(), reply_cap(self.sent.body or {}))
+        hinted = called.hinted
+        own = {name: hinted.body.get(name) for name in called.changed} if hinted else {}
+        reader.own_fields = own | self.echoed
+        is_unseen = hinted and hinted.stage in {"reuse", "fallback", "abstain"}
+        reader.is_own = bool(hinted and is_unseen and len(hinted.asked.turns) == 1)
+        return reader
+
+
+@dataclass(frozen=True)
+class _Held:
+    """A reply that the client has not seen. It has no attempt if it is an error."""
+
+    called: Called
+    data: bytes
+    attempt: Attempt | None
 
 
 class Proxy:
     """`model` replaces the one that a request names."""
 
-    def __init__(self, upstream: Upstream, traffic: Traffic, room: Room, model: str | None) -> None:
-        self._room = room
-        self._upstream, self._traffic, self._model = upstream, traffic, model
+    def __init__(
+        self, first: Server, fallback: Server | None, traffic: Traffic, model: str | None
+    ) -> None:
+        self._first, self._fallback = first, fallback
+        self._traffic, self._model = traffic, model
 
     async def complete(self, request: Request, dialect: Dialect, send: Send) -> None:
         """A chat completion, or a response."""
-        sent = UpstreamRequest.of(request, dialect.path)
+        sent, caller = UpstreamRequest.of(request, dialect.path), request.state.caller
         if (switch := request.headers.get("armrag-memory", "").lower()) not in _SWITCH:
             raise InputError("Set the Armrag-Memory header to on or off.")
-        body = sent.body or {}
+        body, echoed = sent.body or {}, {}
         if self._model and body.get("model") != self._model:
-            sent = _changed(sent, model=self._model)
-        asked, hinted = dialect.asked(body), None
+            sent = sent.changed(model=self._model)
+        asked, hinted, walk = dialect.asked(body), None, None
+        if asked.is_chained and upstream_id(str(body.get("previous_response_id"))) == OWN_RESPONSE:
+            whole = asked.unchained(await self._traffic.earlier(caller, body), sent.body or {})
+            sent = replace(sent, body=whole, raw=None)
+            echoed = {"previous_response_id": body["previous_response_id"]}
         if _SWITCH[switch] and (asked.question or asked.is_chained or not asked.is_all_text):
-            window = await self._room.window(sent.body or {}, sent.keys)
-            hinted = await self._traffic.open(request.state.caller, asked, body, window)
-        if hinted is None:
-            await self._attempt(sent, dialect, None, send)
-            return
-        for prompt in hinted.prompt.shrinking():
-            if await self._attempt(sent, dialect, replace(hinted, prompt=prompt), send):
-                return
+            may_stage = is_plain(asked, body) and not self._must_store(dialect, asked, body)
+            window = partial(self._first.window, sent)
+            hinted, walk = await self._traffic.open(caller, asked, body, window, may_stage)
+        exchange = _Exchange(sent, dialect, send, echoed)
+        if hinted and walk:
+            await self._walk(exchange, hinted, walk)
+        elif hinted and hinted.stage == "abstain":
+            await self._write(exchange, hinted, UNSURE)
+        else:
+            async with self._first.call(sent, dialect, hinted) as called:
+                await self._relay(exchange, called)
 
-    async def _attempt(
-        self, sent: UpstreamRequest, dialect: Dialect, hinted: Hinted | None, send: Send
-    ) -> bool:
-        """False, with nothing sent to the client, if the hints made the prompt too long."""
-        reader = dialect.reader(new_id(), reply_cap(sent.body or {}))
-        has_hints = bool(hinted and hinted.prompt.hints)
-        if hinted and (has_hints or hinted.prompt.system):
-            fields = hinted.asked.with_hints(hinted.prompt, hinted.body, dialect.field)
-            sent = _changed(sent, **fields)
-            reader.own_fields = {name: hinted.body.get(name) for name in fields}
+    def _must_store(self, dialect: Dialect, asked: Conversation, body: Json) -> bool:
+        """Whether the upstream is to keep the request. A lone question we can keep ourselves."""
+        if not isinstance(self._first.upstream, Hosted):
+            return False
+        if dialect is RESPONSES:
+            return body.get("store") is not False and len(asked.turns) > 1
+        return bool(body.get("store"))
+
+    async def _walk(self, exchange: _Exchange, hinted: Hinted, walk: Walk) -> None:
+        """Make each call that is wanted, and give the client the reply that is accepted."""
+        step, held = walk.step, list[_Held]()
+        chosen: _Held | None = None
+        ended = hinted.abstaining("")
         try:
-            await self._room.check(sent.body or {}, sent.keys, dialect)
-        except RequestRefusedError:
-            if has_hints:
-                return False
-            raise
+            while isinstance(step, Call):
+                server, sent = self._route(step, exchange.sent)
+                staged = await self._traffic.prompt(hinted, walk, step, await server.window(sent))
+                async with server.call(sent, exchange.dialect, staged) as called:
+                    if step.is_final:
+                        ended = staged
+                        await self._relay(exchange, called)
+                        return
+                    held.append(last := await _hold(exchange, called))
+                attempt = last.attempt
+                if step.temperature and not attempt:  # some models refuse to be given one
+                    attempt = Attempt(Reply(""), staged.prompt, calls=0)
+                if not (attempt and (following := await self._traffic.advance(walk, attempt))):
+                    chosen = last
+                    break
+                step = following
+            if isinstance(step, Trace) and step.accepted:
+                chosen = next((each for each in held if each.attempt is step.accepted), None)
+            if chosen:
+                ended = chosen.called.hinted or ended
+                response = chosen.called.response.holding(chosen.data)
+                await self._relay(exchange, replace(chosen.called, response=response))
+            elif isinstance(step, Trace):
+                text = step.accepted.reply.text if step.accepted else UNSURE
+                await self._write(exchange, ended := hinted.ending(step), text)
+        finally:
+            others = [each.attempt for each in held if each.attempt and each is not chosen]
+            self._traffic.count_unused(ended, others)
+
+    def _route(self, call: Call, sent: UpstreamRequest) -> tuple[Server, UpstreamRequest]:
+        if call.stage == "fallback" and self._fallback:
+            return self._fallback, replace(sent, query="", headers=(), keys={})
+        return self._first, sent.changed(temperature=call.temperature) if call.temperature else sent
+
+    async def _write(self, exchange: _Exchange, hinted: Hinted, text: str) -> None:
+        """A reply that no model wrote."""
+        response = written(exchange.dialect, exchange.sent.body or {}, text)
+        await self._relay(exchange, Called(response, hinted, {}))
+
+    async def _relay(self, exchange: _Exchange, called: Called) -> None:
+        reader, hinted = exchange.reader(called), called.hinted
 
         async def keep() -> None:
             assert hinted
             await self._traffic.keep(hinted, reader)
 
-        relay = Relay(send, reader, hinted.note(reader.name) if hinted else None, keep)
+        relay = Relay(exchange.send, reader, hinted.note(reader.name) if hinted else None, keep)
         try:
-            async with self._upstream.send(sent) as response:
-                if response.is_stream:
-                    await relay.stream(response)
-                    return True
-                data = await read_whole(response)
-            is_refused = response.status >= 400 and is_too_long(
-                response.status, data.decode("latin-1")
-            )
-            if is_refused and has_hints:
-                _log.warning("A prompt was too long with its hints. Set --window.")
-                return False
-            await relay.whole(response, data)
-            return True
+            await relay.reply(called.response)
         finally:
             if hinted and relay.is_kept:
                 self._traffic.count(hinted, reader)
 
 
-def _changed(sent: UpstreamRequest, **fields: object) -> UpstreamRequest:
-    return replace(sent, body={**(sent.body or {}), **fields}, raw=None)
+async def _hold(exchange: _Exchange, called: Called) -> _Held:
+    """Read a reply to its end, just as if it were passed on."""
+
+    async def ignore(_: Message | None = None) -> None:
+        pass
+
+    hinted, reader, data = called.hinted, exchange.reader(called), await read_whole(called.response)
+    assert hinted
+    relay = Relay(ignore, reader, hinted.note(reader.name), ignore)
+    await relay.reply(called.response.holding(data))
+    if not relay.is_kept:
+        return _Held(called, data, None)
+    reply = Reply(reader.text, reader.flaw == "cut off", *hinted.tokens(reader))
+    return _Held(called, data, Attempt(reply, hinted.prompt, stage=hinted.stage))

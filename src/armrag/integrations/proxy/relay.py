@@ -58,7 +58,14 @@ class Relay:
         self._unsent: list[bytes] = []
         self.is_kept = False
 
-    async def whole(self, response: UpstreamReply, data: bytes) -> None:
+    async def reply(self, response: UpstreamReply) -> None:
+        """Pass on all of it."""
+        if response.is_stream:
+            await self._stream(response)
+        else:
+            await self._whole(response, await read_whole(response))
+
+    async def _whole(self, response: UpstreamReply, data: bytes) -> None:
         """Errors pass as they are."""
         headers = response.headers
         is_read = response.status < 300 and (self._note or response.shown_ids)
@@ -68,7 +75,7 @@ class Relay:
             await self._keep_if_whole()
         await send_whole(self._send, response.status, headers, data)
 
-    async def stream(self, response: UpstreamReply) -> None:
+    async def _stream(self, response: UpstreamReply) -> None:
         """One that breaks off ends with an error event."""
         start = {
             "type": "http.response.start",
@@ -128,7 +135,7 @@ class Relay:
         if self._note is None:
             return response.headers
         entries = ",".join(entry["id"] for entry in self._note["entries"])
-        own = {"id": self._reader.name, "memory": self._note["memory"], "entries": entries}
+        own = {name: self._note[name] for name in ("id", "memory", "stage")} | {"entries": entries}
         return [*response.headers, *((f"armrag-{k}".encode(), v.encode()) for k, v in own.items())]
 
 

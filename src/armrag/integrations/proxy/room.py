@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from armrag.core.records import Message
 from armrag.integrations.proxy.dialects import Dialect, Json
-from armrag.models.base import estimate_tokens
+from armrag.models.base import Model, estimate_tokens
 from armrag.models.windows import Windows
 
 _THREADS = 64
@@ -14,23 +14,23 @@ _ROLES = ("user", "assistant", "tool")
 
 
 class Room:
-    """`windows` is a number for a model in this process, which refuses long prompts itself."""
+    """`windows` may be a model that we run or call, which refuses long prompts itself."""
 
-    def __init__(self, windows: Windows | int) -> None:
+    def __init__(self, windows: Windows | Model) -> None:
         self._windows = windows
         # Threads of its own, since a server may take minutes to load a model.
         self._threads = ThreadPoolExecutor(_THREADS, "armrag-window")
 
     async def window(self, body: Json, keys: Mapping[str, str]) -> int | None:
         """That of the model which a request names, if it is known."""
-        if isinstance(windows := self._windows, int):
-            return windows
         loop = asyncio.get_running_loop()
+        if isinstance(windows := self._windows, Model):
+            return await loop.run_in_executor(self._threads, lambda: windows.window)
         return await loop.run_in_executor(self._threads, windows.size, _model(body), keys)
 
     async def check(self, body: Json, keys: Mapping[str, str], dialect: Dialect) -> None:
         """Raise RequestRefusedError if the upstream would cut the prompt."""
-        if isinstance(windows := self._windows, int):
+        if isinstance(windows := self._windows, Model):
             return
 
         def check() -> None:

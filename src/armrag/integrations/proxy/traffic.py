@@ -3,22 +3,35 @@
 import asyncio
 import random
 from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from armrag.core.records import Channel, Flaw, digest, owner_name, storable
+from armrag.core.query import Query
+from armrag.core.records import Channel, Flaw, PendingReply, digest, owner_name, storable
 from armrag.integrations.proxy.access import Caller
 from armrag.integrations.proxy.collections import Collections
 from armrag.integrations.proxy.dialects import Conversation, Json, ReplyReader
-from armrag.integrations.proxy.hinted import Hinted, prompt_for, query_of
+from armrag.integrations.proxy.hinted import (
+    Hinted,
+    bare_prompt,
+    prompt_for,
+    query_of,
+    setup_for,
+    with_window,
+)
 from armrag.integrations.proxy.metrics import Metrics
+from armrag.integrations.proxy.staged import Walk
 from armrag.integrations.proxy.steps import Step
 from armrag.learning.review import reply_id, unknown_reply
 from armrag.memory.collection import check_collection
-from armrag.models.base import estimate_tokens
+from armrag.models.base import NoModel
+from armrag.pipeline.cascade import Call
 from armrag.pipeline.prompts import Prompt
+from armrag.pipeline.trace import Attempt, Trace
 
 _RECENT_ARMS = 4096
 _RECENT_CONVERSATIONS = 100_000
+_NO_MODEL = "only a model could answer that request, and the server has none"
 
 
 class Traffic:
@@ -31,47 +44,71 @@ class Traffic:
         self._with_results: OrderedDict[str, None] = OrderedDict()
         self._random = random.Random(seed)
         self._arms: OrderedDict[str, Channel] = OrderedDict()
+        self._untuned: set[str] = set()
+        """The collections whose last plain request was only relayed."""
+        self._has_model = not isinstance(collections.home.model, NoModel)
+        self._checking = Step("checking", metrics, seconds=60, backlog=10_000)
         self._retrieval = Step("retrieval", metrics, seconds=10, backlog=10_000)
         self._keeping = Step("keeping", metrics, seconds=10, backlog=10_000)
         self._judging = Step("verifier", metrics, seconds=2, backlog=64)
 
     async def open(
-        self, caller: Caller, asked: Conversation, body: Json, window: int | None
-    ) -> Hinted | None:
-        """None if the request asks nothing. `window` is the model's, if it is known."""
+        self,
+        caller: Caller,
+        asked: Conversation,
+        body: Json,
+        window: Callable[[], Awaitable[int | None]],
+        may_stage: bool,
+    ) -> tuple[Hinted | None, Walk | None]:
+        """Nothing if the request asks nothing, and a walk if it goes through the cascade.
+
+        `window` asks the upstream, so it is left until reuse is known to have no answer.
+        """
         check_collection(caller.collection)
         if not caller.grant.can_teach:
             await asyncio.to_thread(self._collections.check_known, caller)
-        earlier, replies = None, self._collections.home.memory.replies
-        if asked.is_chained:
-            name = reply_id(storable(str(body.get("previous_response_id"))))
-            earlier = await self._retrieval.run(lambda: replies.get(name))
-        owner = caller.owner or _end_user(body)
-        if earlier and earlier.owner:
-            if owner not in {"", earlier.owner}:
-                raise unknown_reply(name)
-            owner = earlier.owner
+        earlier = await self._earlier(caller, body) if asked.is_chained else None
         if earlier and earlier.collection == caller.collection:
             asked.follow(earlier)
-        elif earlier and caller.grant.collection:
-            raise unknown_reply(name)
         asked.has_tool_result = self._note_results(body, asked.has_tool_result)
         if asked.is_all_text and not asked.question:
-            return None
-        arm = earlier.arm if earlier and asked.goes_on else self._arm(asked)
-        query, owned = query_of(caller, asked, body, window), replace(caller, owner=owner)
+            return None, None
+        arm: Channel = "holdout" if earlier and earlier.arm == "holdout" else "memory"
+        arm = arm if earlier and asked.goes_on else self._arm(asked)
+        owner = (earlier and earlier.owner) or caller.owner or _end_user(body)
+        query, owned = query_of(caller, asked, body), replace(caller, owner=owner)
+        hinted = Hinted(owned, asked, body, arm, bare_prompt(self._collections.home, query))
+        asker = owned if caller.grant.names_owners else caller
+        may_stage &= arm == "memory"
+        found: Walk | Prompt | None = hinted.prompt
+        if may_stage and caller.collection not in self._untuned:
+            found = await self._retrieval.run(lambda: self._prepare(asker, hinted, True, None))
+        if isinstance(found, Prompt) and self._has_model:
+            sized = with_window(query, body, await window())
+            found = await self._retrieval.run(
+                lambda: self._prepare(asker, hinted, may_stage, sized)
+            )
+        if isinstance(found, Walk):
+            return hinted, found
+        ready = replace(hinted, prompt=found or hinted.prompt, has_failed=not found)
+        reason = _NO_MODEL if found else "the search failed"
+        return ready if self._has_model else ready.abstaining(reason), None
 
-        def prepare() -> Prompt:
-            setup = self._collections.setup(owned if caller.grant.names_owners else caller)
-            with self._metrics.retrieval.time():
-                return prompt_for(setup, query, with_hints=arm == "memory" and bool(asked.question))
+    async def earlier(self, caller: Caller, body: Json) -> PendingReply:
+        """The reply that a request is chained to, which must still be kept."""
+        if not (found := await self._earlier(caller, body)):
+            raise unknown_reply(storable(str(body.get("previous_response_id"))))
+        return found
 
-        if prompt := await self._retrieval.run(prepare):
-            return Hinted(owned, asked, body, arm, prompt)
-        home = self._collections.home
-        own = home.instructions or ""
-        prompt = Prompt(query, (), home.model, None, own, asked_under=query.asked_under(own))
-        return Hinted(owned, asked, body, arm, prompt, has_failed=True)
+    async def prompt(self, hinted: Hinted, walk: Walk, call: Call, window: int | None) -> Hinted:
+        """The request as one call of its walk needs it."""
+        prompt = await self._retrieval.run(lambda: walk.prompt(call, window))
+        bare = replace(hinted.prompt, query=call.query)
+        return replace(hinted, prompt=prompt or bare, stage=call.stage, has_failed=not prompt)
+
+    async def advance(self, walk: Walk, attempt: Attempt) -> Call | Trace | None:
+        """What follows an attempt, or None if it could not be checked."""
+        return await self._checking.run(lambda: walk.advance(attempt))
 
     async def keep(self, hinted: Hinted, reader: ReplyReader) -> None:
         """Hold a whole reply for feedback. It goes on though the client hangs up."""
@@ -80,6 +117,7 @@ class Traffic:
         has_result = asked.has_tool_result or reader.has_tool_result
         has_result = self._note_results(hinted.body, has_result)
         flaw: Flaw = "tool result" if has_result else asked.flaw or reader.flaw
+        flaw = flaw or ("empty" if hinted.stage == "abstain" else "")
         said = (prompt.query, reader.text, prompt.hints, reader.model, flaw, prompt.asked_under)
         name, where, task = (
             reader.name,
@@ -89,7 +127,7 @@ class Traffic:
 
         def hold() -> str:
             review = collections.review(hinted.caller)
-            collections.health.keep(name, lambda: review.hold(name, hinted.arm, *said, where))
+            collections.health.keep(name, lambda: review.hold(name, hinted.channel, *said, where))
             return name
 
         def judge() -> None:
@@ -106,10 +144,54 @@ class Traffic:
         """Record what a whole reply cost."""
         self._keeping.start(lambda: self._spend(hinted, reader))
 
+    def count_unused(self, hinted: Hinted, attempts: Sequence[Attempt]) -> None:
+        """Record what a request's other calls cost, whose replies the client was not given."""
+
+        def spend() -> None:
+            replies = self._collections.review(hinted.caller).memory.replies
+            for each in attempts:
+                tokens = each.reply.prompt_tokens, each.reply.output_tokens
+                self._metrics.count_call(hinted.arm, each.stage, *tokens)
+                replies.spend(hinted.channel, *tokens, unused=each.stage)
+
+        if attempts:
+            self._keeping.start(spend)
+
     async def close(self) -> None:
         """Finish keeping and judging the replies that were given."""
-        for step in (self._retrieval, self._keeping, self._judging):
+        for step in (self._retrieval, self._checking, self._keeping, self._judging):
             await step.close()
+
+    async def _earlier(self, caller: Caller, body: Json) -> PendingReply | None:
+        """It raises if that reply is not the caller's."""
+        name = reply_id(storable(str(body.get("previous_response_id"))))
+        replies = self._collections.home.memory.replies
+        if not (earlier := await self._retrieval.run(lambda: replies.get(name))):
+            return None
+        is_anothers = earlier.owner and (caller.owner or _end_user(body)) not in {"", earlier.owner}
+        if is_anothers or (caller.grant.collection and earlier.collection != caller.collection):
+            raise unknown_reply(name)
+        return earlier
+
+    def _prepare(
+        self, asker: Caller, hinted: Hinted, may_stage: bool, sized: Query | None
+    ) -> Walk | Prompt:
+        """A walk if any stage but the model's is set up. Hints need the query with its window."""
+        query = hinted.prompt.query
+        setup = setup_for(self._collections.setup(asker), query)
+        cascade = setup.cascade() if may_stage else None
+        if cascade and (cascade.bound or cascade.strong or not self._has_model):
+            self._untuned.discard(asker.collection)
+            with self._metrics.retrieval.time():
+                return Walk(cascade, query, hinted.body)
+        if cascade:
+            self._untuned.add(asker.collection)
+        if not sized:
+            return hinted.prompt
+        with self._metrics.retrieval.time():
+            pipeline = cascade.pipeline if cascade else setup.pipeline()
+            hits = pipeline.hints(sized) if hinted.arm == "memory" and query.question else []
+            return prompt_for(pipeline, sized, hits)
 
     def _note_results(self, body: Json, has_result: bool) -> bool:
         """Whether a request, or the conversation that the upstream keeps for it, has a result."""
@@ -135,14 +217,14 @@ class Traffic:
         return arm
 
     def _spend(self, hinted: Hinted, reader: ReplyReader) -> None:
-        """Where the upstream gives no usage, it is estimated."""
-        arm, metrics = hinted.arm, self._metrics
-        read, written = reader.tokens or (hinted.prompt.size, estimate_tokens(reader.text))
-        metrics.replies.labels(arm).inc()
-        metrics.hints.inc(len(hinted.prompt.hints))
-        metrics.tokens.labels(arm, "prompt").inc(read)
-        metrics.tokens.labels(arm, "output").inc(written)
-        self._collections.review(hinted.caller).memory.replies.spend(arm, read, written)
+        metrics, tokens = self._metrics, hinted.tokens(reader)
+        metrics.replies.labels(hinted.arm).inc()
+        if hinted.arm == "memory":
+            metrics.stage_replies.labels(hinted.stage).inc()
+        if hinted.stage not in {"reuse", "abstain"}:
+            metrics.hints.inc(len(hinted.prompt.hints))
+            metrics.count_call(hinted.arm, hinted.stage, *tokens)
+        self._collections.review(hinted.caller).memory.replies.spend(hinted.channel, *tokens)
 
 
 def _end_user(body: Json) -> str:

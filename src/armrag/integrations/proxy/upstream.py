@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol, Self
 
 from starlette.requests import Request
@@ -35,6 +35,10 @@ class UpstreamRequest:
         query, headers = request.scope["query_string"].decode("latin-1"), request.scope["headers"]
         return cls(request.method, path, query, state.json, state.body, headers, state.caller.keys)
 
+    def changed(self, **fields: object) -> Self:
+        """With some fields of its body replaced."""
+        return replace(self, body={**(self.body or {}), **fields}, raw=None)
+
 
 @dataclass(frozen=True)
 class UpstreamReply:
@@ -47,6 +51,10 @@ class UpstreamReply:
     shown_ids: Mapping[str, str] = field(default_factory=dict)
     """The client's form of each id that the request named, by the upstream's form."""
 
+    def holding(self, data: bytes) -> Self:
+        """The same reply, once all of it has been read."""
+        return replace(self, chunks=at_once(data))
+
     def restore_ids(self, value: Json | None) -> bool:
         """Put the client's ids back in a reply or an event, and say whether it held any."""
         reply = value and value.get("response", value)
@@ -55,6 +63,11 @@ class UpstreamReply:
         names = [n for n in ("id", "previous_response_id") if str(reply.get(n)) in self.shown_ids]
         reply.update({name: self.shown_ids[str(reply[name])] for name in names})
         return bool(names)
+
+
+async def at_once(data: bytes) -> AsyncIterator[bytes]:
+    """A body as one chunk."""
+    yield data
 
 
 class Upstream(Protocol):

@@ -1,13 +1,17 @@
-"""A local model's reply, written as OpenAI's two APIs write theirs."""
+"""A reply from this process, written as OpenAI's two APIs write theirs."""
 
+import json
 import time
 from abc import ABC, abstractmethod
 from itertools import count
 from secrets import token_hex
 
 from armrag.core.records import Reply
-from armrag.integrations.proxy.dialects import Json
+from armrag.integrations.proxy.dialects import CHAT, Dialect, Json
+from armrag.integrations.proxy.upstream import UpstreamReply, at_once
 from armrag.models.events import with_data
+
+STREAM_HEADERS = ((b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache"))
 
 
 class Writer(ABC):
@@ -121,6 +125,26 @@ class ResponsesWriter(Writer):
     def _event(self, kind: str, **fields: object) -> bytes:
         value = {"type": f"response.{kind}", "sequence_number": next(self._numbers), **fields}
         return with_data(f"event: response.{kind}".encode(), value)
+
+
+def writer_for(dialect: Dialect, model: str, request: Json) -> Writer:
+    """One for a request in either API."""
+    return (ChatWriter if dialect is CHAT else ResponsesWriter)(model, request)
+
+
+def json_reply(value: Json) -> UpstreamReply:
+    """A reply that is not a stream."""
+    data = json.dumps(value).encode()
+    return UpstreamReply(200, [(b"content-type", b"application/json")], False, at_once(data))
+
+
+def written(dialect: Dialect, request: Json, text: str) -> UpstreamReply:
+    """A reply that took no tokens, as a stream if the request asks for one."""
+    writer = writer_for(dialect, str(request.get("model") or "none"), request)
+    if not request.get("stream"):
+        return json_reply(writer.whole(Reply(text)))
+    events = writer.start() + writer.piece(text) + writer.end(Reply(text))
+    return UpstreamReply(200, STREAM_HEADERS, True, at_once(events))
 
 
 def _finish(reply: Reply) -> str:

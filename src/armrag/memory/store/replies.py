@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from datetime import UTC, datetime
 
-from armrag.core.records import Channel, Judgement, PendingReply
+from armrag.core.records import Channel, Judgement, PendingReply, Spent, Stage
 from armrag.memory.store.database import Row, create_collection
 from armrag.memory.store.part import Part
 from armrag.memory.store.rows import marks, to_json
@@ -99,8 +99,11 @@ class Replies(Part):
             with self._database.writing(name) as db:
                 db.run(f"DELETE {chosen} AND +collection = ?", now, name)
 
-    def spend(self, arm: Channel, prompt_tokens: int, output_tokens: int) -> None:
-        """Count one request under today."""
+    def spend(
+        self, arm: Channel, prompt_tokens: int, output_tokens: int, *, unused: Stage | None = None
+    ) -> None:
+        """Count one request under today, or with `unused`, one of its calls that was not given."""
+        row = f"{arm}/{unused}" if unused else arm
         name, day = self._collection, datetime.now(UTC).date().isoformat()
         with self._database.writing(name, synced=False) as db:
             create_collection(db, name)
@@ -109,16 +112,17 @@ class Replies(Part):
                 "DO UPDATE SET requests = usage.requests + 1, "
                 "prompt_tokens = usage.prompt_tokens + excluded.prompt_tokens, "
                 "output_tokens = usage.output_tokens + excluded.output_tokens",
-                *(name, day, arm, prompt_tokens, output_tokens),
+                *(name, day, row, prompt_tokens, output_tokens),
             )
 
-    def usage(self) -> list[tuple[str, Channel, int, int, int]]:
-        """For each day and arm: the requests, and their tokens read and written."""
+    def usage(self) -> list[Spent]:
+        """For each day and arm."""
         query = (
             "SELECT day, arm, requests, prompt_tokens, output_tokens FROM usage "
             "WHERE collection = ? ORDER BY day, arm"
         )
-        return self._read(query, self._collection)
+        rows = self._read(query, self._collection)
+        return [Spent._make([day, *row.partition("/")[::2], *rest]) for day, row, *rest in rows]
 
     def verdicts(self, arm: Channel, latest: int) -> list[tuple[float, bool]]:
         """When each of the latest judged replies was written, and if it was right. Newest first."""

@@ -19,7 +19,15 @@ function fact({ text, hop, number, title }) {
   return el("li", {}, text, quiet(`hop ${hop}`, `[${number}] ${title}`));
 }
 
-function answered({ id, text, notes, sources, chain, prompt, correct, prompt_tokens, output_tokens }) {
+const STAGES = {
+  reuse: "Reused from verified solutions, with no model",
+  model: "Written by the model",
+  repair: "Written by the model, at its second try",
+  fallback: "Written by the fallback model",
+  abstain: "No stage had an answer that could be accepted",
+};
+
+function answered({ id, text, stage, confidence, notes, sources, chain, prompt, correct, prompt_tokens, output_tokens }) {
   const verdict = correct !== null && `The verifier judged it ${correct ? "right" : "wrong"}.`;
   return [
     el(
@@ -27,6 +35,7 @@ function answered({ id, text, notes, sources, chain, prompt, correct, prompt_tok
       {},
       el("h3", {}, "Answer"),
       el("pre", {}, text),
+      quiet(STAGES[stage], confidence !== null && `confidence ${Math.floor(100 * confidence)}%`),
       quiet(`${counted(prompt_tokens, "token")} read, ${output_tokens} written`, verdict, ...notes),
       id && session.can_teach && judging(id, text),
     ),
