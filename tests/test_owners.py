@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from scripted import Raw, hints_in, solved
-from serving import user
+from serving import eventually, user
 
 from armrag import InputError, Memory, Review, Solver
 
@@ -109,6 +109,7 @@ def test_a_collection_can_be_erased(proxy, server, cli):
     teach(proxy, server, user="u1")
     teach(proxy, server, "Kept.", extra_headers={"Armrag-Collection": "other"})
     assert shown(proxy, server, user="u1") == [SECRET]
+    eventually(lambda: '"requests":2' in proxy.http.get("/api/report").text)  # counted afterwards
     assert cli("forget", "--all").status == 2
     assert cli("forget", "--all", "--collection", "default", "--json").last == {"forgotten": 1}
     assert cli("stats", "--json").last["collections"] == ["other"]

@@ -151,6 +151,8 @@ def test_a_query_that_fails_is_repaired_and_never_seen(proxy, server):
     assert (asked, rejected) == (NOVEL, BAD)
     assert "title" in told
     assert proxy.feedback(chunks[0], correct=True)["entry"]
+    server.queue += [BAD, error(429, "Slow down.")]
+    assert "title" in proxy.chat("What is the dearest product?").armrag["reason"]
     server.queue.append(error(401, "Bad key."))
     with pytest.raises(openai.AuthenticationError):
         proxy.chat("What is the mean price of a product?")
@@ -226,6 +228,7 @@ def test_with_no_model_it_reuses_or_abstains(start):
     assert proxy.chat(ASKED, n=2).armrag["stage"] == "abstain"
     shown = proxy.http.post("/api/ask", json={"question": ASKED}).json()
     assert (shown["stage"], proxy.items("waiting")[0]["arm"]) == ("reuse", "direct reuse")
+    assert proxy.feedback(shown["id"], correct=True)["entry"]
 
 
 def test_a_token_that_only_asks_is_not_told_the_entries(server, start):

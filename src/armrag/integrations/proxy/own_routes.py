@@ -122,7 +122,7 @@ def asking_routes(
                 )
                 temperature = cascade.pipeline.temperature
             kept = _NOT_KEPT if body.claim else _kept(collections, answer, cascade, caller)
-            return kept | _shown(answer, temperature, caller)
+            return _shown(answer, temperature, caller) | kept
 
         return await stoppable(work)
 

@@ -1,12 +1,13 @@
 """One request through the proxy: relay it with hints, or take it through the cascade's stages."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from starlette.requests import Request
 from starlette.types import Message, Send
 
-from armrag.core.errors import InputError
+from armrag.core.errors import InputError, RequestRefusedError
 from armrag.core.records import Reply
 from armrag.integrations.proxy.calling import Called, Server
 from armrag.integrations.proxy.dialects import (
@@ -115,17 +116,19 @@ class Proxy:
             while isinstance(step, Call):
                 server, sent = self._route(step, exchange.sent)
                 staged = await self._traffic.prompt(hinted, walk, step, await server.window(sent))
-                async with server.call(sent, exchange.dialect, staged) as called:
-                    if step.is_final:
-                        ended = staged
+                if step.is_final:
+                    async with server.call(sent, exchange.dialect, ended := staged) as called:
                         await self._relay(exchange, called)
-                        return
-                    held.append(last := await _hold(exchange, called))
-                attempt = last.attempt
-                if step.temperature and not attempt:  # some models refuse to be given one
+                    return
+                is_optional, attempt = bool(held) and step.stage != "fallback", None
+                with suppress(*[RequestRefusedError] * is_optional):
+                    async with server.call(sent, exchange.dialect, staged) as called:
+                        held.append(await _hold(exchange, called))
+                    attempt = held[-1].attempt
+                if is_optional and not attempt:  # a later stage can do without a second reply
                     attempt = Attempt(Reply(""), staged.prompt, calls=0)
                 if not (attempt and (following := await self._traffic.advance(walk, attempt))):
-                    chosen = last
+                    chosen = held[-1]
                     break
                 step = following
             if isinstance(step, Trace) and step.accepted:
