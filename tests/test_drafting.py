@@ -263,7 +263,9 @@ def test_the_command_shows_rows_and_a_way_to_approve_that_works(cli, shop):
     assert "→ 91" in ran.out
     assert "armrag serve --memory 'my memory.db' --collection shop" in ran.out
     name = re.search(r"armrag feedback (\w+) --correct", ran.out)[1]
-    assert cli("feedback", name, "--correct", "--json", *place).last["entry"]
+    names = [name, *{line["id"] for line in cli("feedback", "--json", *place).lines} - {name}]
+    approved = cli("feedback", *names, "--correct", "--json", *place).lines
+    assert len(approved) == len(names) > 1 and all(line["entry"] for line in approved)
     summary = cli("draft", "--count", 4, "--json", *place).last
     assert (summary["queued"], summary["skipped"]) == (1, {"stored": 1, "waiting": 3})
     assert summary["drafts"][0]["rows"]

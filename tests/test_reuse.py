@@ -5,6 +5,7 @@ import json
 import random
 import shutil
 import sqlite3
+import zlib
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -121,6 +122,14 @@ def test_a_plural_names_its_singular(memory):
         "How many phone orders were there before 2024?",
         "How many VIP customers are in Miami'; DROP TABLE customers; --?",
         "What is the weather in Miami?",
+        "How many closed customers are in Denver?",
+        "How many kitchen products are there?",
+        "Show the open orders in Boston.",
+        "Which phone orders were there in 2022?",
+        "How many phone orders were there from 2022 on?",
+        "How many of my open orders are there in Boston?",
+        "How many VIP customers are out of Miami?",
+        "What was the revenue in May?",
         "?",
     ],
 )
@@ -185,6 +194,8 @@ def test_a_forgotten_solution_leaves_no_template_behind(memory):
     memory.forget(*(entry.id for entry in memory.entries() if "Zebulon" in entry.text))
     assert rows("armrag.db", "SELECT settings FROM fitted") == []
     assert ask(memory, question).stage == "abstain"
+    ((saved,),) = rows("armrag.db", "SELECT parameters FROM fitted")
+    assert b"Zebulon" not in zlib.decompress(saved)
 
 
 def test_a_new_process_gives_the_same_answer_from_the_saved_templates(memory):
@@ -231,6 +242,17 @@ def test_wrong_verdicts_tighten_reuse_until_it_stops_and_right_ones_do_not(memor
     assert "judged wrong" in solver.ask(answers[-1].question).notes[0]
 
 
+def test_one_owners_verdicts_stop_reuse_for_others_only_once_three_agree(memory):
+    answer = ask(memory, "What was the revenue in 2024?")
+    for owner, others_get in (("ann", "reuse"), ("bob", "reuse"), ("cy", "abstain")):
+        review = Review(memory.of(owner))
+        review.feedback(
+            review.submit(answer.question, answer.text, sources=answer.sources), correct=False
+        )
+        assert ask(memory.of(owner), answer.question).stage == "abstain"
+        assert ask(memory.of("dee"), answer.question).stage == others_get
+
+
 def test_an_answer_that_was_judged_wrong_is_not_given_again(memory):
     answer, review = ask(memory, "What was the revenue in 2024?"), Review(memory)
     review.feedback(
@@ -254,6 +276,24 @@ def test_an_answer_that_was_judged_wrong_is_not_given_again(memory):
             "SELECT id FROM orders WHERE city < '2022-01-01' AND city >= '2021-01-01'",
             "Orders of 2024?",
             "SELECT id FROM orders WHERE city < '2025-01-01' AND city >= '2024-01-01'",
+        ),
+        (
+            "Orders since 2021-03-14?",
+            "SELECT id FROM orders WHERE city >= '2021-03-14'",
+            "Orders since 6 May 2022?",
+            "SELECT id FROM orders WHERE city >= '2022-05-06'",
+        ),
+        (
+            "Orders from 2021-03-14 to 2021-04-15?",
+            "SELECT id FROM orders WHERE city BETWEEN '2021-03-14' AND '2021-04-15'",
+            "Orders from 1 May 2022 to 3 June 2022?",
+            "SELECT id FROM orders WHERE city BETWEEN '2022-05-01' AND '2022-06-03'",
+        ),
+        (
+            "Stock between 2 and 7?",
+            "SELECT id FROM products WHERE stock BETWEEN 2 AND 7",
+            "Stock between −$5 and .5?",
+            "SELECT id FROM products WHERE stock BETWEEN -5 AND 0.5",
         ),
         (
             "Orders over $200?",
@@ -293,6 +333,11 @@ def test_values_go_in_as_the_solution_had_them(tuned, question, reply, asked, wa
             "SELECT id FROM orders WHERE year >= 1990 AND year < 2000",
             "Orders of the 2020s?",
         ),
+        (
+            "Orders of December 2021?",
+            "SELECT id FROM orders WHERE city >= '2021-12-01' AND city < '2022-01-01'",
+            "Orders of March 2022?",
+        ),
         ("The top 3 VIPs?", "SELECT id FROM customers WHERE tier = 3 LIMIT 3", "The top 2 VIPs?"),
         (
             "Orders of March 2021?",
@@ -305,8 +350,9 @@ def test_a_number_whose_part_is_unclear_is_not_changed_by_guess(tuned, question,
     assert "no use for" in best([(question, reply)], asked, f"sql:{tuned}/shop.db").guess.objection
 
 
-def test_a_date_from_the_day_of_asking_is_not_copied_to_another_day(memory):
-    query = "SELECT COUNT(*) FROM orders WHERE city = '{}' AND year = 2022"
+@pytest.mark.parametrize("date", ["2022", "'2022-04'", "20220401", "'04/01/2022'", "1682899200"])
+def test_a_date_from_the_day_of_asking_is_not_copied_to_another_day(memory, date):
+    query = "SELECT COUNT(*) FROM orders WHERE city = '{}' AND year >= " + date
     memory.remember(
         Entry(
             question=f"How many orders did {c} place last year?",
@@ -316,7 +362,10 @@ def test_a_date_from_the_day_of_asking_is_not_copied_to_another_day(memory):
         for c in ("Austin", "Boston", "Denver")
     )
     for city in ("Miami", "Austin"):
-        assert "2022" in ask(memory, f"How many orders did {city} place last year?").notes[0]
+        assert (
+            "when it was stored"
+            in ask(memory, f"How many orders did {city} place last year?").notes[0]
+        )
 
 
 def test_an_id_from_the_instructions_is_not_copied_to_another_asker(memory):
@@ -362,6 +411,21 @@ STORY = "Ann had {} pens and lost {}. She put the rest in boxes of {}. How many 
 def test_a_calculation_is_done_again_in_steps(working):
     made = best([(STORY.format(29, 8, 7), working)], STORY.format(50, 15, 7), "numeric", answer="3")
     assert made.text == "50 - 15 = 35\n35 / 7 = 5\nThe answer is 5."
+
+
+def test_a_calculation_is_not_reused_across_a_percentage_or_swapped_words():
+    asked, working = "A box holds {} pens. How many pens are in {} boxes?", "12 * 5 = 60"
+    pairs = [(asked.format(12, 5), working)]
+    assert best(pairs, asked.format("5 billion", "3000 billion"), "numeric").text.endswith(
+        f"{15 * 10**21}."
+    )
+    for other in (asked.format(4, "10%"), "A box holds 12 pens. How many boxes are in 60 pens?"):
+        assert best(pairs, other, "numeric").guess.objection
+
+
+def test_a_query_that_sqlglot_would_write_with_another_meaning_is_no_template(tuned):
+    pairs = [("Quarter of 8?", "SELECT cast(stock AS numeric) / 4 FROM products WHERE id = 8")]
+    assert best(pairs, "Quarter of 9?", f"sql:{tuned}/shop.db") is None
 
 
 def test_working_that_does_not_reach_its_answer_is_no_template():

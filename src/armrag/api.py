@@ -9,13 +9,15 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from armrag.core.answers import Answer
 from armrag.core.entries import Entry
-from armrag.core.records import Decoding, Progress
+from armrag.core.query import Query
+from armrag.core.records import Decoding, Problem, Progress
 from armrag.learning.attempts import Learner, LearnReport, Plan
-from armrag.learning.review import Review
+from armrag.learning.review import Review, new_id
 from armrag.memory.collection import Memory
 from armrag.memory.retrieval.options import Retrieval
 from armrag.models import ModelLike, open_fallback, open_model
 from armrag.pipeline.asking import ask
+from armrag.pipeline.citations import without_citations
 from armrag.pipeline.pipeline import DEFAULT_BEAMS, DEFAULT_SAMPLES, Sampling
 from armrag.pipeline.setup import Setup
 from armrag.tasks import Verifier, open_task
@@ -128,13 +130,11 @@ class Solver:
         answer = ask(cascade, question, sampling, on_text, claim=claim, run=run)
         if not (self.fallback and answer.stage == "fallback" and answer.answer):
             return answer
-        name = Review(self.memory, self.setup.tasks).submit(
-            answer.question,
-            answer.text,
-            sources=answer.sources,
-            model=self.fallback.name,
-            instructions=cascade.pipeline.instructions,
-        )
+        review, under = Review(self.memory, self.setup.tasks), cascade.pipeline.instructions
+        text = without_citations(answer.text) if answer.citations else answer.text
+        said = (Query(Problem(answer.question)), text, answer.sources, self.fallback.name)
+        name = review.hold(new_id(), "direct", *said, "", under, self.setup.retrieval.where)
+        review.check_unaided(name)
         return replace(answer, id=name)
 
 

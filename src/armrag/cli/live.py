@@ -118,7 +118,7 @@ def mcp(args: SimpleNamespace) -> None:
 
 
 @command("feedback", 'ID --correction "SELECT COUNT(*) FROM orders"', MEMORY, OWNER, VERIFIER)
-@argument("id", "[ID]", "the reply's")
+@argument("ids", "[ID]...", "the reply's; --correct and --wrong take several")
 @flag("--correct", "approve it")
 @flag("--wrong", "reject it")
 @option("--correction", "TEXT", "the right reply")
@@ -128,26 +128,32 @@ def mcp(args: SimpleNamespace) -> None:
 @whole("--limit", "most to list", 1, default=50)
 def feedback(args: SimpleNamespace) -> None:
     """List the replies that await feedback, or judge one."""
-    from armrag.learning.review import reply_id
+    from armrag.learning.review import reply_id, unknown_reply
 
     if args.correct and args.wrong:
         raise InputError("Give either --correct or --wrong.")
     correct = args.correct if args.correct or args.wrong else None
     given = {"correct": correct, "correction": args.correction, "expected": args.expected}
+    if len(args.ids) > 1 and correct is None:
+        raise InputError("Give several ids only with --correct or --wrong.")
     with inputs.memory(args) as memory:
         if not memory.collections():
             raise InputError(f"{memory.name} is absent or empty. Check --memory.")
-        if args.id is None and any(value is not None for value in given.values()):
+        if not args.ids and any(value is not None for value in given.values()):
             raise InputError("Give the reply's id. With no options, feedback lists them.")
-        if args.id is None:
+        if not args.ids:
             (_list_doubted if args.doubted else _list)(armrag.Review(memory), args)
-            return
-        held = memory.replies.get(name := reply_id(args.id))
-        with closing(memory.beside(held.collection) if held else memory) as own:
-            outcome = armrag.Review(own, args.verifier).feedback(name, share=args.share, **given)
-    stored = f" Entry {outcome.entry} holds the right reply." if outcome.entry else ""
-    text = f"The reply is {_VERDICTS[outcome.correct]}.{stored} {outcome.note}"
-    summarise(args, asdict(outcome), text.strip())
+        replies = {name: memory.replies.get(name) for name in map(reply_id, args.ids)}
+        if unknown := [name for name, held in replies.items() if not held]:
+            raise unknown_reply(unknown[0])
+        for held in filter(None, replies.values()):
+            with closing(memory.beside(held.collection)) as own:
+                found = armrag.Review(own, args.verifier).feedback(
+                    held.id, share=args.share, **given
+                )
+            stored = f" Entry {found.entry} holds the right reply." if found.entry else ""
+            text = f"The reply is {_VERDICTS[found.correct]}.{stored} {found.note}"
+            summarise(args, asdict(found), text.strip())
 
 
 @command("restore", "be97965fc92fc882", MEMORY, OWNER)

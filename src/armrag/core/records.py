@@ -22,10 +22,11 @@ Decoding = Literal["concat", "vote", "sequence", "sequence-fast", "token"]
 Stage = Literal["reuse", "model", "repair", "fallback", "abstain"]
 Channel = Literal[
     "memory", "reuse", "repair", "fallback", "abstain", "holdout", "direct", "direct reuse",
-    "recall", "agent",
+    "recall", "agent", "draft",
 ]  # fmt: skip
 """How a reply came about: at one of five stages of the proxy's memory arm, or in its holdout arm;
-asked directly; or by an agent, which recalls entries for a reply that we never see, or offers one.
+asked directly; by an agent, which recalls entries for a reply that we never see, or offers one; or
+as a draft.
 """
 Flaw = Literal[
     "", "cut off", "tool call", "empty", "several",

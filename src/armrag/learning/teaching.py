@@ -191,7 +191,7 @@ def _credit(
     memory: Memory, before: PendingReply, lesson: Lesson, lead: Entry | None, held: PendingReply
 ) -> PendingReply:
     correct = lesson.correct
-    if not correct and held.arm not in {"agent", "recall"} and not held.owner:
+    if not correct and held.arm not in {"agent", "recall", "draft"} and not held.owner:
         alike = [*memory.stored.get([held.entry]), *memory.stored.get(held.hints)]
         memory.notes.set_unsolved(
             {held.problem: next((entry.group for entry in solutions_in(alike)), "")}

@@ -9,7 +9,7 @@ from armrag.core.records import Judgement
 from armrag.memory.collection import Memory
 
 SETTING = "reuse"
-_MOST_VERDICTS = 2000
+_MOST_VERDICTS, _FEWEST_OWNERS = 2000, 3
 _ALARM = log(20)
 _CLIPPED = 1e-6
 
@@ -53,6 +53,8 @@ class Bound:
 
     calibration: Calibration
     verdicts: Sequence[Judgement]
+    owner: str
+    """The asker."""
 
     @classmethod
     def of(cls, memory: Memory, settings: Mapping[str, Any]) -> "Bound | None":
@@ -61,14 +63,15 @@ class Bound:
         encoder = calibration and memory.fingerprint()
         if not (calibration and encoder and encoder.name == calibration.encoder):
             return None
-        return cls(calibration, memory.replies.on_reuse(calibration.created, _MOST_VERDICTS))
+        given = memory.replies.on_reuse(calibration.created, _MOST_VERDICTS)
+        return cls(calibration, _once_each(given), memory.owner)
 
     @property
     def alarms(self) -> int:
         """How often the verdicts have favoured twice the allowed errors by 20 to 1 (CUSUM)."""
         allowed = self.calibration.max_error
         feared, evidence, alarms = min(2 * allowed, (1 + allowed) / 2), 0.0, 0
-        for verdict in self.verdicts:
+        for verdict in self._heeded(self.verdicts):
             ratio = (1 - feared) / (1 - allowed) if verdict.correct else feared / allowed
             if (evidence := max(0, evidence + log(ratio))) >= _ALARM:
                 evidence, alarms = _ALARM / 2, alarms + 1
@@ -81,7 +84,20 @@ class Bound:
 
     def refutes(self, entry: str) -> bool:
         """Whether the latest verdict on an answer that reused an entry was against it."""
-        return not next((v.correct for v in reversed(self.verdicts) if v.lead == entry), True)
+        own = self._heeded([each for each in self.verdicts if each.lead == entry])
+        return bool(own) and not own[-1].correct
+
+    def _heeded(self, verdicts: Sequence[Judgement]) -> Sequence[Judgement]:
+        """Other owners' verdicts count only once several of them have found fault."""
+        if len({each.owner for each in verdicts if not each.correct}) >= _FEWEST_OWNERS:
+            return verdicts
+        return [each for each in verdicts if each.owner in {"", self.owner}]
+
+
+def _once_each(verdicts: Sequence[Judgement]) -> list[Judgement]:
+    """One owner's verdicts on one question are not independent, so only the last is kept."""
+    last = {(each.owner, each.problem): at for at, each in enumerate(verdicts)}
+    return [verdicts[at] for at in sorted(last.values())]
 
 
 def log_odds(probability: float) -> float:

@@ -81,6 +81,8 @@ class Cascade:
             refusal = next(filter(None, map(self._fault, reversed(made))), "")
         elif refusal:
             refusal = f"the nearest solution is not reused: {refusal}"
+        elif self._can_fail and not pipeline.recall.reuse:
+            refusal = "the database cannot be read. Check that it is there"
         why = "" if accepted else refusal or "no solved question is like it"
         return Trace(query, hints, tuple(made), accepted, why)
 
@@ -117,16 +119,28 @@ class Cascade:
             again = replace(query, rejected=(visible(first.text), complaint))
             made.append(second := (yield Call("repair", again, hints)))
             best = second if second.answer and not self._fault(second) else best
-        if not (self.strong and best):
-            return best
-        if not self.pipeline.task or best.prompt.is_prose or best.ballot is None:
-            is_given = best.answer and not citations.is_not_found(visible(best.text))
-            return best if is_given and (not self.pipeline.task or best.prompt.is_prose) else None
+        if self.strong and best and not (yield from self._is_seconded(best, hints, found, made)):
+            return None
+        return best
+
+    def _is_seconded(
+        self, attempt: Attempt, hints: tuple[Hit, ...], found: Sequence[Reused], made: list[Attempt]
+    ) -> Generator[Call, Attempt, bool]:
+        """Whether a filled template gives the same answer, or failing one, another sample does.
+
+        Two pieces of prose never agree, so any that holds an answer passes.
+        """
+        prompt = attempt.prompt
+        if not prompt.task or prompt.is_prose:
+            return bool(attempt.answer) and not citations.is_not_found(visible(attempt.text))
+        if attempt.ballot is None:
+            return False
         if found and (found[0].probability >= _WORTH_HEARING or found[0].binder.is_strict):
-            other = best.prompt.reader.extract(found[0].text)
-            return best if other and best.prompt.reader.ballot(other) == best.ballot else None
-        made.append(check := (yield Call("model", query, hints, temperature=_SECOND_TEMPERATURE)))
-        return best if check.ballot == best.ballot else None
+            other = prompt.task.extract(found[0].text)
+            return other is not None and prompt.task.ballot(other) == attempt.ballot
+        query = replace(prompt.query, rejected=None)
+        made.append((yield Call("model", query, hints, temperature=_SECOND_TEMPERATURE)))
+        return made[-1].ballot == attempt.ballot
 
     def _complaint(self, attempt: Attempt, fault: str, found: Sequence[Reused]) -> str:
         """What the model is told, if it is to try again.

@@ -15,7 +15,7 @@ from armrag.pipeline.prompts import shown_reply
 KEEP_DAYS = 90
 FAILURES = ("failed", "empty", "unanswered", "unnamed", "refused")
 """The reasons for a skip that it takes a query or a call to find."""
-_OFFERED: Channel = "agent"
+_DRAFT: Channel = "draft"
 """Verdicts in this channel are in no figure of traffic, and in no bound on reuse."""
 _MOST_RECALLED = 100_000
 _ROWS_KEPT, _FAILURES_FOR_A_DRAFT = 3, 20
@@ -44,10 +44,10 @@ class Queue:
         self.skipped = Counter[str]()
         memory.replies.expire()
         self._stored = [e for who in {"", memory.owner} for e in memory.of(who).stored.solutions()]
-        judged = memory.replies.judgements(_OFFERED, _MOST_RECALLED)
+        judged = memory.replies.judgements(_DRAFT, _MOST_RECALLED)
         waiting = memory.replies.waiting(0, _MOST_RECALLED)
         self._questions = (
-            {e.problem: "waiting" for e in waiting if (e.arm, e.owner) == (_OFFERED, memory.owner)}
+            {e.problem: "waiting" for e in waiting if (e.arm, e.owner) == (_DRAFT, memory.owner)}
             | {e.problem: "rejected" for e in judged if not e.correct and e.owner == memory.owner}
             | {e.problem: "rejected" for e in self._stored if e.status != "active"}
             | {e.problem: "stored" for e in self._stored if e.status == "active"}
@@ -117,7 +117,7 @@ class Queue:
         for each in reversed(self.drafts):
             review.hold(
                 each.id,
-                _OFFERED,
+                _DRAFT,
                 Query(Problem(each.question)),
                 each.reply,
                 each.sources,

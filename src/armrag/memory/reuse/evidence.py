@@ -12,11 +12,11 @@ from armrag.memory.reuse.library import Shelf
 from armrag.memory.reuse.reading import Asked
 from armrag.memory.reuse.recombining import Candidate
 from armrag.memory.reuse.wording import FILLERS
-from armrag.tasks.binding.pieces import NUMBER
 from armrag.tasks.binding.words import stems
 
 _WIDEST_GAP, _KIN = 1.5, 60
-_A_SURE_CALL, _A_FAIR_SHARE, _A_CLEAR_LEAD, _NEARLY_ALL = 0.5, 0.2, 0.2, 0.8
+_A_SURE_CALL, _A_FAIR_SHARE = 0.5, 0.2
+_A_FIRM_CALL, _A_CLEAR_LEAD, _NEARLY_ALL = 0.75, 0.2, 0.8
 
 
 class Evidence:
@@ -51,7 +51,7 @@ class Evidence:
         calls, ties = (self._calls * (counts == 0)).max(1), (self._ties * (counts > 0)).max(1)
         first = template.head
         unspelt = [at for at in self._naming if self._words[at] not in _spelt(template.key)]
-        names = (mentions[at] for at in filling.fills if NUMBER not in mentions[at].readings)
+        names = (mentions[at] for at in filling.fills if not mentions[at].number)
         kin = [forecast.examples[at] for at in forecast.kin.get(first.key, own)[:_KIN]]
         kin += candidate.sources
         strange = [pair for pair in self._pairs if not any(pair in e.question.cues for e in kin)]
@@ -96,10 +96,15 @@ class Evidence:
         calls = np.minimum(calls, self._calls[self._words.index(word)])
         return bool(((counts == 0) & (calls >= _A_SURE_CALL) & (shares >= _A_FAIR_SHARE)).any())
 
-    def rests_on(self, word: str, candidate: Candidate) -> bool:
-        """Whether it has a part that needs some word, and that the question's words do not."""
+    def rests_on(self, word: str, candidate: Candidate, *, is_replaced: bool) -> bool:
+        """Whether one of its parts seems to need a word that the question lacks.
+
+        Where the question has another word for it, only a part that is never without it does.
+        """
         (counts,), (calls, shares) = self._forecast.counted([candidate.template]), self._bonds(word)
-        is_needed = (calls - self._calls.max(0) >= _A_CLEAR_LEAD) & (shares >= _NEARLY_ALL)
+        is_needed = (calls >= _A_FIRM_CALL) & (shares >= 1)
+        if not is_replaced:
+            is_needed |= (calls - self._calls.max(0) >= _A_CLEAR_LEAD) & (shares >= _NEARLY_ALL)
         return bool((is_needed & (counts > 0)).any())
 
     def _bonds(self, word: str) -> list[Vectors]:

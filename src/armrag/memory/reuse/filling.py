@@ -6,6 +6,7 @@ from math import exp, log
 from typing import NamedTuple
 
 from armrag.memory.reuse.forecast import Forecast
+from armrag.memory.reuse.masking import A_NUMBER
 from armrag.memory.reuse.reading import Asked
 from armrag.tasks.binding.pieces import Piece, SlotName
 
@@ -14,6 +15,7 @@ _SHARPNESS = 6
 """How much more the likest neighbours count."""
 _UNCLEAR = 0.002
 """What an example counts for if two of its values are equal."""
+_WITHIN_A_DATE = frozenset([A_NUMBER, "/", "of", "in", "at", "the", "st", "nd", "rd", "th"])
 _FOR_A_NEW_VALUE, _FOR_AN_UNSEEN_TIE, _FOR_AN_UNSEEN_SLOT = 4.0, -2.0, -1.4
 
 
@@ -55,6 +57,8 @@ class Filler:
             for at in (at for at, each in mentions.items() if name.kind in each.readings):
                 suits = self._suits(name, at) if len(mentions) > 1 else 0.0
                 for score, worst, fills in beam:
+                    if name.follows and (at in fills[-1:] or self._are_apart(fills[-1], at)):
+                        continue
                     earlier = zip(names, fills, strict=False)
                     orders = [self._orders(other, name)[_order(own, at)] for other, own in earlier]
                     gain = suits + sum(orders) + _FOR_A_NEW_VALUE * (at not in fills)
@@ -70,6 +74,11 @@ class Filler:
         tree = template.with_values(value.filled(left) for value in template.values)
         spans = ((*mentions[at][:2], text) for at, text in zip(fills, given, strict=True))
         return Filling(tree, fills, tuple(spans), worst, next(rivals, 0.0))
+
+    def _are_apart(self, first: int, second: int) -> bool:
+        """Whether two values cannot be fields of one date."""
+        start, end = sorted((first, second))
+        return not {*self._asked.question.words[start:end]} <= _WITHIN_A_DATE
 
     def _given(self, template: Piece, fills: tuple[int, ...]) -> list[str]:
         pairs = zip(template.slot_names, fills, strict=True)

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property
 from importlib.resources import files
 from math import exp
+from operator import attrgetter
 
 from armrag.core.records import Vectors
 from armrag.memory.reuse.evidence import Evidence
@@ -14,7 +15,7 @@ from armrag.memory.reuse.filling import Filler, Filling
 from armrag.memory.reuse.forecast import Forecast
 from armrag.memory.reuse.library import Shelf
 from armrag.memory.reuse.nesting import nests
-from armrag.memory.reuse.objections import conditions, likeness, objections
+from armrag.memory.reuse.objections import Objections, likeness
 from armrag.memory.reuse.reading import Asked, readings
 from armrag.memory.reuse.recombining import Candidate, recombined
 from armrag.tasks.binding.base import Binder, Result
@@ -24,6 +25,7 @@ _MOST_RUN, _WORTH_RUNNING = 4, 0.05
 _SETTLED = 0.9
 """A stored template that is so probable needs no nested rival."""
 _MOST_VALUES = 24
+_ODDS = attrgetter("odds")
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,12 @@ class Guess:
     def tree(self) -> Piece:
         """The solution."""
         return self.filling.tree
+
+    @cached_property
+    def odds(self) -> float:
+        """Against none being right."""
+        known = self.reading.weights
+        return exp(sum(known.get(name, 0) * value for name, value in self.evidence.items()))
 
     @property
     def sources(self) -> list[Example]:
@@ -67,23 +75,27 @@ class Guess:
 
 
 def guesses(text: str, vector: Vectors, shelf: Shelf, binder: Binder) -> list[Guess]:
-    """Likeliest first. The first has run, and those that give one result pool their chances."""
-    odds = partial(_odds, weights(binder.name))
-    found = sorted(proposals(text, vector, shelf, binder), key=odds, reverse=True)
-    ran: list[Guess] = []
+    """Likeliest first. The first has run, and those that give one result pool their chances.
+
+    The chance of a stored template that no longer runs does not pass to the others.
+    """
+    found = sorted(proposals(text, vector, shelf, binder), key=_ODDS, reverse=True)
+    ran, failed = list[Guess](), list[Guess]()
     for _ in range(_MOST_RUN):
-        if not found or (ran and odds(found[0]) < _WORTH_RUNNING * max(map(odds, ran))):
+        if not found or found[0].odds < _WORTH_RUNNING * max(map(_ODDS, ran), default=0):
             break
         if result := binder.run((guess := found.pop(0)).tree):
             ran.append(guess.having_run(result))
-    total = 1 + sum(map(odds, [*ran, *found]))
+        elif len(guess.sources) == 1:
+            failed.append(guess)
+    total = 1 + sum(map(_ODDS, [*ran, *failed, *found]))
 
     def weighed(guess: Guess) -> Guess:
         ballot = guess.result.ballot if guess.result else None
         same = [e for e in ran if e.result and e.result.ballot == ballot] if ballot else [guess]
-        return replace(guess, probability=sum(map(odds, same)) / total)
+        return replace(guess, probability=sum(map(_ODDS, same)) / total)
 
-    best = sorted(map(weighed, ran), key=lambda each: (each.probability, odds(each)), reverse=True)
+    best = sorted(map(weighed, sorted(ran, key=_ODDS, reverse=True)), key=lambda e: -e.probability)
     return [*best, *map(weighed, found)] if ran else []
 
 
@@ -91,21 +103,15 @@ def proposals(text: str, vector: Vectors, shelf: Shelf, binder: Binder) -> list[
     """In no order, and not yet run."""
     if not len(shelf.rows):
         return []
-    cosines, odds = (
-        (shelf.library.vectors @ vector)[shelf.rows],
-        partial(_odds, weights(binder.name)),
-    )
-    found: dict[str, Guess] = {}
+    cosines, found = (shelf.library.vectors @ vector)[shelf.rows], dict[str, Guess]()
     for number, asked in enumerate(readings(text, shelf, binder)):
         if asked.question.words and len(asked.mentions) <= _MOST_VALUES:
             reading = _Reading(asked, shelf, binder, cosines, is_second=bool(number))
             own = [*reading.whole()]
-            if binder.can_nest and max(map(odds, own), default=0) < _SETTLED * (
-                1 + sum(map(odds, own))
-            ):
-                own += reading.nested()
+            best = max(map(_ODDS, own), default=0) / (1 + sum(map(_ODDS, own)))
+            own += reading.nested() if binder.can_nest and best < _SETTLED else ()
             for each in own:
-                found[each.tree.key] = max(found.get(each.tree.key, each), each, key=odds)
+                found[each.tree.key] = max(found.get(each.tree.key, each), each, key=_ODDS)
     return [*found.values()]
 
 
@@ -116,11 +122,6 @@ def weights(binder: str) -> dict[str, float]:
     return dict(known[binder])
 
 
-def _odds(known: Mapping[str, float], guess: Guess) -> float:
-    """Against none being right."""
-    return exp(sum(known.get(name, 0) * value for name, value in guess.evidence.items()))
-
-
 class _Reading:
     """What is worked out once for each way of masking a question."""
 
@@ -128,7 +129,7 @@ class _Reading:
         self, asked: Asked, shelf: Shelf, binder: Binder, cosines: Vectors, *, is_second: bool
     ) -> None:
         self.asked, self._shelf, self._binder, self._is_second = asked, shelf, binder, is_second
-        self.forecast = Forecast(shelf, asked, cosines)
+        self.forecast, self.weights = Forecast(shelf, asked, cosines), weights(binder.name)
         self._evidence = Evidence(asked, self.forecast, shelf)
         self._candidates = recombined(self.forecast)
 
@@ -144,10 +145,10 @@ class _Reading:
             yield self._guess(Candidate(nest.template, nest.sources, distance), nest.filling, own)
 
     def objections(self, candidate: Candidate, filling: Filling) -> Iterator[str]:
-        question = self.asked.question
-        yield from objections(question, filling.fills, candidate, self.forecast)
+        found = Objections(self.asked.question, filling.fills, candidate, self.forecast)
+        yield from found.for_any_task()
         if self._binder.is_strict:
-            yield from conditions(question, self._evidence, candidate, self.forecast, self._shelf)
+            yield from found.to_conditions(self._evidence, self._shelf)
 
     def _guess(self, candidate: Candidate, filling: Filling, more: dict[str, float]) -> Guess:
         least = min((each.distance for each in self._candidates), default=0)

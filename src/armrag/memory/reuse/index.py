@@ -165,11 +165,10 @@ class Templates:
             self._library.add(kept, normalised(np.stack([vectors[each.id] for each in kept])))
 
     def _drop_forgotten(self) -> None:
-        """The library goes too, since a rewrite may have changed any vector."""
-        known = self._store.entries.known([*self._examples])
-        if len(known) < len(self._examples):
-            self._examples = {name: self._examples[name] for name in known}
-            self._shared, self._templates, self._saved = self._shared & known, {}, 0
+        """The library goes in any case, since a rewrite may have changed any vector."""
+        if len(self._store.entries.known([*self._examples])) < len(self._examples):
+            self._examples, self._shared, self._templates = {}, set(), {}
+            self._habits, self._saved = Habits(), 0
         self._library = Library()
 
     def _save(self) -> None:

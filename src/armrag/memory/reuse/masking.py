@@ -8,7 +8,6 @@ from functools import cached_property
 from itertools import pairwise
 
 from armrag.tasks.binding.base import Mention
-from armrag.tasks.binding.pieces import NUMBER
 from armrag.tasks.binding.words import WORD, stem, stems
 
 A_NAME, A_NUMBER = "<name>", "<number>"
@@ -60,7 +59,7 @@ def masked(question: str, mentions: Iterable[Mention]) -> tuple[Masked, list[int
     for each in sorted({each.start: each for each in mentions}.values(), key=lambda e: e.start):
         found += _tokens(question, end, each.start)
         said.append((len(found), phrase(question, each)))
-        found.append((each.start, A_NUMBER if NUMBER in each.readings else A_NAME))
+        found.append((each.start, A_NUMBER if each.number else A_NAME))
         end = each.end
     found += _tokens(question, end, len(question))
     return Masked(tuple(word for _, word in found), tuple(said)), [start for start, _ in found]
@@ -68,8 +67,8 @@ def masked(question: str, mentions: Iterable[Mention]) -> tuple[Masked, list[int
 
 def phrase(question: str, mention: Mention) -> str:
     """How a value was put: a number in digits as those, and anything else as its stems."""
-    if NUMBER in mention.readings and mention.is_exact:
-        return mention.readings[NUMBER]
+    if mention.number and mention.is_exact:
+        return mention.number
     return " ".join(stems(question[mention.start : mention.end]))
 
 

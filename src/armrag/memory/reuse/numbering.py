@@ -13,10 +13,11 @@ from typing import NamedTuple
 from armrag.core.records import digest
 from armrag.tasks.binding.base import Mention
 from armrag.tasks.binding.numbers import numbers_in
-from armrag.tasks.binding.pieces import NUMBER, Piece, Slot, Value
+from armrag.tasks.binding.pieces import DAY, MONTH, NUMBER, YEAR, Piece, Slot, Value
 
 _DIGITS = re.compile(r"(?<![\d.])(\d+(?:\.\d+)?)(?![\d.])")
 _DATE_FIELDS = re.compile(r"[\d%:/ -]+")
+_YEAR_FIRST = re.compile(r"\d{4}[-/]\d\d")
 _MIDNIGHT = r"(?:[ T]00:00(?::00)?)?"
 _YEAR_BEGINS = re.compile(rf"\?-01(?:-01)?{_MIDNIGHT}")
 _BOUND = re.compile(
@@ -89,12 +90,18 @@ def _as_given(value: Value, numbers: list[Mention], _users: object) -> Iterator[
         if not (mention := next(equal, None)) or (value.text == "1" and not mention.is_exact):
             break
         is_padded = value.is_text and ((is_date and len(digits) == 2) or re.match(r"0\d", digits))
-        slots.append(Slot(NUMBER, len(digits) if is_padded else 0))
+        slots.append(Slot(_kind(value, len(slots), mention), len(digits) if is_padded else 0))
         mentions.append(mention)
     texts = (*parts[: 2 * len(slots) : 2], "".join(parts[2 * len(slots) :]))
     slotted = replace(value, texts=texts, slots=tuple(slots))
     if slots and (len(slots) == len(parts) // 2 or _BOUND.fullmatch(slotted.text)):
         yield Match(slotted, tuple(mentions))
+
+
+def _kind(value: Value, at: int, mention: Mention) -> str:
+    """A date's field takes only its like, however the next question orders them."""
+    field = (YEAR, MONTH, DAY)[at : at + 1] if _YEAR_FIRST.match(value.text) else ()
+    return next(kind for kind in (*field, YEAR, NUMBER, MONTH) if kind in mention.readings)
 
 
 def _as_derived(
@@ -104,8 +111,10 @@ def _as_derived(
     for each in numbers:
         next_year = f"{_worth(each) + 1:f}"
         rest = value.text.removeprefix(next_year)
-        if rest != value.text and _YEAR_BEGINS.fullmatch(f"?{rest}"):
-            yield Match(replace(value, texts=("", rest), slots=(Slot(NUMBER, shift=1),)), (each,))
+        bounds = [rest, *(other.text[len(next_year) :] for other in users[each.start])]
+        are_years = YEAR in each.readings and all(_YEAR_BEGINS.fullmatch(f"?{b}") for b in bounds)
+        if rest != value.text and are_years:
+            yield Match(replace(value, texts=("", rest), slots=(Slot(YEAR, shift=1),)), (each,))
         for power in _POWERS if each.is_exact and not (value.is_text or users[each.start]) else ():
             if value.text not in _COMMON and _worth(each).scaleb(power) == Decimal(value.text):
                 slot = Slot(NUMBER, power=power)
@@ -130,7 +139,7 @@ def _half_understood(values: Sequence[Value], found: list[Match]) -> set[int]:
 
 
 def _worth(number: Mention) -> Decimal:
-    return Decimal(number.readings[NUMBER])
+    return Decimal(number.number or 0)
 
 
 def _habit(value: Value) -> str:

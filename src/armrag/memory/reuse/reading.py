@@ -7,7 +7,6 @@ from armrag.memory.reuse.library import Shelf
 from armrag.memory.reuse.masking import Masked, masked, overlap, phrase
 from armrag.tasks.binding.base import Binder, Mention
 from armrag.tasks.binding.numbers import numbers_in
-from armrag.tasks.binding.pieces import NUMBER
 from armrag.tasks.binding.words import stems
 
 _MOST_READINGS = 3
@@ -32,7 +31,7 @@ def readings(text: str, shelf: Shelf, binder: Binder) -> list[Asked]:
     ranked = sorted([*names, *numbers_in(text)], key=lambda e: (e.start - e.end, not e.is_exact))
     ranked = [each for each in ranked if _is_value(text, each, shelf)]
     ways = [first := _apart(ranked)]
-    for whole in (each for each in first if NUMBER not in each.readings):
+    for whole in (each for each in first if not each.number):
         other = _apart([each for each in ranked if each[:2] != whole[:2]])
         inner = {word for e in other if e not in first for word in stems(text[e.start : e.end])}
         if inner and all(map(shelf.count, {*stems(text[whole.start : whole.end])} - inner)):
@@ -42,7 +41,7 @@ def readings(text: str, shelf: Shelf, binder: Binder) -> list[Asked]:
 
 def _is_value(text: str, mention: Mention, shelf: Shelf) -> bool:
     """A database may hold "first" or "may", which the examples mostly use as plain words."""
-    if NUMBER in mention.readings and mention.is_exact:
+    if mention.number and mention.is_exact:
         return True
     words = (said := phrase(text, mention)).split()
     cues = map(" ".join, pairwise(words)) if words[1:] else words

@@ -1,17 +1,21 @@
 """The few words whose meaning is not left to be learnt. In another language, every word counts."""
 
+from armrag.memory.reuse.masking import A_NAME, A_NUMBER
 from armrag.tasks.binding.words import stems
 
 FILLERS = frozenset(
     stems(
         "a an the is are was were be been do does did has have had there this that it its of in "
         "on at to for from please kindly thanks thank hi hello hey can could would will you your "
-        "i me my we us our want need like know see tell show give list find get return display "
+        "i me we us our want need like know see tell show give list find get return display "
         "what whats which s all just exactly he she they his her their being got calculate compute "
-        "determine provide retrieve fetch identify figure out"
+        "determine provide retrieve fetch identify"
     )
 )
 """They ask for nothing by themselves."""
+COUNTS, AMOUNTS = frozenset(stems("many count number")), frozenset(stems("much total often tally"))
+RANGES = (f"to {A_NUMBER}", f"{A_NUMBER} on <end>", f"out of {A_NAME}")
+"""Fillers that stop being so beside a value."""
 NEGATIONS = frozenset(
     stems(
         "not no never none non nor neither without except excluding exclude excluded outside "

@@ -14,7 +14,7 @@ from armrag.core.errors import InputError
 from armrag.core.instructions import instructions_key
 from armrag.core.query import Query
 from armrag.core.records import Problem, Progress, problem_key
-from armrag.pipeline.bound import Calibration
+from armrag.pipeline.bound import Calibration, log_odds
 from armrag.pipeline.prompts import shown_reply
 from armrag.pipeline.reusing import Reuse, Reused
 from armrag.studies.evaluation import bounds
@@ -23,7 +23,8 @@ from armrag.tasks.problems import Problems, checkable, distinct, load_problems
 _MOST_HELD_OUT, _MOST_GIVEN = 1000, 5000
 _NEW_SHAPES = 0.2
 """The least share of held-out entries that are asked with all of their shape hidden."""
-_LEAST_PROBABILITY = 0.5
+_LEAST_PROBABILITY, _LEAST_CONFIDENCE = 0.3, 0.5
+"""However few errors the surer answers make, one that is likelier wrong than right is not given."""
 _STRICTER = (1, 0.75, 0.5, 0.25)
 """The shares of the answers that each threshold in turn keeps."""
 
@@ -102,7 +103,9 @@ def calibrate(
             on_progress(Progress("Tuning", done, len(trials), sum(right for _, right in marks)))
     marks.sort(key=lambda mark: -mark[0])
     sure, right = [mark[0] for mark in marks], [mark[1] for mark in marks]
-    answered, (slope, offset) = bounds.passing(sure, right, max_error), bounds.scaling(sure, right)
+    slope, offset = bounds.scaling(sure, right)
+    likely = sum(slope * log_odds(each) + offset >= log_odds(_LEAST_CONFIDENCE) for each in sure)
+    answered = min(likely, bounds.passing(sure, right, max_error))
     calibration = Calibration(
         max_error=max_error,
         coverage=answered / max(1, len(trials)),

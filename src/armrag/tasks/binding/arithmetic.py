@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from decimal import Decimal
+from decimal import Context, Decimal
 from fractions import Fraction
 from itertools import combinations
 
@@ -19,7 +19,7 @@ Term = Piece | Value
 
 _SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
 _OPPOSITE = {"+": "-", "-": "+", "*": "/", "/": "*"}
-_MOST_STEPS, _MOST_SEARCHED = 20, 4
+_MOST_STEPS, _MOST_SEARCHED, _PLACES = 20, 4, 6
 _BARE = re.compile(r"[\d\s.+*/()-]+")
 
 
@@ -155,7 +155,10 @@ def _spelled(term: Term) -> str:
 
 
 def _digits(worth: Fraction) -> str:
-    return f"{round(Decimal(worth.numerator) / worth.denominator, 6).normalize():f}"
+    if worth.denominator == 1:
+        return str(worth.numerator)
+    rounding = Context(prec=len(str(int(worth))) + _PLACES)
+    return f"{rounding.divide(worth.numerator, worth.denominator).normalize(rounding):f}"
 
 
 def _number(text: str) -> Fraction | None:

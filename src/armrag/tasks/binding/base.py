@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 from armrag.core.records import Problem
-from armrag.tasks.binding.pieces import Piece
+from armrag.tasks.binding.pieces import MONTH, NUMBER, Piece
 
 
 class Mention(NamedTuple):
@@ -16,6 +16,11 @@ class Mention(NamedTuple):
     readings: Mapping[str, str]
     """The value as it is written, for each kind of slot that it can fill."""
     is_exact: bool = True
+
+    @property
+    def number(self) -> str | None:
+        """Its digits, if it is a number or a month."""
+        return self.readings.get(NUMBER) or self.readings.get(MONTH)
 
 
 class Result(NamedTuple):

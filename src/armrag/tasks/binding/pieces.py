@@ -8,7 +8,8 @@ from functools import cached_property
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
-NUMBER = "number"
+NUMERIC = NUMBER, YEAR, MONTH, DAY = "number", "year", "month", "day"
+"""The kinds of slot that every task has."""
 
 
 class Slot(NamedTuple):
@@ -24,7 +25,7 @@ class Slot(NamedTuple):
 
     def written(self, given: str) -> str:
         """What it holds, for what a question gives."""
-        if self.kind != NUMBER or not (self.width or self.power or self.shift):
+        if self.kind not in NUMERIC or not (self.width or self.power or self.shift):
             return given
         return f"{Decimal(given).scaleb(self.power) + self.shift:f}".zfill(self.width)
 
@@ -36,6 +37,8 @@ class SlotName(NamedTuple):
     kind: str
     turn: int
     """How many with that place come before it."""
+    follows: bool
+    """The slot before it is in the same value."""
 
 
 @dataclass(frozen=True)
@@ -112,9 +115,9 @@ class Piece:
         """For each of its slots, in order."""
         seen, names = Counter[tuple[str, str]](), []
         for value in self.values:
-            for slot in value.slots:
+            for at, slot in enumerate(value.slots):
                 place = f"{value.place} {value.text}"
-                names.append(SlotName(place, slot.kind, seen[place, slot.kind]))
+                names.append(SlotName(place, slot.kind, seen[place, slot.kind], at > 0))
                 seen[place, slot.kind] += 1
         return tuple(names)
 

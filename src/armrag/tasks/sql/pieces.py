@@ -18,6 +18,10 @@ from armrag.tasks.sql.values import literal
 
 _MARK = re.compile("('?)\ue000(\\d+)\ue001\\1")
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
+_MISWRITTEN = re.compile(
+    r"(?i)\bmod\s*\(|\bas\s+(?:numeric|decimal|number|date|time|bool)\w*\s*[()]"
+)
+"""What sqlglot writes again with another meaning in SQLite."""
 _ENDING = ("group", "having", "order", "limit", "offset")
 _PLAIN = {"with_", "distinct", "expressions", "from_", "joins", "where", *_ENDING}
 _CASES = ((exp.Lower, "lower"), (exp.Upper, "upper"))
@@ -27,6 +31,8 @@ _MATCHES = {exp.EQ: "is", exp.In: "is", exp.NEQ: "not", exp.Like: "like", exp.IL
 def read_query(query: str, dialect: str, schema: Schema) -> Piece | None:
     """None if it cannot be parsed, or cannot be written again."""
     if "\ue000" in query or not (tree := parse_query(query, dialect)):
+        return None
+    if dialect == "sqlite" and _MISWRITTEN.search(query):
         return None
     try:
         return _Reading(tree, dialect, schema).query(tree, "")
@@ -123,38 +129,40 @@ class _Reading:
     def _rename(self, tree: exp.Query, names: Names) -> None:
         """A table is known by its own name, and a column is qualified only where it must be."""
         columns = [*tree.find_all(exp.Column)]
-        texts = [
-            column for column in columns if self._dialect == "sqlite" and names.is_text(column)
-        ]
-        owners = {id(column): names.source_of(column) for column in columns}
-        is_correlated = any(
-            owner and owner.parent_select is not column.parent_select
-            for column in columns
-            if (owner := owners[id(column)])
+        texts = [each for each in columns if self._dialect == "sqlite" and names.is_text(each)]
+        sourced = [(each, source) for each in columns if (source := names.source_of(each))]
+        found, aliases = (
+            {id(each) for each, _ in sourced},
+            {t.alias for t in tree.find_all(exp.Table)},
         )
-        is_known = all(owners[id(column)] or not column.table for column in columns)
-        aliases = {alias.alias.lower() for alias in tree.find_all(exp.Alias)}
-        used, alone = Counter[str](), set()
-        for select in tree.find_all(exp.Select) if is_known else ():
+        lost = [e for e in columns if id(e) not in found and (e.table or e.name in aliases)]
+        for column, source in sourced:
+            table, name = source.name.lower(), column.name.lower()
+            if isinstance(source, exp.Table) and name in self._schema.columns.get(table, ()):
+                column.meta["place"] = f"{table}.{name}"
+                spelled = self._schema.columns[table][name]
+                column.set("this", exp.parse_identifier(spelled, self._dialect))
+        if not lost and not any(each.db for each in columns):
+            self._qualify(tree, sourced)
+        for column in texts:
+            column.replace(exp.Literal.string(column.name))
+
+    def _qualify(self, tree: exp.Query, sourced: list[tuple[exp.Column, exp.Expr]]) -> None:
+        """Where a subquery reads an outer table, no two tables anywhere may share a name."""
+        is_correlated = any(own.parent_select is not each.parent_select for each, own in sourced)
+        used, alone = Counter[str](), set[int]()
+        for select in tree.find_all(exp.Select):
             used = used if is_correlated else Counter()
             for source in (sources := _sources(select)):
                 self._alias(source, used)
-                alone |= {id(source)} if len(sources) == 1 and not is_correlated else set()
-        for column in columns:
-            if not (owner := owners[id(column)]):
-                continue
-            table, name = owner.name.lower(), column.name.lower()
-            if spelled := isinstance(owner, exp.Table) and self._schema.columns.get(table, {}).get(
-                name
-            ):
-                column.meta["place"] = f"{table}.{name}"
-                column.set("this", exp.parse_identifier(spelled, self._dialect))
-            if is_known and not column.db:
-                is_bare = id(owner) in alone and name not in aliases
-                alias = owner.args.get("alias") or owner
-                column.set("table", None if is_bare else alias.this.copy())
-        for column in texts:
-            column.replace(exp.Literal.string(column.name))
+            if len(sources) == 1 and not is_correlated:
+                alone.add(id(sources[0]))
+        shadowed = {alias.alias.lower() for alias in tree.find_all(exp.Alias)}
+        for column, source in sourced:
+            is_bare = id(source) in alone and column.name.lower() not in shadowed
+            column.set(
+                "table", None if is_bare else (source.args.get("alias") or source).this.copy()
+            )
 
     def _alias(self, source: exp.Expr, used: Counter[str]) -> None:
         is_table = isinstance(source, exp.Table) and isinstance(source.this, exp.Identifier)
