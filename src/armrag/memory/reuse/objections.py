@@ -3,6 +3,7 @@
 Each is a way in which two questions can share nearly every word and still ask different things.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,10 +14,10 @@ from armrag.memory.reuse.forecast import Forecast
 from armrag.memory.reuse.library import Shelf
 from armrag.memory.reuse.masking import Masked
 from armrag.memory.reuse.recombining import Candidate
-from armrag.memory.reuse.wording import AMOUNTS, COUNTS, FILLERS, NEGATIONS, OPPOSITES, RANGES
+from armrag.memory.reuse.wording import ASKING, FILLERS, NEGATIONS, OPPOSITES, RANGES
 
 _NEAR, _PROOF_OF_NO_BEARING, _MOST_SWAPPED = 3, 3, 4
-_NEARLY_THE_SAME = 0.6
+_NEARLY_THE_SAME, _MOSTLY, _SELDOM = 0.6, 0.6, 0.05
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,7 @@ class Objections:
                 yield f"no solved question says “{word}”"
             elif evidence.wants_more(word, candidate):
                 yield f"“{word}” asks for something that it lacks"
-        if all(each.vocabulary & COUNTS for each in own) and not words & (COUNTS | AMOUNTS):
-            yield "its questions all ask how many"
+        yield from self._to_its_kind()
         if _ranges(self.question).difference(*map(_ranges, own)):
             yield "the question gives a limit, where its own gave a value"
         if not self._is_whole:
@@ -57,6 +57,19 @@ class Objections:
         for word in sorted(frozenset.intersection(*(e.vocabulary for e in own)) - FILLERS - words):
             if evidence.rests_on(word, candidate, is_replaced=bool(unmet)):
                 yield f"its questions all say “{word}”"
+
+    def _to_its_kind(self) -> Iterator[str]:
+        """By the questions of all the neighbours that give the same kind of answer."""
+        forecast, asked = self.forecast, " ".join(self.question.words)
+        kin = [
+            forecast.examples[at] for at in forecast.kin.get(self.candidate.template.head.key, ())
+        ]
+        texts = [" ".join(each.question.words) for each in kin or self.candidate.sources]
+        for what, (surely, perhaps) in ASKING.items():
+            if not perhaps.search(asked) and _share(surely, texts) >= _MOSTLY:
+                yield f"its questions ask {what}, and this one does not"
+            if surely.search(asked) and _share(perhaps, texts) < _SELDOM:
+                yield f"the question asks {what}, and its own do not"
 
     def _to_values(self) -> Iterator[str]:
         """A label's examples may show, by their many numbers, that those do not matter."""
@@ -119,6 +132,10 @@ def _are_swapped(these: Sequence[str], those: Sequence[str]) -> bool:
     changed = {pair for pair in zip(these, those, strict=False) if pair[0] != pair[1]}
     is_own = all(a in those and b in these and not {a, b} & FILLERS for a, b in changed)
     return len(these) == len(those) and 0 < len(changed) <= _MOST_SWAPPED and is_own
+
+
+def _share(pattern: re.Pattern[str], texts: Sequence[str]) -> float:
+    return sum(bool(pattern.search(text)) for text in texts) / len(texts)
 
 
 def _negations(question: Masked) -> int:

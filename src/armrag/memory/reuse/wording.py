@@ -1,5 +1,7 @@
 """The few words whose meaning is not left to be learnt. In another language, every word counts."""
 
+import re
+
 from armrag.memory.reuse.masking import A_NAME, A_NUMBER
 from armrag.tasks.binding.words import stems
 
@@ -13,7 +15,23 @@ FILLERS = frozenset(
     )
 )
 """They ask for nothing by themselves."""
-COUNTS, AMOUNTS = frozenset(stems("many count number")), frozenset(stems("much total often tally"))
+ASKING = {
+    what: (re.compile(surely), re.compile(f"{surely}|{perhaps}"))
+    for what, surely, perhaps in (
+        ("how many", r"\b(?:many|count|number)\b", r"\b(?:much|total|often|tally|frequently)\b"),
+        (
+            "when",
+            r"^(?:(?:\S+ ){0,3}(?:me|know) )?when|\b(?:what|which) (?:time|date)\b",
+            r"\b(?:when|date|year)\b|\b(?:was|is|me|s) the (?:\w+ ){0,2}time\b|^(?:\w+ ){0,2}time\b",
+        ),
+        (
+            "yes or no",
+            r"^(?:is|are|was|were|has|have|had|do|doe|did)\b(?! you)",
+            r"\b(?:is|are|was|were|has|have|had|do|doe|did|if|whether)\b",
+        ),
+    )
+}
+"""For each kind of answer, what a question's stems surely ask for it by, and what they may."""
 RANGES = (f"to {A_NUMBER}", f"{A_NUMBER} on <end>", f"out of {A_NAME}")
 """Fillers that stop being so beside a value."""
 NEGATIONS = frozenset(

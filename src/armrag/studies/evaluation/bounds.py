@@ -13,7 +13,7 @@ import numpy as np
 
 from armrag.pipeline.bound import log_odds
 
-_RISK = 0.05
+_RISK, _THRESHOLDS = 0.05, 24
 _MOST_NEEDED = 100_000
 
 
@@ -26,6 +26,7 @@ def passing(probabilities: Sequence[float], right: Sequence[bool], max_error: fl
     """How many of some answers, surest first, are within the bound."""
     size = len(right)
     cuts = [n for n in range(1, size + 1) if n == size or probabilities[n] < probabilities[n - 1]]
+    cuts = cuts[:: -max(1, len(cuts) // _THRESHOLDS)][::-1]
     starts = [n for n in (size // 4, size // 2) if n >= 2 * fewest(max_error)]
     starts.append(min(size, max(3 * size // 4, fewest(max_error))))
     wrong, risk, best = [0, *accumulate(not each for each in right)], 0.0, 0
