@@ -267,5 +267,5 @@ def test_the_command_shows_rows_and_a_way_to_approve_that_works(cli, shop):
     approved = cli("feedback", *names, "--correct", "--json", *place).lines
     assert len(approved) == len(names) > 1 and all(line["entry"] for line in approved)
     summary = cli("draft", "--count", 4, "--json", *place).last
-    assert (summary["queued"], summary["skipped"]) == (1, {"stored": 1, "waiting": 3})
+    assert (summary["queued"], summary["skipped"]) == (4, {"stored": 4})
     assert summary["drafts"][0]["rows"]

@@ -76,8 +76,10 @@ def test_one_prompt_carries_both_kinds_and_code_keeps_its_brackets(notes, shop):
     answer = ask(notes, "30 days [1]")
     assert [hit.entry.kind for hit in answer.sources][-2:] == ["passage", "rationale"]
     assert [m["role"] for m in answer.prompt] == ["user", "assistant", "user"]
-    coded = Solver(lambda _: "SELECT a [1] FROM t", notes, verifier=f"sql:{shop}").ask(RETURNS)
-    assert coded.text == coded.answer == "SELECT a [1] FROM t"
+    coded = Solver(lambda _: "SELECT id [1] FROM orders", notes, verifier=f"sql:{shop}").ask(
+        RETURNS
+    )
+    assert coded.text == coded.answer == "SELECT id [1] FROM orders"
 
 
 def test_learning_and_evaluation_see_no_citations(notes):

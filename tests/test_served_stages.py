@@ -242,7 +242,9 @@ def test_wrong_answers_tighten_reuse_until_it_stops(proxy, server, cli):
     server.script = lambda _: GOOD
     assert cli("stats", "--json").last["reuse"]["state"] == "on"
     states = []
-    for reply in [proxy.chat(ASKED) for _ in range(15)]:
+    cities = ("Austin", "Boston", "Denver", "Miami", "Portland", "Tucson")
+    asked = [ASKED.replace(c, city) for c in cities if c in ASKED for city in cities]
+    for reply in [proxy.chat(q + end) for end in ("", " Thanks.", " Please.") for q in asked][:15]:
         proxy.feedback(reply, correct=False)
         states.append(cli("stats", "--json").last["reuse"]["state"])
     assert [*dict.fromkeys(states)] == ["on", "tightened", "stopped"]
@@ -308,4 +310,4 @@ def test_an_agent_is_given_the_answer_and_counts_only_if_trusted(is_trusted, mem
             assert "answer" not in await call("recall", question=ASKED)
 
     asyncio.run(work())
-    assert cli("stats", "--json").last["reuse"]["verdicts"] == 2 * is_trusted
+    assert cli("stats", "--json").last["reuse"]["verdicts"] == is_trusted  # one question

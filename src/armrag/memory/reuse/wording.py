@@ -18,7 +18,11 @@ FILLERS = frozenset(
 ASKING = {
     what: (re.compile(surely), re.compile(f"{surely}|{perhaps}"))
     for what, surely, perhaps in (
-        ("how many", r"\b(?:many|count|number)\b", r"\b(?:much|total|often|tally|frequently)\b"),
+        (
+            "how many",
+            r"\b(?:many|count|number)\b(?!>)",
+            r"\b(?:much|total|often|tally|frequently)\b",
+        ),
         (
             "when",
             r"^(?:(?:\S+ ){0,3}(?:me|know) )?when|\b(?:what|which) (?:time|date)\b",
