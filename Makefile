@@ -14,9 +14,12 @@ export PATH := $(PATH):$(TOOLS)/bin:/usr/sbin
 demo: .venv/local
 	@rm -rf build/demo && mkdir -p build/demo
 	@$(BIN)/python -c "import sqlite3, sys; sqlite3.connect('build/demo/shop.db').executescript(sys.stdin.read())" < examples/shop/shop.sql
-	$(BIN)/armrag learn examples/shop/learn.csv $(DEMO) --verifier sql:build/demo/shop.db --attempts 3 --rounds 3
-	$(BIN)/armrag eval examples/shop/test.csv $(DEMO) --compare none,random,dense --report build/demo/report.html
-	$(BIN)/armrag ask "How many VIP customers do we have in Portland?" $(DEMO)
+	$(BIN)/armrag learn examples/shop/learn.csv $(DEMO) --verifier sql:build/demo/shop.db --attempts 1 --keep-reference
+	$(BIN)/armrag tune examples/shop/judged.csv $(DEMO) --max-error 0.1
+	$(BIN)/armrag ask "How many VIP customers do we have in Portland?" $(DEMO) --run
+	$(BIN)/armrag ask "List the names of the VIP customers in Portland." $(DEMO)
+	$(BIN)/armrag ask "What is the email address of our best customer?" $(DEMO)
+	$(BIN)/armrag eval examples/shop/test.csv $(DEMO) --compare none,cascade --report build/demo/report.html
 	@echo "Every reply is in build/demo/report.html"
 
 test: lint

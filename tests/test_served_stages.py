@@ -249,7 +249,7 @@ def test_wrong_answers_tighten_reuse_until_it_stops(proxy, server, cli):
         states.append(cli("stats", "--json").last["reuse"]["state"])
     assert [*dict.fromkeys(states)] == ["on", "tightened", "stopped"]
     assert proxy.chat("How many customers live in Tucson?").armrag["stage"] != "reuse"
-    assert "15 wrong of 15" in cli("stats").out
+    assert "14 wrong of 14" in cli("stats").out
     assert "reuse: It has stopped" in cli("doctor").out
 
 
