@@ -237,6 +237,99 @@ def test_limit_may_keep_one_of_the_rows_that_tie_for_a_maximum(database, reply, 
     assert judged(database(ONE_TOP), reply, reference) is correct
 
 
+def league(count=30, year="2000 + {n} % 5"):
+    """Each team has two games. Names repeat in 2000 but not in 2001, and goals from team 3 on."""
+    years = [year.format(n=n) for n in range(count)]
+    teams = (f"({n}, 'team{n % 7 if n % 5 else 0}', {years[n]})" for n in range(count))
+    games = (
+        f"({n}, {n // 2}, {years[n // 2]}, {years[n // 2]}, {n % 4 if n < 6 else 5}, 'park{n % 9}')"
+        for n in range(2 * count)
+    )
+    return (
+        "CREATE TABLE teams (id integer PRIMARY KEY, name text, year integer);"
+        "CREATE TABLE games (id integer PRIMARY KEY, team_id integer REFERENCES teams (id),"
+        " year integer, printed integer, goals integer, ground text);"
+        f"INSERT INTO teams VALUES {', '.join(teams)}; INSERT INTO games VALUES {', '.join(games)};"
+    )
+
+
+PLAYED = "FROM teams t JOIN games g ON g.team_id = t.id"
+GAMES = f"SELECT count(*) {PLAYED} WHERE"
+
+
+@pytest.mark.parametrize(
+    ("script", "correct"),
+    [
+        (league(), True),
+        (league(6), False),
+        (league(year="2000 + {n} % 2"), False),
+        (league(year="CASE WHEN {n} < 3 THEN 2000 + {n} ELSE 2001 END"), False),
+        (league() + "UPDATE games SET year = 1999 WHERE id = 0", False),
+        (league() + "UPDATE games SET year = NULL WHERE id = 0", False),
+        (league(600) + "UPDATE games SET year = 1999 WHERE id = 1199", False),
+    ],
+    ids=["repeated", "few rows", "two values", "mostly one", "unequal", "null", "unequal far down"],
+)
+def test_a_column_that_a_join_repeats_may_be_read_from_either_table(database, script, correct):
+    ours, theirs = f"{GAMES} t.year = 2001", f"{GAMES} g.year = 2001"
+    assert judged(database(script), ours, theirs) is correct
+    assert judged(database(script), theirs, ours) is correct
+
+
+@pytest.mark.parametrize(
+    ("reply", "reference", "correct"),
+    [
+        ("SELECT count(*) FROM games WHERE year = 2001", f"{GAMES} t.year = 2001", True),
+        (f"{GAMES} g.year = 2001 AND t.year = 2001", f"{GAMES} t.year = 2001", True),
+        (f"{GAMES} g.year = 2002", f"{GAMES} t.year = 2001", False),
+        (f"{GAMES} g.printed = 2001", f"{GAMES} t.year = 2001", False),
+        (f"{GAMES} g.year = 2001", f"{GAMES} t.year = 2001 AND goals < 9", False),
+        (f"{GAMES} g.year = 2001", f"{GAMES} g.year = 2001 AND t.year = 2001", False),
+    ],
+)
+def test_a_repeated_column_excuses_no_other_difference(database, reply, reference, correct):
+    assert judged(database(league()), reply, reference) is correct
+
+
+@pytest.mark.parametrize(
+    ("shape", "may_add", "may_drop"),
+    [
+        ("SELECT {} name FROM teams WHERE year = 2001", True, True),
+        ("SELECT {} ground, year FROM games WHERE goals = 3 AND year = 2001", True, True),
+        ("SELECT {} goals FROM games WHERE team_id = 1", False, True),
+        ("SELECT count({} name) FROM teams WHERE year = 2001", False, False),
+        ("SELECT sum({} goals) FROM games WHERE team_id = 1", False, False),
+        ("SELECT {} max(goals) FROM games WHERE team_id IN (0, 1) GROUP BY team_id", False, False),
+        ("SELECT {} name FROM teams WHERE year = 2001 ORDER BY name LIMIT 3", False, False),
+    ],
+)
+def test_distinct_may_tidy_a_list_but_not_change_a_figure(database, shape, may_add, may_drop):
+    tidy, plain = shape.format("DISTINCT"), shape.format("")
+    assert judged(database(league()), tidy, plain) is may_add
+    assert judged(database(league()), plain, tidy) is may_drop
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "correct"),
+    [
+        (
+            f"SELECT DISTINCT ground {PLAYED} WHERE goals = 3 AND g.year = 2001",
+            "SELECT ground FROM games WHERE goals = 3 AND year = 2001",
+            True,
+        ),
+        (
+            f"SELECT DISTINCT name {PLAYED} WHERE t.year = 2001",
+            "SELECT name FROM teams WHERE year = 2001",
+            False,
+        ),
+    ],
+    ids=["each game has a team", "each team happens to have a game"],
+)
+def test_a_join_that_drops_no_row_must_follow_a_reference(database, one, other, correct):
+    assert judged(database(league()), one, other) is correct
+    assert judged(database(league()), other, one) is correct
+
+
 @pytest.fixture
 def copied(monkeypatch):
     numbers, make = [], Copies.make

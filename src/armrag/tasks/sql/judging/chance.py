@@ -8,10 +8,12 @@ from armrag.tasks.sql.database import (
     Row,
     Snapshot,
     SqlData,
+    Table,
 )
 from armrag.tasks.sql.judging.comparison import QueryPair
 from armrag.tasks.sql.judging.copies import Copies
 from armrag.tasks.sql.judging.reading import QueryParts, read_by
+from armrag.tasks.sql.judging.restating import restated
 from armrag.tasks.sql.judging.samples import FEWEST_ROWS, Sample, take_samples
 
 _COPIES = 36
@@ -28,11 +30,7 @@ def is_chance(
         tables = database.tables()
         if pair.is_reworded(tables):
             return False
-        views = snapshot.views
-        given, wanted = (
-            read_by(query, database.dialect, tables, views)
-            for query in (pair.query, pair.reference)
-        )
+        given, wanted = _readings(snapshot, pair, tables)
         if given is None or wanted is None:
             return None
         samples = take_samples(snapshot, [given, wanted], database.dialect)
@@ -41,8 +39,29 @@ def is_chance(
     if _is_total_kept_twice(given, wanted, samples, rows):
         return False
     found = _differs_on_copies(snapshot, Copies(samples, given, wanted), pair)
+    if found and (other := restated(snapshot, pair, given, wanted, rows)):
+        return not _is_shown_equal(snapshot, other, tables)
     is_alike = given.tables.keys() == wanted.tables.keys() and given.stated == wanted.stated
     return False if found is None and is_alike else found
+
+
+def _readings(snapshot: Snapshot, pair: QueryPair, tables: list[Table]) -> list[QueryParts | None]:
+    texts = (pair.query, pair.reference)
+    return [read_by(text, pair.dialect, tables, snapshot.views) for text in texts]
+
+
+def _is_shown_equal(snapshot: Snapshot, pair: QueryPair, tables: list[Table]) -> bool:
+    """Whether the queries are one, or else run on copies and agree on them all."""
+    if pair.is_reworded(tables):
+        return True
+    given, wanted = _readings(snapshot, pair, tables)
+    if given is None or wanted is None:
+        return False
+    try:
+        samples = take_samples(snapshot, [given, wanted], pair.dialect)
+    except QueryError:
+        return False
+    return _differs_on_copies(snapshot, Copies(samples, given, wanted), pair) is False
 
 
 def _differs_on_copies(snapshot: Snapshot, copies: Copies, pair: QueryPair) -> bool | None:

@@ -1,6 +1,7 @@
 """Compare a query's result with the reference's, whatever the order of its columns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Self
 
 from armrag.tasks.sql.database import MAX_ROWS, Reader, Row, Table
 from armrag.tasks.sql.judging.reading import plain_form
@@ -19,12 +20,18 @@ from armrag.tasks.sql.text import parse_query
 class QueryPair:
     """One order of the columns must serve for every row, on the data and on each copy of it."""
 
-    def __init__(self, query: str, reference: str, dialect: str) -> None:
+    def __init__(
+        self, query: str, reference: str, dialect: str, orders: Iterable[tuple[int, ...]] = ()
+    ) -> None:
         self.query = query
         self.reference = reference
         self.dialect = dialect
         self._trees = [parse_query(text, dialect) for text in (query, reference)]
-        self._orders: list[tuple[int, ...]] = []
+        self._orders = list(orders)
+
+    def with_texts(self, query: str, reference: str) -> Self:
+        """The pair in other words, with its columns matched as they are here."""
+        return type(self)(query, reference, self.dialect, self._orders)
 
     def is_trivial(self) -> bool:
         """Whether the two are one query, but for spacing and the capitals of keywords."""
