@@ -1,8 +1,8 @@
 """Do cost and accuracy improve with use? GeoQuery's training questions, from an empty memory.
 
 `cascade` has SmolLM2-360M first and the 1.7B as its fallback, and tunes reuse as it goes. `alone`
-is the 1.7B with hints. After each few questions, their references are given as feedback, so a
-reply is stored only if it is right. A run goes on where it stopped. `plot` draws the two.
+is the 1.7B with hints. After each few questions, a right reply is approved and any other is
+corrected, unless --no-corrections is given. A run goes on where it stopped. `plot` draws the two.
 """
 
 import argparse
@@ -25,7 +25,7 @@ AT_ONCE, TUNED_EVERY, MAX_ERROR, MAX_TOKENS, WINDOW = 10, 50, 0.1, 160, 100
 NAMES = {"alone": "1.7B alone, with hints", "cascade": "reuse, then 360M, then 1.7B"}
 
 
-def replay(arm: str, folder: Path) -> None:
+def replay(arm: str, folder: Path, corrects: bool) -> None:
     """Write a line for each question, with the processor time that its batch took."""
     large = open_model(LARGE, max_tokens=MAX_TOKENS)
     small = open_model(SMALL, max_tokens=MAX_TOKENS) if arm == "cascade" else None
@@ -47,10 +47,11 @@ def replay(arm: str, folder: Path) -> None:
             answers = [*threads.map(answer, batch)]
             seconds, lines = (time.process_time() - began) / len(batch), []
             for problem, each in zip(batch, answers, strict=True):
-                right = False
-                if each.answer:
-                    name = review.submit(each.question, each.text, sources=each.sources)
-                    right = bool(review.feedback(name, expected=problem.answer).correct)
+                shown = () if each.stage == "abstain" else each.sources
+                name = review.submit(each.question, each.text, sources=shown)
+                right = bool(review.feedback(name, expected=problem.answer).correct)
+                if corrects and not right:
+                    review.feedback(name, correction=problem.answer)
                 line = {"question": each.question, "text": each.text, "stage": each.stage}
                 lines.append(json.dumps(line | {"right": right, "seconds": seconds}) + "\n")
             with (folder / f"{arm}.jsonl").open("a") as file:
@@ -90,6 +91,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("step", choices=[*NAMES, "plot"])
     parser.add_argument("--folder", type=Path, default=Path("build/replay"))
+    parser.add_argument("--no-corrections", action="store_true")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
-    plot(args.folder) if args.step == "plot" else replay(args.step, args.folder)
+    plot(args.folder) if args.step == "plot" else replay(
+        args.step, args.folder, not args.no_corrections
+    )

@@ -109,6 +109,11 @@ def test_learn_gives_the_fallback_only_what_stays_unsolved():
     assert len(strong.requests) == 1
 
 
+def test_learn_calls_no_model_for_what_a_template_solves(memory):
+    report = Solver(saying(), memory).learn([{"question": MIAMI, "sql": VIPS.format("Miami")}])
+    assert (report.solved, report.calls) == (1, 0)
+
+
 def test_each_key_goes_only_to_its_own_server(memory, cli, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "first-key")
     with ScriptedServer() as first, ScriptedServer() as second:

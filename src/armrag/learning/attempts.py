@@ -37,7 +37,7 @@ _log = logging.getLogger(__name__)
 
 _FIRST_AT_ONCE = 4
 """Few problems start together at first, so that later ones can use what those teach."""
-_MOST_WARNINGS = 5
+_MOST_WARNINGS, _TEMPLATES_TRIED = 5, 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,6 +130,9 @@ class Learner:
                 self._stage(f"Round {number}", partial(self._attempt, round_number=number), left)
                 by_round.append(self._tally["solved"])
             if plan.attempts:
+                for problem in self._unsolved(problems):  # a later success may solve an earlier one
+                    self._reuse(problem)
+                by_round[-1] = self._tally["solved"]
                 self._group_unsolved(self._unsolved(problems))
             if self._fallback:
                 self._pipeline = replace(own := self._pipeline, model=self._fallback)
@@ -248,11 +251,22 @@ class Learner:
 
     def _attempt(self, problem: Problem, round_number: int) -> None:
         prompt = cache(lambda: self._prompt(problem))
+        if self._plan.attempts:
+            self._reuse(problem)
         for number in range(self._plan.attempts):
             if self._stopping.is_set() or not self._wants_more(problem):
                 return
             call = self._call(problem, (round_number, number), prompt)
             self._settle(call, problem, "attempt", visible(call.reply.text), prompt)
+
+    def _reuse(self, problem: Problem) -> None:
+        """A filled template that the verifier passes saves a call."""
+        if self._held[_name(problem)] or not self._pipeline.recall.fills_hints:
+            return
+        for each in self._pipeline.candidates(Query(problem, others_only=True))[:_TEMPLATES_TRIED]:
+            if self._task.judge(each.text, problem).correct:
+                self._remember(problem, each.text, "attempt", model="reuse")
+                return
 
     def _attempt_once(self, problem: Problem) -> None:
         self._prompts_tried.pop(digest(_name(problem)), None)  # they were another model's
@@ -356,7 +370,7 @@ class Learner:
         links = grounding.links_to(hit.entry for hit in hits if hit.facts)
         return replace(problem, metadata={**problem.metadata, **links}), whole
 
-    def _remember(self, problem: Problem, text: str, origin: Origin) -> None:
+    def _remember(self, problem: Problem, text: str, origin: Origin, model: str = "") -> None:
         entry = Solution(
             question=problem.question,
             rationale=text,
@@ -364,7 +378,7 @@ class Learner:
             source=problem.source,
             metadata=problem.metadata,
             origin=origin,
-            model="" if origin == "reference" else self._pipeline.model.name,
+            model="" if origin == "reference" else model or self._pipeline.model.name,
             verifier=self._task.name,
         )
         held = self._held[_name(problem)]
