@@ -91,7 +91,9 @@ class Evidence:
         return [self._words[at] for at in np.flatnonzero(self._unmet(candidate))]
 
     def wants_more(self, word: str, candidate: Candidate) -> bool:
-        """Whether a word of the question goes with some part that it lacks."""
+        """Whether a word of the question goes with a part that it lacks, and names no answer."""
+        if word in _spelt(candidate.template.head.key):
+            return False
         (counts,), (calls, shares) = self._forecast.counted([candidate.template]), self._bonds(word)
         calls = np.minimum(calls, self._calls[self._words.index(word)])
         return bool(((counts == 0) & (calls >= _A_SURE_CALL) & (shares >= _A_FAIR_SHARE)).any())

@@ -26,7 +26,7 @@ ASKING = {
         (
             "when",
             r"^(?:(?:\S+ ){0,3}(?:me|know) )?when|\b(?:what|which) (?:time|date)\b",
-            r"\b(?:when|date|year)\b|\b(?:was|is|me|s) the (?:\w+ ){0,2}time\b|^(?:\w+ ){0,2}time\b",
+            r"\b(?:when|date|year)\b|(?:^|\b(?:was|is|me|s) the )(?:\w+ ){0,2}time\b",
         ),
         (
             "yes or no",
