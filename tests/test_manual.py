@@ -139,6 +139,7 @@ def prepared(tmp_path_factory):
 
 @pytest.fixture
 def reader(name, prepared, cli, serve, server, monkeypatch):
+    monkeypatch.setenv("ARMRAG_FALLBACK_BASE_URL", server.url)
     """In a folder with the files that the examples name."""
     shutil.rmtree(prepared / "work")
     monkeypatch.chdir(shutil.copytree(prepared / "prepared", prepared / "work"))
