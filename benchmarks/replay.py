@@ -14,7 +14,7 @@ from statistics import mean
 
 from public_data import DATA, shuffled
 
-from armrag import Memory, Problem, Review, Solver, calibrate, open_model
+from armrag import Entry, Memory, Problem, Review, Solver, calibrate, open_model
 from armrag.core.query import Query
 from armrag.pipeline.explaining import explained
 from armrag.pipeline.pipeline import Sampling
@@ -25,7 +25,7 @@ AT_ONCE, TUNED_EVERY, MAX_ERROR, MAX_TOKENS, WINDOW = 10, 50, 0.1, 160, 100
 NAMES = {"alone": "1.7B alone, with hints", "cascade": "reuse, then 360M, then 1.7B"}
 
 
-def replay(arm: str, folder: Path, corrects: bool) -> None:
+def replay(arm: str, folder: Path, corrects: bool, skipped: int) -> None:
     """Write a line for each question, with the processor time that its batch took."""
     large = open_model(LARGE, max_tokens=MAX_TOKENS)
     small = open_model(SMALL, max_tokens=MAX_TOKENS) if arm == "cascade" else None
@@ -40,7 +40,8 @@ def replay(arm: str, folder: Path, corrects: bool) -> None:
             asker = solver.setup.cascade() if small else solver.setup.pipeline()
             return explained(asker.run(Query(Problem(problem.question)), Sampling()), [])
 
-        for start in range(done, len(problems), AT_ONCE):
+        memory.remember(Entry(question=p.question, rationale=p.answer) for p in problems[:skipped])
+        for start in range(skipped + done, len(problems), AT_ONCE):
             if small and start % TUNED_EVERY == 0 and memory.stats()["rationales"]:
                 calibrate(solver, max_error=MAX_ERROR)
             batch, began = problems[start : start + AT_ONCE], time.process_time()
@@ -69,14 +70,14 @@ def plot(folder: Path) -> None:
     from matplotlib import pyplot
 
     figure, (above, below) = pyplot.subplots(2, sharex=True, figsize=(7, 5), layout="constrained")
-    summary = {}
+    summary, total = {}, len(shuffled("geoquery/train.jsonl"))
     for arm, label in NAMES.items():
         rows = outcomes(arm, folder)
         ends = range(WINDOW, len(rows) + 1)
         for axes, field, scale in ((above, "right", 100), (below, "seconds", 1)):
             means = [scale * mean(row[field] for row in rows[end - WINDOW : end]) for end in ends]
-            axes.plot(ends, means, label=label)
-        last = rows[-len(rows) // 3 :]
+            axes.plot([total - len(rows) + end for end in ends], means, label=label)
+        last = rows[-(total // 3) :]
         stages = sorted({row["stage"] for row in last})
         summary[arm] = {field: mean(row[field] for row in last) for field in ("right", "seconds")}
         summary[arm] |= {stage: mean(row["stage"] == stage for row in last) for stage in stages}
@@ -92,8 +93,10 @@ if __name__ == "__main__":
     parser.add_argument("step", choices=[*NAMES, "plot"])
     parser.add_argument("--folder", type=Path, default=Path("build/replay"))
     parser.add_argument("--no-corrections", action="store_true")
+    parser.add_argument("--skip", type=int, default=0, help="store the first N without asking")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
-    plot(args.folder) if args.step == "plot" else replay(
-        args.step, args.folder, not args.no_corrections
-    )
+    if args.step == "plot":
+        plot(args.folder)
+    else:
+        replay(args.step, args.folder, not args.no_corrections, args.skip)
