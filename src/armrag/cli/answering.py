@@ -112,7 +112,8 @@ def _say_sources(answer: Answer) -> None:
         say()
         output.say_chain(answer.chain)
     if answer.stage == "reuse":
-        say(f"\nReused with no model, with confidence {answer.confidence:.2f}.")
+        sure = answer.confidence if answer.confidence == 1 else min(answer.confidence or 0, 0.99)
+        say(f"\nReused with no model, with confidence {sure:.2f}.")
         for each in answer.values:
             say(f"Value: {each.value}" + f" (for “{each.said}”)" * (each.said != each.value))
     elif answer.stage in _WRITERS:
