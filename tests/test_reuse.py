@@ -223,6 +223,7 @@ def test_a_changed_table_stops_reuse_of_that_table_alone(tuned):
         assert ask(memory, "What was the revenue in 2024?").stage == "reuse"
 
 
+@pytest.mark.slow
 def test_wrong_verdicts_tighten_reuse_until_it_stops_and_right_ones_do_not(memory):
     with (SHOP / "judged.csv").open() as file:
         questions = [row["question"] for row in csv.DictReader(file)]
@@ -441,6 +442,7 @@ def test_a_label_is_reused_but_not_across_a_negation():
     assert "negation" in best(pairs, "I don't want to cancel my card", "exact").guess.objection
 
 
+@pytest.mark.slow
 def test_tuning_on_the_memory_itself_hides_whole_shapes(memory):
     import_entries(memory, SHOP / "judged.csv")
     found = calibrate(Solver("none", memory), max_error=0.1, dry_run=True)
@@ -448,6 +450,7 @@ def test_tuning_on_the_memory_itself_hides_whole_shapes(memory):
     assert 0.4 < found.coverage <= 0.8 + found.wrong / found.n + 0.05
 
 
+@pytest.mark.slow
 def test_any_answer_to_an_unanswerable_question_is_an_error(memory):
     asked = [{"question": f"What was the revenue in {year}?", "sql": None} for year in (2023, 2024)]
     with (SHOP / "judged.csv").open() as file:
