@@ -211,7 +211,7 @@ def test_the_settings_are_used(reader, name, server, monkeypatch):
     (settings,) = manual.blocks(TEXTS[name], "toml")
     Path("armrag.toml").write_text(settings.replace(manual.OLLAMA, server.url))
     monkeypatch.delenv("ARMRAG_MODEL")
-    reader.follow("armrag learn new.csv")
+    reader.follow("armrag learn new.csv -k 0")
     assert "Solved 4 of 4" in reader.output[-1]
     assert f'"openai:{server.bodies[-1]["model"]}"' in settings
 
