@@ -8,7 +8,7 @@ from armrag.cli.commands import command
 from armrag.cli.flags import argument, flag, option, whole
 from armrag.cli.options import DECODING, FALLBACK, SOLVING
 from armrag.cli.output import counted, note, say, say_json, say_table
-from armrag.core.answers import Answer
+from armrag.core.answers import UNSURE, Answer
 from armrag.core.errors import ModelError, RequestRefusedError
 
 _ROWS_SHOWN, _WIDEST_CELL = 50, 60
@@ -72,7 +72,7 @@ def ask(args: SimpleNamespace) -> None:
 def _say_evidence(answer: Answer, show_prompt: bool) -> None:
     if answer.columns is not None:
         _say_rows(answer)
-    if answer.stage == "abstain" and answer.notes and answer.text == "I don't know.":
+    if answer.stage == "abstain" and answer.notes and answer.text == UNSURE:
         _say_abstention(answer)
     elif answer.prompt or answer.sources:
         _say_sources(answer)

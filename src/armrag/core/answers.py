@@ -8,6 +8,8 @@ from armrag.core.conversation import Message
 from armrag.core.entries import Entry, Passage, Solution
 from armrag.core.records import Stage, Usage
 
+UNSURE = "I don't know."
+
 
 @dataclass(frozen=True)
 class Hit:

@@ -35,6 +35,8 @@ Flaw = Literal[
 Reference = str | tuple[str, ...]
 """A problem's right answer: one text, or several (alternatives, or a program's tests)."""
 
+FEWEST_OWNERS = 3
+"""It takes so many owners' verdicts to take from everyone what is shared."""
 _LONGEST_OWNER = 200
 
 

@@ -11,7 +11,7 @@ from math import log
 
 from armrag.core.conversation import same_words
 from armrag.core.entries import Entry, Passage, Solution, solutions_in
-from armrag.core.records import Channel, Judgement, PendingReply
+from armrag.core.records import FEWEST_OWNERS, Channel, Judgement, PendingReply
 from armrag.memory.collection import Memory
 
 _log = logging.getLogger(__name__)
@@ -25,8 +25,6 @@ _MISTAKEN_AT_MOST = 0.35
 _TO_DOUBT, _TO_RETIRE = log(50), log(10_000)
 _RECENT, _RECENT_OF_ONE, _SUSPECT = 1000, 200, 10
 _HINTED: tuple[Channel, ...] = ("memory", "reuse", "repair", "fallback", "direct", "direct reuse")
-_FEWEST_OWNERS = 3
-"""No one owner's verdicts retire an entry that is shared."""
 _HURTS = "Replies that followed it were judged wrong."
 
 
@@ -152,4 +150,4 @@ def _is_outvoted(entry: Entry, own: list[Judgement]) -> bool:
 def _may_retire(entry: Entry, own: list[Judgement]) -> bool:
     """A passage is what its document says, so only a person takes it away."""
     owners = {each.owner for each in own if not each.correct}
-    return isinstance(entry, Solution) and (entry.owner in owners or len(owners) >= _FEWEST_OWNERS)
+    return isinstance(entry, Solution) and (entry.owner in owners or len(owners) >= FEWEST_OWNERS)

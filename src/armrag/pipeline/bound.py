@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, fields
 from math import exp, log
 from typing import Any
 
-from armrag.core.records import Judgement
+from armrag.core.records import FEWEST_OWNERS, Judgement
 from armrag.memory.collection import Memory
 
 SETTING = "reuse"
-_MOST_VERDICTS, _FEWEST_OWNERS = 2000, 3
+_MOST_VERDICTS = 2000
 _ALARM = log(20)
 _CLIPPED = 1e-6
 
@@ -89,7 +89,7 @@ class Bound:
 
     def _heeded(self, verdicts: Sequence[Judgement]) -> Sequence[Judgement]:
         """Other owners' verdicts count only once several of them have found fault."""
-        if len({each.owner for each in verdicts if not each.correct}) >= _FEWEST_OWNERS:
+        if len({each.owner for each in verdicts if not each.correct}) >= FEWEST_OWNERS:
             return verdicts
         return [each for each in verdicts if each.owner in {"", self.owner}]
 

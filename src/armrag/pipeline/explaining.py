@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 
-from armrag.core.answers import Answer
+from armrag.core.answers import UNSURE, Answer
 from armrag.pipeline import citations
 from armrag.pipeline.trace import Attempt, Trace
 from armrag.tasks.spans import visible
 
-UNSURE = "I don't know."
 _CITED_POSTERIOR = 0.2
 
 

@@ -63,11 +63,11 @@ class Reused:
 
     @property
     def as_hint(self) -> Hit:
-        """Its first entry, with the new values in its question and its solution if it is whole."""
-        entry, (example, *others) = self.entries[0], self.guess.candidate.sources
+        """A whole template's entry, with the new values in its question and its solution."""
+        (entry,), (example,) = self.entries, self.guess.candidate.sources
         own = shown_reply(entry, self.task)
         is_bare = len(own) - len(self.task.extract(own) or "") <= len("```sqlite\n\n```;")
-        if others or not is_bare:
+        if not is_bare:
             return Hit(entry, self.probability)
         asked, given = entry.question, self.guess.filling.given
         swaps = dict(zip(example.spans, given, strict=True))

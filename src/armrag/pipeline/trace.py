@@ -39,7 +39,7 @@ class Attempt:
         """The reply as a task and the memory should see it."""
         return self.prompt.uncited(self.reply.text)
 
-    @property
+    @cached_property
     def answer(self) -> str | None:
         """The short answer within the reply. One that was cut off has none."""
         return None if self.reply.cut_off else self.prompt.reader.extract(self.text)

@@ -12,7 +12,7 @@ _ONES = (
     "fifteen sixteen seventeen eighteen nineteen"
 )
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_WORDS = {word: value for value, word in enumerate(_ONES.split())} | {
+NUMBER_WORDS = {word: value for value, word in enumerate(_ONES.split())} | {
     word: 10 * value for value, word in enumerate(_TENS.split(), 2)
 }
 _SCALES = {
@@ -66,9 +66,9 @@ _NUMBER = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _UNDER_A_FUNCTION = re.compile(r"(?:sqrt|\u221a|\\frac|\})[ {(]*$")
-_WORD = "|".join(sorted([*_WORDS, *_SCALES], key=len, reverse=True))
+_WORD = "|".join(sorted([*NUMBER_WORDS, *_SCALES], key=len, reverse=True))
 _SPELLED = re.compile(
-    rf"\b(?P<sign>(?:negative|minus) )?(?=(?:{'|'.join(_WORDS)}|a (?:{'|'.join(_SCALES)}))\b)"
+    rf"\b(?P<sign>(?:negative|minus) )?(?=(?:{'|'.join(NUMBER_WORDS)}|a (?:{'|'.join(_SCALES)}))\b)"
     rf"(?:a )?(?P<words>(?:{_WORD})\b(?:(?:[ -]| and )(?:{_WORD})\b){{0,30}})"
     rf"(?: point(?P<decimals>(?: (?:{'|'.join(_ONES.split()[:10])})\b){{1,30}})"
     rf"|(?P<half> and a half\b)|[ -](?P<part>{'|'.join(_PARTS)})s?\b)?"
@@ -177,13 +177,15 @@ def _without_separators(digits: str) -> str:
 def _spelled_value(match: re.Match[str]) -> Fraction:
     total = group = 0
     for word in re.findall(_WORD, match["words"].lower()):
-        if word in _WORDS:
-            group += _WORDS[word]
+        if word in NUMBER_WORDS:
+            group += NUMBER_WORDS[word]
         elif _SCALES[word] <= 100:
             group = (group or 1) * _SCALES[word]
         else:
             total, group = total + (group or 1) * _SCALES[word], 0
-    decimals = "".join(str(_WORDS[word]) for word in (match["decimals"] or "").lower().split())
+    decimals = "".join(
+        str(NUMBER_WORDS[word]) for word in (match["decimals"] or "").lower().split()
+    )
     value = Fraction(f"{total + group}.{decimals or (5 if match['half'] else 0)}")
     value /= _PARTS.get((match["part"] or "").lower(), 1)
     value *= _SCALES.get((match["scale"] or "").lower(), 1)

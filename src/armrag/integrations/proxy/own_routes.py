@@ -13,7 +13,7 @@ from fastapi import APIRouter, Depends, Path, Request
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from armrag.api import stoppable
-from armrag.core.answers import Answer
+from armrag.core.answers import UNSURE, Answer
 from armrag.core.errors import ArmragError, NotFoundError
 from armrag.core.query import Query
 from armrag.core.records import Channel, Decoding, Flaw, Kind, Problem
@@ -28,7 +28,6 @@ from armrag.models import Model
 from armrag.pipeline import asking
 from armrag.pipeline.cascade import Cascade
 from armrag.pipeline.citations import without_citations
-from armrag.pipeline.explaining import UNSURE
 from armrag.pipeline.pipeline import Sampling
 from armrag.studies.evaluation.traffic import traffic
 

@@ -7,6 +7,7 @@ from functools import partial
 from starlette.requests import Request
 from starlette.types import Message, Send
 
+from armrag.core.answers import UNSURE
 from armrag.core.errors import InputError, RequestRefusedError
 from armrag.core.records import Reply
 from armrag.integrations.proxy.calling import Called, Server
@@ -30,7 +31,6 @@ from armrag.integrations.proxy.upstream import UpstreamRequest
 from armrag.integrations.proxy.wire import written
 from armrag.learning.review import new_id
 from armrag.pipeline.cascade import Call
-from armrag.pipeline.explaining import UNSURE
 from armrag.pipeline.trace import Attempt, Trace
 
 _SWITCH = {"": True, "on": True, "off": False}

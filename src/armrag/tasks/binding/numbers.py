@@ -6,17 +6,11 @@ from decimal import Decimal
 
 from armrag.tasks.binding.base import Mention
 from armrag.tasks.binding.pieces import DAY, MONTH, NUMBER, YEAR
+from armrag.tasks.quantities import NUMBER_WORDS
 
-_COUNTS = (
-    "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
-    "sixteen seventeen eighteen nineteen"
-)
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name: str(number) for number, name in enumerate(_NAMES.split(), 1)}
-_WORDS = {word: value for value, word in enumerate(_COUNTS.split(), 1)} | {
-    word: 10 * value for value, word in enumerate(_TENS.split(), 2)
-}
+_WORDS = {word: value for word, value in NUMBER_WORDS.items() if value}
 _POWERS = {"hundred": 2, "thousand": 3, "k": 3, "million": 6, "billion": 9}
 _FIELDS = {YEAR: range(1900, 2200), MONTH: range(1, 13), DAY: range(1, 32)}
 _NUMBER = re.compile(
@@ -24,7 +18,7 @@ _NUMBER = re.compile(
     r"|(?:(?P<field>(?<![\d.])\d\d?(?=\.\d\d?\.\d)|(?<=\d\.)\d+)"
     r"|(?P<sign>(?<![^\s(=<>$])[-\u2212][$\u20ac\u00a3]?)?(?<![A-Za-z\d])"
     r"(?P<digits>\d{1,18}(?:,\d{3}(?!\d)){0,5}(?:\.\d{1,18})?|(?<!\.)\.\d{1,18})"
-    rf"|\b(?P<word>{'|'.join(_WORDS)})(?:(?<=ty)[ -](?P<unit>{'|'.join(_COUNTS.split()[:9])}))?\b)"
+    rf"|\b(?P<word>{'|'.join(_WORDS)})(?:(?<=ty)[ -](?P<unit>{'|'.join([*_WORDS][:9])}))?\b)"
     rf"(?: ?(?P<power>{'|'.join(_POWERS)})\b)?",
     re.IGNORECASE | re.ASCII,
 )
