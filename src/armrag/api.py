@@ -20,6 +20,7 @@ from armrag.pipeline.asking import ask
 from armrag.pipeline.citations import without_citations
 from armrag.pipeline.pipeline import DEFAULT_BEAMS, DEFAULT_SAMPLES, Sampling
 from armrag.pipeline.setup import Setup
+from armrag.readers.schemas import SchemaLike, Tools, read_form
 from armrag.tasks import Verifier, open_task
 from armrag.tasks.choosing import TaskChoice
 from armrag.tasks.problems import Problems, load_problems
@@ -30,6 +31,7 @@ class Solver:
 
     `model` is `local:ID_OR_FOLDER`, `openai:NAME`, the result of `open_model`, or your own.
     `fallback` is a stronger one, which gets the questions that the rest are unsure of.
+    `tools` are those that it may call, and `schema` is what its JSON must fit. Each may be a file.
     `rerank` is True or a cross-encoder's name. `prior_temperature` is for marginalised decoding.
     With several `hops`, `condenser` is a cross-encoder's name, or "model" for the model itself.
     """
@@ -44,6 +46,8 @@ class Solver:
         fallback_base_url: str | None = None,
         instructions: str | None = None,
         verifier: Verifier | None = None,
+        tools: Tools | None = None,
+        schema: SchemaLike | None = None,
         retriever: str | None = None,
         k: int | None = None,
         floor: float | None = None,
@@ -65,7 +69,7 @@ class Solver:
         )
         self.model, self.memory = open_model(model, base_url=base_url), memory
         self.fallback = None if fallback is None else open_fallback(fallback, fallback_base_url)
-        tasks = TaskChoice(verifier)
+        tasks = TaskChoice(verifier, read_form(tools, schema))
         self.setup = Setup(self.model, memory, tasks, retrieval, instructions, self.fallback)
 
     def learn(
@@ -95,7 +99,8 @@ class Solver:
             keep_reference=keep_reference,
             seed=seed,
         )
-        task = self.setup.tasks.given = open_task(verifier or self.setup.judge())
+        self.setup.tasks.given = open_task(verifier or self.setup.judge())
+        task = self.setup.judge()
         learner = Learner(self.setup.pipeline(task), task, plan, on_progress, self.fallback)
         return learner.run(load_problems(problems, task))
 
@@ -128,7 +133,7 @@ class Solver:
         sampling = Sampling(decode=decode, samples=samples, beams=beams, seed=seed)
         cascade = self.setup.cascade()
         answer = ask(cascade, question, sampling, on_text, claim=claim, run=run)
-        if not (self.fallback and answer.stage == "fallback" and answer.answer):
+        if not (self.fallback and answer.stage == "fallback") or answer.answer is None:
             return answer
         review, under = Review(self.memory, self.setup.tasks), cascade.pipeline.instructions
         text = without_citations(answer.text) if answer.citations else answer.text

@@ -13,6 +13,7 @@ from armrag.core.errors import InputError, some_of
 from armrag.core.prices import Price, Prices
 
 if TYPE_CHECKING:
+    from armrag.core.forms import Form
     from armrag.models import Model
 
 _log = logging.getLogger(__name__)
@@ -80,6 +81,8 @@ def solver(
             fallback=second,
             instructions=instructions(args),
             verifier=args.verifier,
+            tools=args.tools,
+            schema=args.schema,
             **retrieval(args),
             hops=args.hops,
             condenser=args.condenser,
@@ -142,6 +145,13 @@ def instructions(args: SimpleNamespace) -> str | None:
     if args.instructions is None:
         return None
     return decode(read_bytes(Path(args.instructions)), args.instructions).strip()
+
+
+def form(args: SimpleNamespace) -> "Form | None":
+    """What --tools and --schema hold."""
+    from armrag.readers.schemas import read_form
+
+    return read_form(args.tools, args.schema)
 
 
 def destination(path: str | None, args: SimpleNamespace) -> Path | None:

@@ -15,6 +15,7 @@ from armrag.cli.flags import argument, flag, option, real, whole
 from armrag.cli.options import (
     ACCESS,
     FALLBACK,
+    FORM,
     KEEPING,
     MEMORY,
     MODEL,
@@ -30,7 +31,7 @@ from armrag.core.records import Request
 _VERDICTS = {True: "right", False: "wrong", None: "unchecked"}
 
 
-@command("serve", "--holdout 0.1", MEMORY, TASK, MODEL, FALLBACK, RETRIEVAL, KEEPING, ACCESS)
+@command("serve", "--holdout 0.1", MEMORY, TASK, FORM, MODEL, FALLBACK, RETRIEVAL, KEEPING, ACCESS)
 @real("--holdout", "SHARE", "answer this share with no hints, to measure the gain", 0, 1, default=0)
 @whole("--seed", "for the holdout's draws", 0)
 @flag("--share", "give everyone what any owner's feedback teaches")
@@ -45,6 +46,7 @@ def serve(args: SimpleNamespace) -> None:
     from armrag.models.address import Address, FallbackUrl
     from armrag.models.base import NoModel
     from armrag.tasks import open_task
+    from armrag.tasks.choosing import TaskChoice
 
     token = os.environ.get("ARMRAG_TOKEN", "").strip()
     has_tokens = bool(token or args.tokens)
@@ -85,7 +87,11 @@ def serve(args: SimpleNamespace) -> None:
             most_requests=args.max_requests,
         )
         built, url = app.build_app(memory, settings), listening.url_of(listener)
-        remember_task(memory, settings.verifier, settings.choices["instructions"])
+        remember_task(
+            memory,
+            TaskChoice(settings.verifier, inputs.form(args)),
+            settings.choices["instructions"],
+        )
         for each in (model, None if is_fallback_hosted else fallback):
             if isinstance(each, Model) and not isinstance(each, NoModel):
                 note(f"Loading {each.name}.")

@@ -123,13 +123,17 @@ VERIFIER = _untitled(
     option(
         "--verifier",
         "NAME",
-        "numeric, exact, choice, math, tests, tests:unconfined, sql:FILE, sql:postgresql://..., "
-        "sql:mysql://... or python:module:function; learn, import and serve save it in the "
-        "collection",
+        "numeric, exact, choice, math, call, json, tests, tests:unconfined, sql:FILE, "
+        "sql:postgresql://..., sql:mysql://... or python:module:function; learn, import and serve "
+        "save it in the collection",
     )
 )
 TASK = VERIFIER + _untitled(
     option("--instructions", "FILE", "the system prompt; the collection remembers it")
+)
+FORM = _untitled(
+    option("--tools", "FILE", "the tools that may be called, as OpenAI's API takes them"),
+    option("--schema", "FILE", "the JSON Schema that a json reply must fit"),
 )
 SAMPLING = _section(
     "choosing rows",
@@ -145,7 +149,7 @@ ROWS = SAMPLING + _section(
     option("--sheet", "NAME", "which sheet of a workbook"),
     option("--encoding", "NAME", "a text file's encoding, if it is guessed wrongly"),
 )
-SOLVING = MEMORY + OWNER + TASK + MODEL + RETRIEVAL + HOPS + ROWS
+SOLVING = MEMORY + OWNER + TASK + FORM + MODEL + RETRIEVAL + HOPS + ROWS
 FALLBACK = _section(
     "a stronger model",
     option("--fallback", "MODEL", "it gets what reuse and --model are unsure of"),

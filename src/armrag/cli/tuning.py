@@ -9,7 +9,7 @@ import armrag
 from armrag.cli import inputs
 from armrag.cli.commands import command
 from armrag.cli.flags import argument, flag, real, whole
-from armrag.cli.options import MEMORY, MODEL, ROWS, TASK, UNANSWERABLE
+from armrag.cli.options import FORM, MEMORY, MODEL, ROWS, TASK, UNANSWERABLE
 from armrag.cli.output import counted, say, say_json, say_table
 from armrag.cli.progress import progress
 from armrag.core.errors import InputError
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from armrag.studies.evaluation.tuning import TuneReport
 
 
-@command("tune", "--max-error 0.05", MEMORY, TASK, MODEL, ROWS, UNANSWERABLE)
+@command("tune", "--max-error 0.05", MEMORY, TASK, FORM, MODEL, ROWS, UNANSWERABLE)
 @argument("file", "[FILE]", "judged questions, if not the memory's own")
 @real("--max-error", "RATE", "turn reuse on, with at most this share of its answers wrong", 0, 1)
 @whole("--questions", "how many to hold out in choosing the retriever", 10, default=100)
@@ -38,7 +38,12 @@ def tune(args: SimpleNamespace) -> None:
         inputs.memory(args) as memory,
     ):
         solver = armrag.Solver(
-            model, memory, instructions=inputs.instructions(args), verifier=args.verifier
+            model,
+            memory,
+            instructions=inputs.instructions(args),
+            verifier=args.verifier,
+            tools=args.tools,
+            schema=args.schema,
         )
         with progress("right") as show:
             shared = {"seed": args.seed, "dry_run": args.dry_run, "on_progress": show}

@@ -10,6 +10,7 @@ from armrag.cli import inputs, output, served
 from armrag.cli.commands import command
 from armrag.cli.flags import FORMATS, argument, choice, flag, option
 from armrag.cli.options import (
+    FORM,
     HOPS,
     MEMORY,
     MODEL,
@@ -99,7 +100,7 @@ def add(args: SimpleNamespace) -> None:
     summarise(args, asdict(added), f"{text}{more}.")
 
 
-@command("import", "examples.csv --verifier numeric", MEMORY, OWNER, TASK, ROWS, VECTORS)
+@command("import", "examples.csv --verifier numeric", MEMORY, OWNER, TASK, FORM, ROWS, VECTORS)
 @argument("file", "FILE", f"questions, answers and perhaps rationales, as {FORMATS}")
 def import_(args: SimpleNamespace) -> None:
     """Store trusted worked examples, or an export."""
@@ -108,6 +109,8 @@ def import_(args: SimpleNamespace) -> None:
             memory,
             inputs.problem_file(args),
             verifier=args.verifier,
+            tools=args.tools,
+            schema=args.schema,
             instructions=inputs.instructions(args),
             all_collections=args.collection is None,
             vectors=args.vectors,

@@ -103,7 +103,8 @@ class Answer:
 
     question: str
     text: str
-    answer: str | None
+    answer: Any
+    """Text, or under `call` and `json` the value itself. None where there is no answer."""
     sources: tuple[Hit, ...]
     prompt: tuple[Message, ...]
     citations: tuple[int, ...] = ()

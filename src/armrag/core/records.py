@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from armrag.core.conversation import Message as Message
 from armrag.core.conversation import needed
+from armrag.core.forms import Form
 
 if TYPE_CHECKING:
     import numpy as np
@@ -111,6 +112,8 @@ class Request:
     """A cap below the model's own."""
     particular: str = ""
     """The end of the system message, if that is for this request alone and not worth caching."""
+    form: Form = field(default_factory=Form)
+    """With tools, a reply that calls them is its calls as text, and so is an earlier turn."""
 
 
 @dataclass(frozen=True)

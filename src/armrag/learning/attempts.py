@@ -120,6 +120,7 @@ class Learner:
             )
         self._memory.update_settings(
             {"verifier": self._task.name, "instructions": self._pipeline.instructions}
+            | self._pipeline.recall.form.settings()
         )
         self._take_stock(problems)
         self._count(solved=self._outcomes()["attempt"])

@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from armrag.core.calls import steps_in
 from armrag.core.entries import Solution, solutions_in
 from armrag.core.errors import InputError, refuse_rows
 from armrag.core.records import Message, Problem, Progress, Vectors, alternatives
@@ -18,7 +19,10 @@ from armrag.models.encoders.precomputed import Precomputed
 from armrag.pipeline.prompts import example, shown_reply
 from armrag.readers.exports import Exported, is_exported, read_exported
 from armrag.readers.problems import ProblemFile
-from armrag.tasks import Task, Verifier, open_task, wording_task
+from armrag.readers.schemas import SchemaLike, Tools, read_form
+from armrag.tasks import Task, Verifier, wording_task
+from armrag.tasks.choosing import TaskChoice
+from armrag.tasks.structured import CallTask, StructuredTask
 
 _log = logging.getLogger(__name__)
 
@@ -57,6 +61,8 @@ def import_entries(
     file: str | PathLike[str] | ProblemFile,
     *,
     verifier: Verifier | None = None,
+    tools: Tools | None = None,
+    schema: SchemaLike | None = None,
     instructions: str | None = None,
     all_collections: bool = False,
     vectors: Any = None,
@@ -64,12 +70,12 @@ def import_entries(
     """Store a file of trusted examples, or an export, and return how many entries were new.
 
     No answer is judged, but a row that could never be right, such as SQL that does not run, is
-    refused. The collection remembers `verifier` and `instructions` for later.
+    refused. The collection remembers `verifier`, `tools`, `schema` and `instructions` for later.
     With `all_collections`, an export's entries return to the collections that they came from.
     `vectors`, an array or a .npy file, has a row for each example's question.
     """
     file = file if isinstance(file, ProblemFile) else ProblemFile(file)
-    task = None if verifier is None else open_task(verifier)
+    tasks = TaskChoice(verifier, read_form(tools, schema))
     rows = file.rows(_NEEDS)
     if rows and is_exported(rows[0][1]):
         if vectors is not None:
@@ -80,23 +86,29 @@ def import_entries(
             groups[(all_collections and item.collection) or memory.collection].append(item)
         stored = sum(_restore(memory, name, items) for name, items in groups.items())
     else:
-        problems = file.problems(rows, _NEEDS, task.answer_fields if task else ())
-        entries = memory.intake.named(list(map(_example, problems)))
-        if wording := task or wording_task(memory.settings().get("verifier")):
-            _refuse_unsound(problems, entries, wording)
+        task = tasks.to_word(memory.settings())
+        likely, as_json = (task.answer_fields, task.takes_json) if task else ((), False)
+        problems = file.problems(rows, _NEEDS, likely, as_json=as_json)
+        if not task and all(steps_in(str(problem.answer)) for problem in problems):
+            task = tasks.given = CallTask()
+        entries = memory.intake.named([_example(problem, task) for problem in problems])
+        if task:
+            _refuse_unsound(problems, entries, task)
         new = memory.intake.unstored(
             entries, None if vectors is None else _vetted(memory, entries, vectors)
         )
         with memory.together():  # an old answer never stands beside its correction
             stored = memory.stored.add(*new) if new else 0
             _retire_corrected(memory, entries)
-    remember_task(memory, task, instructions)
+    remember_task(memory, tasks, instructions)
     return stored
 
 
-def remember_task(memory: Memory, verifier: Task | None, instructions: str | None) -> None:
+def remember_task(memory: Memory, tasks: TaskChoice, instructions: str | None) -> None:
     """Save whichever is given, as the collection's own."""
-    given = {"verifier": verifier and verifier.name, "instructions": instructions}
+    task = tasks.to_word(memory.settings()) if tasks.given or tasks.form else None
+    given = {"verifier": task and task.name, "instructions": instructions}
+    given |= tasks.form.settings() if tasks.form else {}
     if settings := {name: value for name, value in given.items() if value is not None}:
         memory.update_settings(settings)
 
@@ -133,7 +145,9 @@ def _vetted(memory: Memory, entries: Sequence[Solution], vectors: Any) -> Vector
     return given.rows(range(len(entries)))
 
 
-def _example(problem: Problem) -> Solution:
+def _example(problem: Problem, task: Task | None) -> Solution:
+    if isinstance(task, StructuredTask) and (reply := task.bare_reply(problem)):
+        problem = replace(problem, answer=reply, rationale=reply)
     return Solution(
         question=problem.question,
         rationale=problem.rationale or alternatives(problem.answer)[0],
@@ -146,7 +160,8 @@ def _example(problem: Problem) -> Solution:
 def _refuse_unsound(problems: Sequence[Problem], entries: Sequence[Solution], task: Task) -> None:
     admit, faults = cache(task.run), []
     for problem, entry in zip(problems, entries, strict=True):
-        verdicts = map(admit, (shown_reply(entry, task), *alternatives(entry.answer)))
+        verdicts = [*map(admit, (shown_reply(entry, task), *alternatives(entry.answer)))]
+        verdicts += [task.audit(problem)] if isinstance(task, StructuredTask) else []
         faults += [f"{problem.place}: {v.reason}" for v in verdicts if v.correct is False][:1]
     refuse_rows(faults)
 

@@ -150,9 +150,7 @@ class Review:
         if expected is not None and not expected:
             raise InputError("The expected answer is empty. Give its text.")
         if expected is not None:
-            return self._check(
-                held, self._tasks.to_judge(self.memory.settings().get("verifier")), expected, share
-            )
+            return self._check(held, self._tasks.to_judge(self.memory.settings()), expected, share)
         if correction is None:
             return self._settle(held, Lesson(correct=bool(correct), is_shared=share))
         if not 0 < len(text := storable(correction).strip()) <= MOST_CHARACTERS:
@@ -286,7 +284,7 @@ class Review:
 
     def _wording(self) -> Task | None:
         """The verifier that was given, or else the collection's if that runs no code."""
-        return self._tasks.to_word(self.memory.settings().get("verifier"))
+        return self._tasks.to_word(self.memory.settings())
 
     def pending(self, name: str) -> PendingReply:
         """A reply that is kept, whether or not it has had feedback."""

@@ -35,7 +35,9 @@ def grade(
     file = file if isinstance(file, ProblemFile) else ProblemFile(file)
     task = open_task(verifier)
     needs = ["output", "answer"] if task.needs_reference else ["output"]
-    rows = sorted(file.read(needs, task.answer_fields), key=lambda row: row.line or 0)
+    rows = sorted(
+        file.read(needs, task.answer_fields, as_json=task.takes_json), key=lambda row: row.line or 0
+    )
     return ((row, task.judge(row.metadata["output"], row)) for row in rows)
 
 

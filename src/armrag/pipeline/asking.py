@@ -32,7 +32,9 @@ def ask(
         raise InputError("A claim is checked in one prompt. Leave out --decode.")
     pipeline, said = cascade.pipeline, []
     if run and not (pipeline.task and pipeline.task.is_runnable):
-        raise InputError("--run runs SQL. Name the database with --verifier sql:FILE.")
+        raise InputError(
+            "--run runs SQL, and never a tool. Name the database with --verifier sql:FILE."
+        )
     if not isinstance(pipeline.model, NoModel):
         pipeline.decoding(sampling)
 

@@ -104,7 +104,7 @@ class Cascade:
 
     @property
     def _can_fail(self) -> bool:
-        return bool(self.pipeline.task and self.pipeline.task.is_runnable)
+        return bool(self.pipeline.task and self.pipeline.task.can_fail)
 
     def _cheaply(
         self, query: Query, hints: tuple[Hit, ...], found: Sequence[Reused], made: list[Attempt]

@@ -51,7 +51,7 @@ def plain_answer(question: str, attempt: Attempt, notes: list[str]) -> Answer:
     return Answer(
         question=question,
         text=reply.text,
-        answer=attempt.answer,
+        answer=attempt.answer and prompt.reader.value(attempt.answer),
         sources=attempt.sources,
         prompt=prompt.messages if attempt.calls else (),
         tokens=attempt.tokens,

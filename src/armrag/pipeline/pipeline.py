@@ -1,5 +1,6 @@
 """A query goes through one pipeline, whichever door it came in by: recall, prompt, write."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,11 +9,13 @@ from typing import Any, get_args
 from armrag.core.answers import Hit
 from armrag.core.entries import Passage, Solution
 from armrag.core.errors import InputError, RequestRefusedError
+from armrag.core.forms import Form
 from armrag.core.parallel import in_order
 from armrag.core.query import Query
 from armrag.core.records import Decoding, Request, digest
 from armrag.memory.collection import Memory
 from armrag.models import Model
+from armrag.models.base import estimate_tokens
 from armrag.pipeline.marginalising import MARGINAL_DECODINGS, check_decoding, marginalise
 from armrag.pipeline.prompts import Prompt, shown_reply
 from armrag.pipeline.recall import Recall
@@ -119,7 +122,10 @@ class Pipeline:
     def prompt(self, query: Query, hints: Sequence[Hit], *, brief: bool = False) -> Prompt:
         """A prompt that fits the model's window."""
         task, bare = self.task, Prompt(query, (), self.model, self.task, self.instructions, brief)
-        remarks = ""
+        remarks, tools = "", self.recall.form.tools
+        if tools and not query.turns:  # an application's query has counted its own
+            room = estimate_tokens(json.dumps([tool.to_json() for tool in tools]))
+            bare = replace(bare, query=replace(query, other_tokens=room))
         if task and (self.model.conventions.is_chat or not task.is_prose):
             # What one owner taught must not choose which of a database's values are sent.
             solutions = (hit.entry for hit in hints if isinstance(hit.entry, Solution))
@@ -153,7 +159,12 @@ class Pipeline:
         def generate() -> Attempt:
             for each in prompt.shrinking():
                 request = Request(
-                    each.messages, temperature, seed, on_text, particular=each.remarks
+                    each.messages,
+                    temperature,
+                    seed,
+                    on_text,
+                    particular=each.remarks,
+                    form=self.recall.form,
                 )
                 try:
                     return Attempt(self.model.generate(request), each)
@@ -203,7 +214,8 @@ class Pipeline:
     def _once(self, prompt: Prompt, how: object, make: Callable[[], Attempt]) -> Attempt:
         if not self.saved:
             return make()
-        seen = digest(prompt.messages)
+        form = self.recall.form
+        seen = digest(prompt.messages, *[repr(form)] * (form != Form()))
 
         def write() -> Written:
             return (made := make()).reply, made.sources, seen

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import zip_longest
 
 from armrag.core.answers import Hit, titled
+from armrag.core.calls import steps_in
 from armrag.core.entries import Passage, Solution
 from armrag.core.query import Query
 from armrag.core.records import Message, Problem, alternatives, storable
@@ -195,6 +196,8 @@ def shown_reply(entry: Solution, task: Task | None) -> str:
     """A rationale as a hint. An imported one may explain the method and never give the answer."""
     answer = next(iter(alternatives(entry.answer)), "")
     if entry.origin != "imported" or answer in {"", entry.rationale}:
+        return entry.rationale
+    if steps_in(entry.rationale):
         return entry.rationale
     if task:
         return task.complete(entry.rationale, entry.solved)

@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from itertools import islice
 from typing import Any
 
 from armrag.core.answers import Hit
+from armrag.core.calls import steps_in
+from armrag.core.forms import Form
 from armrag.core.instructions import instructions_key
 from armrag.core.query import Query
 from armrag.core.records import Kind, problem_key
@@ -19,6 +21,7 @@ from armrag.pipeline.reusing import Reuse, Reused
 from armrag.tasks import Task
 from armrag.tasks.base import FILLED
 from armrag.tasks.choosing import TaskChoice
+from armrag.tasks.structured import StructuredTask
 
 _log = logging.getLogger(__name__)
 
@@ -40,6 +43,8 @@ class Recall:
     with_solutions: bool = True
     usual: frozenset[str] = frozenset([""])
     """The keys of the collection's own instructions, and of those that reuse was tuned under."""
+    form: Form = field(default_factory=Form)
+    """The request's tools and schema, which a hint must fit."""
 
     @property
     def k(self) -> int:
@@ -138,12 +143,15 @@ class Recall:
         return [*repeats, *self._without_faults(whole[: self.k])]
 
     def _without_faults(self, hits: list[Hit]) -> list[Hit]:
-        if not self.task:
-            return hits
-        faults = self.task.faults([shown_reply(hit.solution, self.task) for hit in hits])
-        if any(faults):
-            _warn_of_faults(self.task.name)
-        return [hit for hit, fault in zip(hits, faults, strict=True) if not fault]
+        shown = [(hit, shown_reply(hit.solution, self.task)) for hit in hits]
+        shown = [(hit, reply) for hit, reply in shown if not self.form.stored_fault(reply)]
+        if not (task := self.task) or isinstance(task, StructuredTask):
+            return [hit for hit, _ in shown]
+        texts = [reply for _, reply in shown if not steps_in(reply)]
+        broken = {reply for reply, fault in zip(texts, task.faults(texts), strict=True) if fault}
+        if broken:
+            _warn_of_faults(task.name)
+        return [hit for hit, reply in shown if reply not in broken]
 
 
 def _first_of_each(hits: Sequence[Hit]) -> list[Hit]:
@@ -155,7 +163,7 @@ def _first_of_each(hits: Sequence[Hit]) -> list[Hit]:
 
 def working_solutions(memory: Memory, text: str, **options: Any) -> list[Hit]:
     """`Memory.search`, for a framework that lays out a prompt of its own."""
-    task = _tasks.to_word(memory.settings().get("verifier"))
+    task = _tasks.to_word(memory.settings())
     recall = Recall(memory, Retrieval(k=options.pop("k", None)), task, str)
     return recall.working(partial(memory.search, text, **options), recall.k)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from armrag.core.forms import Form
 from armrag.core.instructions import instructions_key
 from armrag.memory.collection import Memory
 from armrag.memory.finding import DEFAULT_K
@@ -19,6 +20,7 @@ from armrag.pipeline.recall import Recall
 from armrag.pipeline.saving import SavedReplies
 from armrag.tasks import Task
 from armrag.tasks.choosing import TaskChoice
+from armrag.tasks.structured import within
 
 _lock = threading.Lock()
 
@@ -35,10 +37,12 @@ class Setup:
     fallback: Model | None = None
     trained: dict[str, Memory] = field(default_factory=dict)
     """The memory as each model searches it. Copies of a setup share this."""
+    form: Form | None = None
+    """One request's own tools and schema."""
 
     def judge(self) -> Task:
         """The task that judges replies."""
-        return self.tasks.to_judge(self.memory.settings().get("verifier"))
+        return self.tasks.to_judge(self.memory.settings())
 
     def pipeline(self, task: Task | None = None, saved: SavedReplies | None = None) -> Pipeline:
         """With `saved` it is for a study, in which hints that `tune` has turned off return."""
@@ -62,7 +66,8 @@ class Setup:
         self, settings: Mapping[str, Any], task: Task | None, saved: SavedReplies | None
     ) -> Pipeline:
         model, chosen = self.model, self.retrieval
-        task = task or self.tasks.to_word(settings.get("verifier"))
+        form, task = self.form or self.tasks.form_in(settings), task or self.tasks.to_word(settings)
+        task = task and within(task, form)
         usual = settings.get("instructions") or model.conventions.instructions
         tuned = Calibration.of(settings)
         is_wanted = bool(saved) or chosen.k is not None or chosen.retriever is not None
@@ -79,6 +84,7 @@ class Setup:
             partial(by_model, model=model, saved=saved),
             with_solutions=is_wanted or settings.get("hints", True),
             usual=frozenset([instructions_key(usual), *([tuned.instructions] if tuned else [])]),
+            form=form,
         )
         instructions = usual if self.instructions is None else self.instructions
         return Pipeline(

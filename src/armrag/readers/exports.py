@@ -15,6 +15,8 @@ _SETTINGS = {
     "k": int,
     "floor": float,
     "hints": bool,
+    "tools": list,
+    "schema": dict,
 }
 
 

@@ -15,7 +15,8 @@ _SYNONYMS = {
     "answer": (
         "answer", "answers finalanswer correctanswer expectedanswer answerkey",
         "expected expectedoutput target gold groundtruth reference", "sql sqlquery goldsql",
-        "testlist tests", "solution", "label", "query", "output response completion result a",
+        "testlist tests", "call calls", "toolcall toolcalls functioncall", "json", "solution",
+        "label", "query", "output response completion result a",
         "correct", "test", "category intent",
     ),
     "rationale": (

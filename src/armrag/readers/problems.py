@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from armrag.core.calls import step_of, steps_in
 from armrag.core.errors import InputError, refuse_rows
 from armrag.core.records import Problem, Reference
 from armrag.readers.choices import lettered, take_options, with_letters
@@ -49,10 +50,14 @@ class ProblemFile:
         return "stdin" if str(self.path) == "-" else str(Path(self.path).expanduser().resolve())
 
     def read(
-        self, needs: Sequence[str] = ("question", "answer"), likely: Sequence[str] = ()
+        self,
+        needs: Sequence[str] = ("question", "answer"),
+        likely: Sequence[str] = (),
+        *,
+        as_json: bool = False,
     ) -> list[Problem]:
         """Every problem. Raises, naming the lines, unless each row has all that `needs` names."""
-        return self.problems(self.rows(needs), needs, likely)
+        return self.problems(self.rows(needs), needs, likely, as_json=as_json)
 
     def rows(self, needs: Sequence[str]) -> list[Row]:
         """The chosen rows, before their fields are given roles."""
@@ -91,9 +96,17 @@ class ProblemFile:
             raise InputError(f"{name}: {self._no_field(missing, error.found)}.") from None
 
     def problems(
-        self, rows: Sequence[Row], needs: Sequence[str], likely: Sequence[str] = ()
+        self,
+        rows: Sequence[Row],
+        needs: Sequence[str],
+        likely: Sequence[str] = (),
+        *,
+        as_json: bool = False,
     ) -> list[Problem]:
-        """The problems in some rows. A reply to grade is kept as the metadata `output`."""
+        """The problems in some rows. A reply to grade is kept as the metadata `output`.
+
+        With `as_json`, an answer that is a list is one value, as a list of tool calls always is.
+        """
         problems, faults, source = [], [], self.source
         # Roles are given once, so that a row which lacks a field is not read by another.
         names = {plain(key): key for _, row in rows if isinstance(row, dict) for key in row}
@@ -111,7 +124,7 @@ class ProblemFile:
             )
         for line, row in with_letters(rows, answer, str(self.path)):
             try:
-                problems.append(_problem(row, roles, needs, source, line))
+                problems.append(_problem(row, roles, needs, source, line, as_json))
             except ValueError as error:
                 faults.append(f"{self.path}, line {line}: {error}")
         refuse_rows(faults)
@@ -154,7 +167,12 @@ def _unnested(line: int, row: Any) -> list[Row]:
 
 
 def _problem(
-    row: object, roles: Mapping[str, str], needs: Sequence[str], source: str, line: int
+    row: object,
+    roles: Mapping[str, str],
+    needs: Sequence[str],
+    source: str,
+    line: int,
+    as_json: bool,
 ) -> Problem:
     if not isinstance(row, dict):
         raise ValueError("the row is not an object with named fields")
@@ -165,8 +183,10 @@ def _problem(
         for role, name in roles.items()
     }
     question = _question(values.get("question"), take_options(rest))
-    answer, rationale = _answer(values.get("answer")), _text(values.get("rationale"))
-    if isinstance(answer, str) and (ending := _GSM8K_ENDING.search(answer)):
+    given, rationale = values.get("answer"), _text(values.get("rationale"))
+    is_data = as_json or step_of(given) or (isinstance(given, str) and steps_in(given))
+    answer = _text(given) if is_data else _answer(given)
+    if isinstance(answer, str) and not is_data and (ending := _GSM8K_ENDING.search(answer)):
         worked = answer if ending.start() else ""
         answer, rationale = ending[1].strip(), rationale or worked
     if answer and isinstance(imports := rest.pop(keys.get("testimports"), None), list):

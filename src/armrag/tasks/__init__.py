@@ -21,6 +21,8 @@ _PLAIN = {
     "numeric": "numeric:NumericTask",
     "exact": "exact:ExactTask",
     "choice": "choice:ChoiceTask",
+    "call": "structured:CallTask",
+    "json": "structured:JsonTask",
     "math": "symbolic:MathTask",
     "tests": "code:CodeTask",
 }

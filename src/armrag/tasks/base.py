@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
 
 from armrag.core.errors import InputError
 from armrag.core.records import Problem, Rows, Verdict, alternatives
@@ -34,7 +35,11 @@ class Task(ABC):
     is_prose: bool = False
     """Replies are plain words, in which [1] can only be a citation."""
     is_runnable: bool = False
-    """A reply can be run, and may fail to."""
+    """A reply can be run, and gives rows."""
+    can_fail: bool = False
+    """A reply may be seen to be wrong with no reference, and so be worth a second try."""
+    takes_json: bool = False
+    """A reference that a file gives as a list is that list, and not some alternatives."""
     retriever: str = "dense"
     """What finds the best hints for it, among enough solutions."""
 
@@ -60,6 +65,10 @@ class Task(ABC):
     def extract(self, reply: str) -> str | None:
         """The short answer within a reply."""
         return self._extract(visible(reply)) or None
+
+    def value(self, extracted: str) -> Any:
+        """A short answer as a caller gets it."""
+        return extracted
 
     def ballot(self, extracted: str) -> Hashable | None:
         """Equal for answers that count as the same in a vote; None for one that cannot count."""

@@ -27,15 +27,17 @@ def load_problems(
     is_optional = unanswerable or (verifier and not verifier.needs_reference)
     needs = ["question"] if is_optional else ["question", "answer"]
     likely = verifier.answer_fields if verifier else ()
+    as_json = bool(verifier and verifier.takes_json)
     if isinstance(problems, str | PathLike):
         problems = ProblemFile(problems)
     if isinstance(problems, ProblemFile):
-        return problems.read(needs, likely)
+        return problems.read(needs, likely, as_json=as_json)
     items = list(problems)
     if all(isinstance(item, Problem) for item in items):
         return [item for item in items if isinstance(item, Problem)]
     rows = [(n, dict(row) if isinstance(row, Mapping) else row) for n, row in enumerate(items, 1)]
-    return [replace(p, source="") for p in ProblemFile("The list").problems(rows, needs, likely)]
+    read = ProblemFile("The list").problems(rows, needs, likely, as_json=as_json)
+    return [replace(problem, source="") for problem in read]
 
 
 def distinct(problems: Sequence[Problem]) -> list[Problem]:

@@ -69,7 +69,7 @@ def draft(
     cascade = setup.cascade(setup.pipeline(saved=SavedReplies(setup.memory, setup.model, "draft")))
     queue = Queue(cascade.pipeline, count)
     source, leads = _leads(queue, cascade, given)
-    remember_task(setup.memory, setup.tasks.given, setup.instructions)
+    remember_task(setup.memory, setup.tasks, setup.instructions)
     show = on_progress or (lambda _: None)
     workers = 1 if source == "database" else setup.model.concurrency
     while batch := _batch(queue, leads):

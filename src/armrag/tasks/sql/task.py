@@ -46,7 +46,7 @@ class SqlTask(Task):
     """Runs both queries, read-only and within limits."""
 
     answer_fields = ("sql", "query")
-    is_runnable = True
+    is_runnable = can_fail = True
     retriever = FILLED
 
     def __init__(self, place: str, seconds: float = 10) -> None:
