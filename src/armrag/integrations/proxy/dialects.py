@@ -10,10 +10,10 @@ from armrag.core.conversation import refers_back
 from armrag.core.errors import InputError
 from armrag.core.messages import Attachment, ToolResult
 from armrag.core.records import Flaw, Message, PendingReply
-from armrag.integrations.proxy.turns import always_searches, is_result, turn_of
 from armrag.learning.review import OWN_ID
 from armrag.models.endings import is_cut_off
 from armrag.pipeline.prompts import Prompt
+from armrag.readers.turns import always_searches, is_result, turn_of
 
 Json = dict[str, Any]
 
