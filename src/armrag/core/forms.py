@@ -40,16 +40,25 @@ class Form:
 
     tools: tuple[Tool, ...] | None = None
     schema: Schema | None = None
+    must_call: bool = False
+    """A model is to call one of the tools, and not to reply in words."""
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "Form":
         """The one that a collection remembers."""
-        return cls(tools_in(settings.get("tools")) or None, settings.get("schema"))
+        tools = tools_in(settings.get("tools")) or None
+        return cls(tools, settings.get("schema"), bool(tools and settings.get("must_call")))
+
+    @property
+    def constrains(self) -> bool:
+        """Whether a model has tools to call, or a schema to fit."""
+        return bool(self.tools) or self.schema is not None
 
     def settings(self) -> dict[str, Any]:
         """What a collection is to remember of it."""
-        tools = self.tools and [tool.to_json() for tool in self.tools]
-        return {name: own for name, own in (("tools", tools), ("schema", self.schema)) if own}
+        tools = [tool.to_json() for tool in self.tools or ()]
+        calls = {"tools": tools, "must_call": self.must_call} if tools else {}
+        return {**calls, **({"schema": self.schema} if self.schema else {})}
 
     def call_fault(self, steps: Sequence[Step], *, is_stored: bool = False) -> str:
         """Why some calls cannot be made, or nothing.

@@ -1,11 +1,12 @@
 """The task for some work: the verifier that the user gave, or else the collection's."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from armrag.core.forms import Form
 from armrag.tasks import Task, Verifier, open_task, remembered_task, wording_task
-from armrag.tasks.structured import within
+from armrag.tasks.structured import CallTask, within
 
 
 class TaskChoice:
@@ -13,7 +14,8 @@ class TaskChoice:
 
     def __init__(self, given: Verifier | None, form: Form | None = None) -> None:
         self.given = None if given is None else open_task(given)
-        self.form = form
+        is_call = isinstance(self.given, CallTask)
+        self.form = replace(form, must_call=True) if form and form.tools and is_call else form
         """The tools or schema that the user gave, which replace the collection's."""
         self._opened: dict[str | None, Task | None] = {}
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from datetime import date
+from functools import cached_property
 from itertools import takewhile
 from operator import eq
 from pathlib import Path
@@ -16,13 +17,17 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
 from armrag.core.errors import InputError
+from armrag.core.forms import Form
 from armrag.core.records import Message
 from armrag.models import weights
 from armrag.models.base import Ids
+from armrag.models.local.calling import Calling, Turns, calling_of
+from armrag.models.plain_forms import with_results_told, with_schema, with_tools
 
 _SEAM = "\ud800"
 """A lone surrogate, which no valid text holds. The text on each side is tokenised apart."""
 
+_NO_FORM = Form()
 _PLAIN_STOP = "\nQuestion:"
 _PLAIN_TEMPLATE = (
     "{{ bos_token }}{% for m in messages %}"
@@ -84,28 +89,36 @@ class ChatFormat:
         self.unknown_id = None
         self.stop_text = None if file.exists() else _PLAIN_STOP
         self._template = _read_template(file)
-        added = self._tokenizer.get_added_tokens_decoder().values()
+        added = self._tokenizer.get_added_tokens_decoder()
+        self.controls: dict[str, int] = {token.content: id for id, token in added.items()}
         special = [f"(?<={re.escape(t.content[0])})(?={re.escape(t.content[1:])})"
-                   for t in added if t.special]  # fmt: skip
+                   for t in added.values() if t.special]  # fmt: skip
         self._inside_special = re.compile("|".join(special) or "(?!)")
 
-    def encode(self, messages: Sequence[Message]) -> list[int]:
+    @cached_property
+    def calling(self) -> Calling:
+        """How its model calls tools."""
+
+        def render(turns: Turns, tools: Turns) -> str:
+            try:
+                return self._text(turns, tools)
+            except InputError:
+                return ""
+
+        return calling_of(render, [*self.controls])
+
+    def encode(self, messages: Sequence[Message], form: Form = _NO_FORM) -> list[int]:
         """The prompt's ids. A control token spelled out inside a message stays ordinary text."""
-        turns: list[dict[str, Any]] = [
-            {"role": m["role"], "content": self._inside_special.sub(_SEAM, m["content"])}
-            for m in messages
-        ]
-        try:
-            text = self._render(turns)
-        except TemplateError as error:
-            if len(turns) < 2 or turns[0]["role"] != "system":
-                raise InputError(f"The model's chat template refuses this: {error}") from error
-            # Some templates have no system role.
-            merged = f"{messages[0]['content']}\n\n{messages[1]['content']}"
-            return self.encode([{"role": "user", "content": merged}, *messages[2:]])
-        except Exception as error:  # a template is a program, and may fail in any way
-            raise _unreadable(error) from error
-        return self._plain_ids(text)
+        messages = with_schema(messages, form.schema)
+        if form.tools and self.calling.is_native:
+            turns, tools = self.calling.turns(messages), [tool.to_json() for tool in form.tools]
+        else:
+            turns, tools = [{**m} for m in with_results_told(with_tools(messages, form))], []
+        return self._plain_ids(self._text(self._inert(turns), self._inert(tools)))
+
+    def calls(self, ids: Sequence[int], form: Form) -> str:
+        """The calls that a reply makes, as text, or nothing."""
+        return self.calling.read(self._tokenizer.decode([*ids], skip_special_tokens=False), form)
 
     def decode(self, ids: Sequence[int], prompts: Sequence[Sequence[Message]] = ()) -> str:
         """The text of a reply's ids, which need no help from the prompts."""
@@ -130,8 +143,26 @@ class ChatFormat:
             for token in self._tokenizer.encode(piece, add_special_tokens=False).ids
         ]
 
-    def _render(self, turns: list[dict[str, Any]]) -> str:
-        return self._template.render(messages=turns, add_generation_prompt=True, **self._names)
+    def _inert(self, value: Any) -> Any:
+        """With a seam inside each control token that its texts spell out."""
+        if isinstance(value, dict):
+            return {self._inert(name): self._inert(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [*map(self._inert, value)]
+        return self._inside_special.sub(_SEAM, value) if isinstance(value, str) else value
+
+    def _text(self, turns: Turns, tools: Turns) -> str:
+        given = self._names | ({"tools": tools} if tools else {})
+        try:
+            return self._template.render(messages=turns, add_generation_prompt=True, **given)
+        except TemplateError as error:
+            if len(turns) < 2 or turns[0]["role"] != "system":
+                raise InputError(f"The model's chat template refuses this: {error}") from error
+            # Some templates have no system role.
+            merged = f"{turns[0]['content']}\n\n{turns[1]['content']}"
+            return self._text([{"role": "user", "content": merged}, *turns[2:]], tools)
+        except Exception as error:  # a template is a program, and may fail in any way
+            raise _unreadable(error) from error
 
 
 class PlainFormat:
@@ -146,8 +177,12 @@ class PlainFormat:
         self._tokenizer.no_padding()
         self._tokenizer.encode_special_tokens = True  # a control token in the text stays text
 
-    def encode(self, messages: Sequence[Message]) -> list[int]:
+    def encode(self, messages: Sequence[Message], form: Form = _NO_FORM) -> list[int]:
         """The prompt's ids."""
+        if form.constrains:
+            raise InputError(
+                "A sequence-to-sequence model takes no tools and no schema. Choose a chat model."
+            )
         return list(self.target(_joined(messages)))
 
     def decode(self, ids: Sequence[int], prompts: Sequence[Sequence[Message]] = ()) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import ctranslate2
+import numpy as np
 
 from armrag.models.local.jobs import TOP_K, Finished, ReplyJob
 
@@ -20,7 +21,11 @@ def has_gpu() -> bool:
 
 
 class CTranslate2Engine:
-    """Runs one batch to its end at a time."""
+    """Runs one batch to its end at a time.
+
+    CTranslate2 takes no mask. Where it draws a token that a job's guide bars, another is chosen
+    from the same logits, and the job goes on from there in a later batch.
+    """
 
     def __init__(self, folder: Path, stop_ids: frozenset[int]) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
@@ -48,19 +53,25 @@ class CTranslate2Engine:
         # Only the shortest prompt's length is read in one pass; the rest goes token by token.
         alike.sort(key=lambda job: abs(len(job.prompt) - len(first.prompt)))
         batch = alike[: max(1, self._batch_tokens // (len(first.prompt) + 128))]
-        written = dict.fromkeys(batch, 0)
+        written: dict[ReplyJob, list[int]] = {job: [] for job in batch}
+        steered: list[ReplyJob] = []
 
         def on_token(step: Any) -> bool:
             job = batch[step.batch_id]
             if job not in written:
                 return True
-            ended = step.token_id in self._stop_ids
+            token = _guided(job, step, len(written[job]))
+            ended = token in self._stop_ids
             if not ended:
-                job.out.put(step.token_id)
-                written[job] += 1
-            if ended or job.cancelled or written[job] >= job.max_tokens:
+                job.out.put(token)
+                written[job].append(token)
+            if ended or job.cancelled or len(written[job]) >= job.max_tokens:
                 del written[job]
                 job.out.put(Finished(cut_off=not ended))
+            elif token != step.token_id:
+                job.max_tokens -= len(written[job])
+                job.prompt = job.prompt + written.pop(job)
+                steered.append(job)
             return job not in written
 
         # CTranslate2 never evicts a cached prefix, so only the first few are cached.
@@ -76,11 +87,29 @@ class CTranslate2Engine:
             end_token=sorted(self._stop_ids),
             sampling_topk=TOP_K if first.temperature > 0 else 1,
             sampling_temperature=first.temperature or 1.0,
+            return_logits_vocab=any(job.guide for job in batch),
             callback=on_token,
         )
         for job in written:
             job.out.put(Finished(cut_off=True))
-        return [job for job in jobs if job not in batch]
+        return [job for job in jobs if job not in batch or job in steered]
 
     def _tokens(self, ids: list[int]) -> list[str]:
         return [self._vocabulary[i] for i in ids]
+
+
+def _guided(job: ReplyJob, step: Any, written: int) -> int:
+    """The token that was drawn, or another if the job's guide bars it."""
+    token: int = step.token_id
+    if not job.guide:
+        return token
+    if job.guide.allows(token):
+        job.guide.take(token)
+        return token
+    import torch
+
+    from armrag.models.local.sampling import choose
+
+    logits = step.logits.to(ctranslate2.DataType.float32).to_device(ctranslate2.Device.cpu)
+    random = torch.Generator().manual_seed(job.seed + len(job.prompt) + written)
+    return choose(torch.tensor(np.asarray(logits)).flatten(), job, random)

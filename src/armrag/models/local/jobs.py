@@ -6,10 +6,13 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from armrag.core.parallel import on_torch_thread
 from armrag.models.base import Continuations, Ids
+
+if TYPE_CHECKING:
+    from armrag.models.local.guide import Guide
 
 TOP_K = 40
 """Samples are drawn from this many of the likeliest tokens."""
@@ -25,6 +28,7 @@ class ReplyJob:
     max_tokens: int
     temperature: float
     seed: int
+    guide: "Guide | None" = None
     out: "queue.SimpleQueue[int | Finished | Exception]" = field(default_factory=queue.SimpleQueue)
     cancelled: bool = False
 

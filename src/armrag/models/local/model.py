@@ -14,6 +14,7 @@ from armrag.core.errors import (
     RequestRefusedError,
     require_extra,
 )
+from armrag.core.forms import Form
 from armrag.core.heap import keep_freed_memory
 from armrag.core.parallel import on_torch_thread
 from armrag.core.records import Message, Reply, Request
@@ -21,11 +22,14 @@ from armrag.models import checkpoints, hub, weights
 from armrag.models.base import Continuations, Conventions, Ids, Model, reply_cap
 from armrag.models.local.cache import prepare
 from armrag.models.local.converted import Converted
+from armrag.models.local.grammar import grammar
 from armrag.models.local.jobs import Batcher, Engine, Finished, Reader, ReplyJob
 
 if TYPE_CHECKING:
     from armrag.models.local.chat import ChatFormat, PlainFormat
+    from armrag.models.local.guide import Guide, Guides
 
+_NO_FORM = Form()
 _SEQ2SEQ_WINDOW = 2048
 """T5's positions are relative and set no limit. Flan-T5 was trained on inputs this long."""
 
@@ -55,7 +59,8 @@ class LocalModel(Model):
         self._engine: Engine | None = None
         self._float: Reader | None = None
         self._prepared: Converted | None = None
-        self._form: ChatFormat | PlainFormat | None = None
+        self._loaded_format: ChatFormat | PlainFormat | None = None
+        self._guides: Guides | None = None
 
     @cached_property
     def folder(self) -> Path:
@@ -100,21 +105,23 @@ class LocalModel(Model):
         return len(self._format.encode(messages))
 
     def generate(self, request: Request) -> Reply:
-        """Write one reply."""
-        prompt = self.prompt_ids(request.messages)
+        """Write one reply. With tools, `on_text` receives it whole."""
+        form = request.form
+        prompt = self.prompt_ids(request.messages, form)
         most = min(self.max_tokens, request.max_tokens or self.max_tokens)
         job = ReplyJob(
             prompt=prompt,
-            shared=self._shared(request.messages, prompt, request.particular),
+            shared=self._shared(request.messages, prompt, request.particular, form),
             max_tokens=min(most, self.window - len(prompt)),
             temperature=request.temperature,
             seed=request.seed % 2**31,
+            guide=self._guide(form) if form.constrains else None,
         )
         with self._lock:
             self._batcher = self._batcher or Batcher(self._started)
             self._batcher.submit(job)
         try:
-            return self._collect(job, request)
+            return self._collect(job, request, len(prompt))
         finally:
             job.cancelled = True
 
@@ -127,9 +134,9 @@ class LocalModel(Model):
         ids = list(map(self.prompt_ids, prompts))
         return self._reader().likelihoods(ids, min(map(self._shared, prompts, ids)), reply)
 
-    def prompt_ids(self, messages: Sequence[Message]) -> list[int]:
+    def prompt_ids(self, messages: Sequence[Message], form: Form = _NO_FORM) -> list[int]:
         """A prompt's ids, if they fit the window."""
-        prompt = self._format.encode(messages)
+        prompt = self._format.encode(messages, form)
         if len(prompt) >= self.window:
             raise RequestRefusedError(
                 f"The prompt has {len(prompt)} tokens, and the window of {self.name} holds "
@@ -178,24 +185,43 @@ class LocalModel(Model):
         def load() -> "ChatFormat | PlainFormat":
             from armrag.models.local.chat import ChatFormat, PlainFormat
 
-            if self._form is None:
+            if self._loaded_format is None:
                 is_chat = self.conventions.is_chat
-                self._form = (
+                self._loaded_format = (
                     ChatFormat(self._converted.folder) if is_chat else PlainFormat(self.folder)
                 )
-            return self._form
+            return self._loaded_format
 
-        return self._form or on_torch_thread(load)
+        return self._loaded_format or on_torch_thread(load)
 
-    def _shared(self, messages: Sequence[Message], prompt: list[int], particular: str = "") -> int:
+    def _shared(
+        self,
+        messages: Sequence[Message],
+        prompt: list[int],
+        particular: str = "",
+        form: Form = _NO_FORM,
+    ) -> int:
         """How many of a prompt's first tokens are instructions that other prompts have too."""
         system: list[Message] = [
             {"role": "system", "content": message["content"].removesuffix(particular)}
             for message in messages[:1]
             if message["role"] == "system"
         ]
-        bare = self._format.encode([*system, {"role": "user", "content": ""}])
+        bare = self._format.encode([*system, {"role": "user", "content": ""}], form)
         return len(commonprefix([prompt[:-1], bare]))  # noqa: RUF071
+
+    def _guide(self, form: Form) -> "Guide":
+        require_extra("local", "A local: model with tools or a schema", "llguidance")
+
+        def load() -> "Guides":
+            from armrag.models.local.guide import Guides
+
+            self._guides = self._guides or Guides(self._converted.folder, self._converted.stop_ids)
+            return self._guides
+
+        chat = cast("ChatFormat", self._format)
+        guides = self._guides or on_torch_thread(load)
+        return guides.start(grammar(form, chat.calling, chat.controls))
 
     def _started(self) -> Engine:
         if self._engine is None:
@@ -216,9 +242,10 @@ class LocalModel(Model):
         self._float = self._float or FloatReader(self.folder, frozenset(self._converted.stop_ids))
         return self._float
 
-    def _collect(self, job: ReplyJob, request: Request) -> Reply:
+    def _collect(self, job: ReplyJob, request: Request, prompt_tokens: int) -> Reply:
         ids: list[int] = []
         stop, shown = self._format.stop_text, 0
+        on_text = None if request.form.tools else request.on_text
         while not isinstance(item := job.out.get(), Finished):
             if isinstance(item, ArmragError):
                 raise item
@@ -228,7 +255,7 @@ class LocalModel(Model):
                 ) from item
             ids.append(item)
             # What an unknown token stands for depends on the tokens that are still to come.
-            if not (stop or request.on_text) or self._format.unknown_id in ids:
+            if not (stop or on_text) or self._format.unknown_id in ids:
                 continue
             text = self.text(ids, [request.messages])
             if stop and stop in text:
@@ -236,11 +263,14 @@ class LocalModel(Model):
                 break
             # Hold back half a character, and whatever may turn out to be the stop text.
             safe = len(text.rstrip("\ufffd")) - len(stop or "")
-            if request.on_text and safe > shown:
-                request.on_text(text[shown:safe])
+            if on_text and safe > shown:
+                on_text(text[shown:safe])
                 shown = safe
         text = self.text(ids, [request.messages])
         text = text.partition(stop)[0] if stop else text
+        cut_off = item.cut_off or bool(job.guide and job.guide.has_failed)
+        if request.form.tools and not cut_off:
+            text = cast("ChatFormat", self._format).calls(ids, request.form) or text
         if request.on_text and text[shown:]:
             request.on_text(text[shown:])
-        return Reply(text, item.cut_off, len(job.prompt), len(ids))
+        return Reply(text, cut_off, prompt_tokens, len(ids))

@@ -44,7 +44,7 @@ class Seq2SeqEngine(Reader):
             rows, nodes = zip(nodes, reading.next(nodes).cpu(), strict=True), []
             for (z, ids), row in rows:
                 job = batch[z]
-                token = choose(row, job.temperature, draws[z])
+                token = choose(row, job, draws[z])
                 if token in reading.stop_ids:
                     job.out.put(Finished(cut_off=False))
                     continue

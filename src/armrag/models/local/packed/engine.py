@@ -179,7 +179,7 @@ class PackedEngine(Reader):
         sequence.cached += first
         for place, row in enumerate(logits, first + 1):
             sequence.cached += 1
-            token = choose(row, job.temperature, sequence.random)
+            token = choose(row, job, sequence.random)
             if token in self._stop_ids:
                 return Finished(cut_off=False)
             sequence.tokens += chr(token)
