@@ -18,7 +18,7 @@ from pathlib import Path
 from random import Random
 
 from armrag import InputError, Problem, ProblemFile
-from armrag.integrations.proxy.dialects import CHAT, RESPONSES
+from armrag.integrations.proxy.dialects import CHAT, MESSAGES, RESPONSES
 from armrag.models.events import EventReader, event_data, with_data
 from armrag.pipeline import citations
 from armrag.readers.chunking import chunk, sentences
@@ -123,7 +123,7 @@ def streams(draw):
     assert [*map(json.loads, events(sent))] == values
     noise = soup(draw, ["data:", "data: [DONE]", "\r\n", "\r\n\r\n"]).encode()
     assert events(noise) == events(noise)
-    for dialect in (CHAT, RESPONSES):
+    for dialect in (CHAT, RESPONSES, MESSAGES):
         reply = dialect.reader("name", None)
         for value in values:
             reply.see(value)

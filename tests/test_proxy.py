@@ -34,7 +34,7 @@ def response(text, status="completed", **more):
     return {"id": "resp_up", "status": status, "output": [item], "usage": usage, **more}
 
 
-def test_hints_follow_the_system_prompt_and_all_else_passes(proxy, server):
+def test_hints_go_beside_the_question_and_all_else_passes(proxy, server):
     passage = Entry(kind="passage", title="Sums", text="To work a sum out, add 40 plus 2.")
     proxy.memory.remember([HINT, passage])
     turns = [SYSTEM, user("Hello"), {"role": "assistant", "content": "Hi", "name": "bot"}]
@@ -51,9 +51,9 @@ def test_hints_follow_the_system_prompt_and_all_else_passes(proxy, server):
     got = proxy.http.post("/v1/chat/completions", content=body, headers={"Tenant": "t"})
     sent = server.bodies[0].pop("messages")
     assert server.bodies[0] == others
-    assert [sent[0], *sent[3:5], sent[-1]] == turns
-    assert sent[1] == user(HINT.question)
-    assert sent[2]["content"].startswith(HINT.rationale)
+    assert [*sent[:3], sent[-1]] == turns
+    assert sent[3] == user(HINT.question)
+    assert sent[4]["content"].startswith(HINT.rationale)
     assert passage.text in sent[5]["content"]
     assert server.requests[0][2]["Tenant"] == "t"
     reply = got.json()
@@ -161,9 +161,8 @@ def test_two_streamed_tool_calls_stay_intact(proxy, server):
         reply = stream.get_final_completion()
     calls = [(c.id, c.function.arguments) for c in reply.choices[0].message.tool_calls]
     assert calls == [("c0", '{"a": 1}'), ("c1", '{"b": 2}')]
-    outcome = proxy.feedback(reply, correct=True)
-    assert outcome["entry"] is None
-    assert "tool" in outcome["note"]
+    (entry,) = proxy.memory.stored.get([proxy.feedback(reply, correct=True)["entry"]])
+    assert [call["arguments"] for call in json.loads(entry.rationale)] == [{"a": 1}, {"b": 2}]
 
 
 def test_usage_passes_and_is_counted(proxy, server):
@@ -233,7 +232,8 @@ def test_chained_responses_keep_their_question_and_context(proxy, server):
     result = [{"type": "function_call_output", "call_id": "c", "output": "42"}]
     answer = create(input=result, previous_response_id=create(input=ASKED).id)
     assert server.bodies[1]["input"] == result
-    assert HINT.rationale in server.bodies[1]["instructions"]
+    assert "instructions" not in server.bodies[1]  # the upstream still has the first step's hints
+    assert [entry["id"] for entry in answer.armrag["entries"]] == [HINT.id]
     server.queue.append(Raw(response("45")))
     plain = create(input=ASKED)
     proxy.feedback(plain, correct=True)
@@ -298,7 +298,7 @@ def test_a_model_in_this_process(start):
     assert proxy.client.responses.create(model="m", input=ASKED).status == "incomplete"
     assert len(proxy.client.embeddings.create(model="m", input=["a", "b"]).data[1].embedding) == 384
     with pytest.raises(openai.BadRequestError, match="tools"):
-        proxy.chat(ASKED, tools=[{"type": "function", "function": {"name": "add"}}])
+        proxy.chat(ASKED, tools=[{"type": "web_search"}])
 
 
 @pytest.mark.slow

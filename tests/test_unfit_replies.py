@@ -118,7 +118,7 @@ def test_a_chain_inherits_a_tools_result(proxy, server):
     reply = ask(response("", output=[CALL]))
     for given in ([OUTPUT], LATER, ASKED):
         reply = ask(response(SAID), input=given, previous_response_id=reply.id)
-        assert approved(proxy, reply) == []
+        assert approved(proxy, reply) == ['{"name": "weather", "arguments": {}}']
 
 
 def test_a_chain_with_an_unseen_start_teaches_nothing(proxy, server):

@@ -36,10 +36,11 @@ _VERDICTS = {True: "right", False: "wrong", None: "unchecked"}
 @whole("--seed", "for the holdout's draws", 0)
 @flag("--share", "give everyone what any owner's feedback teaches")
 def serve(args: SimpleNamespace) -> None:
-    """Run an OpenAI-compatible proxy that learns from feedback, and a web page."""
+    """Run a proxy for OpenAI's and Anthropic's APIs that learns from feedback, and a web page."""
     require_extra("server", "serve", "aiohttp", "fastapi", "prometheus_client", "uvicorn")
     from armrag.core.heap import use_one_heap
     from armrag.integrations.proxy import app, listening, tokens
+    from armrag.integrations.proxy.providers import messages_address
     from armrag.learning.exchange import remember_task
     from armrag.memory.retrieval import find_retriever
     from armrag.models import Model
@@ -52,24 +53,30 @@ def serve(args: SimpleNamespace) -> None:
     has_tokens = bool(token or args.tokens)
     find_retriever(args.retriever or "dense")
     with listening.bind(args.host, args.port, has_tokens=has_tokens) as listener:
-        is_hosted = not args.model or (args.model.startswith("openai:") and args.model != "openai:")
-        model = (
-            args.model and args.model.removeprefix("openai:") if is_hosted else inputs.model(args)
-        )
+        provider, _, name = (args.model or "openai:").partition(":")
+        is_hosted = not args.model or bool(name and provider in {"openai", "anthropic"})
+        model = name if is_hosted else inputs.model(args)
         with inputs.memory(args, check_encoder=False) as unchecked:  # a check might call ourselves
             stored = unchecked.fingerprint()
         encoder = args.encoder or (stored.name if stored else "")
         if is_hosted:
-            listening.refuse_own_address(listener, Address(args.base_url))
+            is_openai = provider == "openai"
+            first = (
+                Address(args.base_url) if is_openai else messages_address(args.base_url, provider)
+            )
+            assert first
+            listening.refuse_own_address(listener, first)
         if encoder.startswith("openai:"):
             listening.refuse_own_address(listener, Address(args.encoder_base_url or args.base_url))
         fallback = inputs.fallback(args)
-        if is_fallback_hosted := bool(fallback and fallback.name.startswith("openai:")):
+        is_fallback_hosted = fallback and fallback.name.startswith(("openai:", "anthropic:"))
+        if fallback and fallback.name.startswith("openai:"):
             listening.refuse_own_address(listener, Address(FallbackUrl.of(args.fallback_base_url)))
         use_one_heap()
         memory = inputs.memory(args)
         settings = app.Settings(
             model=model or None,
+            provider=provider,
             base_url=args.base_url,
             fallback=fallback,
             limits=inputs.limits(args),
@@ -103,6 +110,7 @@ def serve(args: SimpleNamespace) -> None:
 
         def announce() -> None:
             note(f"Set your application's base URL to {url}/v1, and open {url} to review.")
+            note(f"Anthropic's clients take the base URL {url}.")
             if args.json:
                 say_json({"url": url})
 
@@ -127,7 +135,7 @@ def mcp(args: SimpleNamespace) -> None:
 @argument("ids", "[ID]...", "the reply's; --correct and --wrong take several")
 @flag("--correct", "approve it")
 @flag("--wrong", "reject it")
-@option("--correction", "TEXT", "the right reply")
+@option("--correction", "TEXT", "the right reply, which may be tool calls as JSON")
 @option("--expected", "ANSWER", "the right answer, for the verifier to judge")
 @flag("--share", "give everyone what an owner's reply teaches")
 @flag("--doubted", "list the entries that are in doubt instead")

@@ -22,7 +22,9 @@ QUOTES, QUOTED_FILES = "quotes", "quoted_files"
 It is retired when one of those passages changes, and erased when one is forgotten."""
 EDITS = "edits"
 """In an edit's metadata, the id of the entry's first version."""
-LINKS = (QUOTES, QUOTED_FILES, EDITS)
+NATIVE = "native_calls"
+"""In a rationale's metadata, that it was taught as calls to tools which a request offered."""
+LINKS = (QUOTES, QUOTED_FILES, EDITS, NATIVE)
 PASSAGE_CHANGED = "A passage that it drew on has changed, or is retired."
 
 E = TypeVar("E", bound="Entry")

@@ -1,6 +1,9 @@
 """A conversation in typed parts, whichever API it came in by."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+from armrag.core.calls import Step, step_of
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,11 @@ class ToolCall:
     id: str
     name: str
     arguments: str
+
+
+def as_step(calls: Iterable[ToolCall]) -> Step:
+    """Some calls by value, or none if the arguments of any are not a JSON object."""
+    return step_of([{"name": call.name, "arguments": call.arguments} for call in calls])
 
 
 @dataclass(frozen=True)
@@ -65,6 +73,11 @@ class Turn:
             if isinstance(part, ToolCall | ToolResult)
         )
         return "".join([self.text, *others])
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        """Those that it makes."""
+        return [part for part in self.parts if isinstance(part, ToolCall)]
 
     @property
     def is_instruction(self) -> bool:

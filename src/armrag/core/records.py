@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 from armrag.core.conversation import Message as Message
 from armrag.core.conversation import needed
 from armrag.core.forms import Form
+from armrag.core.serving import Served
 
 if TYPE_CHECKING:
     import numpy as np
@@ -23,11 +24,11 @@ Decoding = Literal["concat", "vote", "sequence", "sequence-fast", "token"]
 Stage = Literal["reuse", "model", "repair", "fallback", "abstain"]
 Channel = Literal[
     "memory", "reuse", "repair", "fallback", "abstain", "holdout", "direct", "direct reuse",
-    "recall", "agent", "draft",
+    "recall", "agent", "draft", "log",
 ]  # fmt: skip
 """How a reply came about: at one of five stages of the proxy's memory arm, or in its holdout arm;
-asked directly; by an agent, which recalls entries for a reply that we never see, or offers one; or
-as a draft.
+asked directly; by an agent, which recalls entries for a reply that we never see, or offers one; as
+a draft; or in an imported log.
 """
 Flaw = Literal[
     "", "cut off", "tool call", "empty", "several",
@@ -191,6 +192,7 @@ class PendingReply:
     instructions: str = ""
     metadata: Mapping[str, Any] = field(default_factory=dict)
     """The filter that it was asked under, and the files that its hints came from."""
+    served: Served = field(default_factory=Served)
 
     @property
     def problem(self) -> str:

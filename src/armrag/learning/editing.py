@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from armrag.core.entries import EDITS, QUOTES, Entry, Passage, Solution
+from armrag.core.calls import steps_in
+from armrag.core.entries import EDITS, NATIVE, QUOTES, Entry, Passage, Solution
 from armrag.core.errors import InputError, NotFoundError
 from armrag.core.records import Problem, Reference, storable
 from armrag.learning import grounding
 from armrag.memory.collection import Memory
 from armrag.tasks import Task
+from armrag.tasks.structured import task_for
 
 _DISAGREES = "Since its edit it no longer gives its answer. Edit whichever is wrong."
 
@@ -23,6 +25,7 @@ def edit(
 ) -> Entry:
     """Store an entry anew, and retire its other versions."""
     (old,), text = _changeable(memory, [name]), storable(text).strip()
+    task = task_for(text, task)
     own = old.question if isinstance(old, Solution) else ""
     asked = own if question is None else storable(question).strip()
     if not (text and (asked or isinstance(old, Passage))):
@@ -42,6 +45,7 @@ def edit(
     new = replace(new, origin="feedback", status="active", created="", helped=0, hurt=0)
     links = grounding.renewed(memory.of(old.owner), asked, text, old.metadata)
     metadata = {**old.labels, **links, EDITS: old.first_version}
+    metadata |= {NATIVE: True} if NATIVE in old.metadata and steps_in(text) else {}
     return _replace(memory, old, replace(new, metadata=metadata))
 
 

@@ -9,7 +9,8 @@ from copy import copy
 from dataclasses import dataclass, replace
 
 from armrag.core.answers import Hit
-from armrag.core.conversation import recent
+from armrag.core.calls import steps_in
+from armrag.core.conversation import recent, refers_back
 from armrag.core.entries import Entry, Passage
 from armrag.core.errors import InputError, NotFoundError
 from armrag.core.instructions import instructions_key
@@ -21,16 +22,26 @@ from armrag.core.records import (
     PendingReply,
     Problem,
     Reference,
+    alternatives,
     digest,
     storable,
 )
+from armrag.core.serving import Served, Shown
 from armrag.learning import editing, grounding
+from armrag.learning.corrections import (
+    Given,
+    checker,
+    correction_text,
+    expected_reference,
+    judge_for,
+)
 from armrag.learning.teaching import Lesson, is_outdated, teach
 from armrag.memory.collection import Memory
 from armrag.pipeline.citations import without_citations
 from armrag.tasks import Task, Verifier
 from armrag.tasks.choosing import TaskChoice
 from armrag.tasks.spans import after_thinking
+from armrag.tasks.structured import StructuredTask, within
 
 _log = logging.getLogger(__name__)
 
@@ -39,7 +50,7 @@ MOST_CHARACTERS = 100_000
 OWN_ID = re.compile(r"armrag[0-9a-f]{24}")
 _FLAWS = {
     "cut off": "The reply was cut off, so it is not stored. Send a correction.",
-    "tool call": "The reply calls a tool, and only text is stored.",
+    "tool call": "The arguments of a call are not a JSON object. Send a correction.",
     "empty": "The reply has no text to store. Send a correction.",
     "several": "The reply has several choices. Send the right one as a correction.",
     "tool result": "The reply rests on a tool's result, which may change, so it cannot be a hint.",
@@ -49,6 +60,7 @@ _FLAWS = {
 }
 _NEVER_A_HINT = frozenset({"tool result", "no context", "not text", "too long"})
 _OUTDATED = "A passage that the reply drew on has changed since, so it is not stored. Ask again."
+_NO_WORDS = "The words that ended the run were not kept. Give its calls, or send correct."
 _EXPIRE_EVERY_SECONDS = 60
 
 
@@ -131,14 +143,15 @@ class Review:
         id: str,
         *,
         correct: bool | None = None,
-        correction: str | None = None,
-        expected: Reference | None = None,
+        correction: Given | None = None,
+        expected: Given | None = None,
         share: bool = False,
     ) -> Feedback:
         """Approve or reject a reply, give the right one, or give the answer for the verifier.
 
         The same feedback again changes nothing, and other feedback replaces it. With `share`, a
-        reviewer gives everyone what an owner's reply teaches.
+        reviewer gives everyone what an owner's reply teaches. A correction or an answer may be
+        tool calls, as any API writes them, or other JSON.
         """
         if correction is not None and correct is False:
             correct = None  # the two agree
@@ -147,16 +160,19 @@ class Review:
         if share and self.memory.owner:
             raise InputError("Only a reviewer can share what a reply teaches. Leave out the owner.")
         held = self.pending(id)
-        if expected is not None and not expected:
-            raise InputError("The expected answer is empty. Give its text.")
         if expected is not None:
-            return self._check(held, self._tasks.to_judge(self.memory.settings()), expected, share)
+            if not (reference := expected_reference(expected, held, self._wording())):
+                raise InputError("The expected answer is empty. Give its text.")
+            if max(map(len, alternatives(reference))) > MOST_CHARACTERS:
+                raise InputError(f"Give an answer of at most {MOST_CHARACTERS:,} characters.")
+            return self._check(held, self._judge(held, reference), reference, share)
         if correction is None:
             return self._settle(held, Lesson(correct=bool(correct), is_shared=share))
-        if not 0 < len(text := storable(correction).strip()) <= MOST_CHARACTERS:
+        text = correction_text(correction, held, task := self._wording()).strip()
+        if not 0 < len(text) <= MOST_CHARACTERS:
             raise InputError(f"Give a correction of 1 to {MOST_CHARACTERS:,} characters.")
-        if held.flaw not in _NEVER_A_HINT:
-            editing.vet(self._wording(), text, "The correction")
+        if not _bar(held, text):
+            editing.vet(checker(text, held, task), text, "The correction")
         is_same = text == held.reply and not held.flaw
         return self._settle(held, Lesson(correct=is_same, correction=text, is_shared=share))
 
@@ -195,8 +211,14 @@ class Review:
         flaw: Flaw = "",
         instructions: str = "",
         where: Mapping[str, object] | None = None,
+        served: Served | None = None,
+        shown: tuple[str, Shown] | None = None,
     ) -> str:
-        """Keep a reply from any door under an id. It was asked under the last two."""
+        """Keep a reply from any door under an id. It was asked under `instructions` and `where`."""
+        served = served or Served()
+        task = self._wording() if served.words else None
+        is_read = task and task.takes_reference and not isinstance(task, StructuredTask)
+        served = replace(served, words=storable(served.words[:MOST_CHARACTERS]) if is_read else "")
         now, question, reply = time.time(), query.question.strip(), after_thinking(reply)
         if not (question or flaw):
             raise InputError("The question is empty. Give its text.")
@@ -223,8 +245,9 @@ class Review:
             owner=self.memory.owner,
             instructions=instructions_key(instructions),
             metadata={key: _one(value) for key, value in (where or {}).items()} | links,
+            served=served,
         )
-        self.memory.replies.add(completion)
+        self.memory.replies.add(completion, shown)
         if now > self._next_expiry[0]:  # every owner's view shares the list
             self._next_expiry[0] = now + _EXPIRE_EVERY_SECONDS
             self.memory.replies.expire()
@@ -234,12 +257,18 @@ class Review:
         """What the verifier says, if it needs no reference."""
         if not (task := self._tasks.given) or task.needs_reference:
             return None
-        if not (held := self.memory.replies.get(name)) or held.flaw:
+        if not (held := self.memory.replies.get(name)) or held.flaw or _ends_run(held):
             return None
         outcome = self._check(held, task, "")
         if outcome.correct is None:
             _log.warning("Reply %s waits for feedback. %s", name, outcome.note)
         return outcome
+
+    def _judge(self, held: PendingReply, expected: Reference) -> Task:
+        if task := judge_for(expected, held, self._wording()):
+            return task
+        task = self._tasks.to_judge(self.memory.settings())
+        return within(task, held.served.form) if held.served.has_tools else task
 
     def _check(
         self, held: PendingReply, task: Task, expected: Reference, share: bool = False
@@ -251,14 +280,21 @@ class Review:
             raise InputError(_FLAWS[held.flaw])
         if (audit := task.audit(problem)).correct is False:
             raise InputError(f"The verifier cannot use that expected answer: {audit.reason}.")
-        if held.flaw in {"cut off", "tool call", "empty"}:
+        is_of_words = held.served.is_run and not any(map(steps_in, alternatives(expected)))
+        is_of_words &= bool(expected)
+        lacks_words = is_of_words and not _ends_run(held)
+        if held.flaw in {"cut off", "tool call", "empty"} or lacks_words:
             return self._settle(held, Lesson(correct=False))
-        verdict = task.judge(held.reply, problem)
+        if is_of_words and not held.served.words:
+            return Feedback(id=held.id, correct=None, entry=held.entry or None, note=_NO_WORDS)
+        verdict = task.judge(held.served.words if is_of_words else held.reply, problem)
         if verdict.correct is None:
             note = f"The verifier could not check it: {verdict.reason}."
             return Feedback(id=held.id, correct=None, entry=held.entry or None, note=note)
-        lesson = Lesson(correct=verdict.correct, answer=expected, verifier=task.name)
-        return self._settle(held, replace(lesson, is_shared=share))
+        lesson = Lesson(correct=verdict.correct, is_shared=share)
+        if not is_of_words:  # that answer came from the tools' results
+            lesson = replace(lesson, answer=expected, verifier=task.name)
+        return self._settle(held, lesson)
 
     def _settle(self, held: PendingReply, lesson: Lesson) -> Feedback:
         is_taught = (lesson.correct or lesson.correction) and not lesson.is_proposal
@@ -272,13 +308,14 @@ class Review:
 
     def _objection(self, held: PendingReply, lesson: Lesson) -> str:
         """Why a right reply, or a correction, cannot be stored."""
-        if held.flaw in _NEVER_A_HINT or (held.flaw and not lesson.correction):
-            return _FLAWS[held.flaw]
+        if flaw := _bar(held, lesson.correction) if lesson.correction else held.flaw:
+            return _FLAWS[flaw]
         if lesson.correction:
             return ""
         if is_outdated(self.memory, held):
             return _OUTDATED
-        if (task := self._wording()) and not (verdict := task.run(held.reply)).correct:
+        task = checker(held.reply, held, self._wording())
+        if task and not (verdict := task.run(held.reply)).correct:
             return f"The reply is not stored, since {verdict.reason}. Send a correction."
         return ""
 
@@ -292,6 +329,19 @@ class Review:
         if held is None or held.collection != self.memory.collection:
             raise unknown_reply(name)
         return held
+
+
+def _ends_run(held: PendingReply) -> bool:
+    return held.served.is_run and not held.served.call_ids
+
+
+def _bar(held: PendingReply, correction: str) -> Flaw:
+    """What keeps a correction from being stored. Calls, unlike words, need not rest on a result."""
+    if held.flaw in _NEVER_A_HINT - {"tool result"}:
+        return held.flaw
+    leans_on_one = held.flaw == "tool result" and refers_back(held.question)
+    saw_result = held.served.saw_result or held.flaw == "tool result"
+    return "tool result" if saw_result and (leans_on_one or not steps_in(correction)) else ""
 
 
 def _one(value: object) -> object:

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+from armrag.core.calls import steps_in
 from armrag.core.conversation import needed, refers_back, same_words
 from armrag.core.entries import (
     LINKS,
+    NATIVE,
     QUOTED_FILES,
     QUOTES,
     Entry,
@@ -58,7 +60,7 @@ def teach(memory: Memory, held: PendingReply, lesson: Lesson) -> PendingReply | 
     with memory.together():
         if (now := memory.replies.get(held.id)) is None:
             return None
-        if said == now.feedback or (lesson.is_unprompted and now.feedback):
+        if said == now.feedback or (lesson.is_unprompted and now.correct is not None):
             return now
         keeps_correction = not (lesson.correct or lesson.correction) and now.correct is False
         taught = known or (entry.id if encoded else now.entry if keeps_correction else "")
@@ -88,6 +90,7 @@ def _links(memory: Memory, held: PendingReply, lesson: Lesson) -> grounding.Link
 
 
 def _entry(owner: str, held: PendingReply, lesson: Lesson, links: grounding.Links) -> Entry:
+    is_native = held.served.has_tools and steps_in(lesson.text)
     return Solution(
         question=held.question,
         context=needed(held.question, held.context),
@@ -98,7 +101,7 @@ def _entry(owner: str, held: PendingReply, lesson: Lesson, links: grounding.Link
         verifier=lesson.verifier,
         owner=owner,
         instructions=held.instructions,
-        metadata=_filter(held) | links,
+        metadata=_filter(held) | links | ({NATIVE: True} if is_native else {}),
     )
 
 

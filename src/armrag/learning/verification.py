@@ -5,14 +5,16 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from os import PathLike
 
-from armrag.core.entries import EDITS, PASSAGE_CHANGED, Solution
+from armrag.core.entries import EDITS, NATIVE, PASSAGE_CHANGED, Solution
+from armrag.core.forms import Form
 from armrag.core.records import Problem, Progress, Status, Verdict
 from armrag.memory.collection import Memory
 from armrag.pipeline.prompts import shown_reply
 from armrag.readers.problems import ProblemFile
 from armrag.tasks import Task, Verifier, open_task, remembered_task
+from armrag.tasks.structured import task_for, within
 
-_BY_TEXT = frozenset({"numeric", "exact", "choice", "math"})
+_BY_TEXT = frozenset({"numeric", "exact", "choice", "math", "json"})
 _DID_NOT_RUN, _MENDED = "It does not run.", "It was mended for a new name."
 
 
@@ -59,8 +61,8 @@ def verify(
     `rename` maps each old TABLE, TABLE.COLUMN or COLUMN to its new name. A query that uses one is
     replaced by a mended one, even if it was retired because it did not run.
     """
-    remembered = memory.settings().get("verifier")
-    task = open_task(verifier or remembered_task(remembered))
+    remembered, form = memory.settings().get("verifier"), Form.of(memory.settings())
+    task = within(open_task(verifier or remembered_task(remembered)), form)
     renaming = task.renaming(rename) if rename else None
 
     @cache
@@ -78,6 +80,10 @@ def verify(
     changes = _Changes(VerifyReport(len(entries), {}, [], {}))
     for done, entry in enumerate(entries, 1):
         own = judges(entry.verifier)
+        # Calls that a request taught were made to its own tools, and not the collection's.
+        own = within(
+            task_for(entry.rationale, own) or own, Form() if NATIVE in entry.metadata else form
+        )
         mended = _mended(entry, renaming) if renaming and own is task else entry
         if mended is not entry:
             changes.mend(entry, mended, own)

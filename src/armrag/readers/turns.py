@@ -1,4 +1,4 @@
-"""Read the messages and items of OpenAI's APIs as typed turns."""
+"""Read the messages and items of OpenAI's and Anthropic's APIs as typed turns."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -49,7 +49,13 @@ def _part(given: object) -> Part:
     part: dict[str, Any] = given if isinstance(given, dict) else {}
     if (kind := str(part.get("type"))) in _TEXTS and isinstance(part.get("text"), str):
         return Text(part["text"])
-    if kind in {"thinking", "reasoning_text"}:
+    if kind == "tool_use":
+        return ToolCall(str(part.get("id")), str(part.get("name")), _as_text(part.get("input", {})))
+    if kind == "tool_result":
+        return ToolResult(
+            str(part.get("tool_use_id")), turn_of({"content": part.get("content")}).text
+        )
+    if kind in {"thinking", "redacted_thinking", "reasoning_text"}:
         return Thinking(_as_text(part.get("thinking") or part.get("text") or ""))
     return Attachment(kind)
 

@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any, get_args
 
+from armrag.core.calls import steps_in
 from armrag.core.entries import solutions_in
 from armrag.core.errors import ArmragError
 from armrag.core.records import Finding, Kind, Message, Request
@@ -95,7 +96,8 @@ def _of_queries(memory: Memory) -> Iterator[Finding]:
         yield Finding("queries", "warning", f"They cannot be tried. {error}", remedy)
         return
     active = (entry for entry in solutions_in(memory.entries()) if entry.status == "active")
-    faults = task.faults([shown_reply(entry, task) for entry in active])
+    replies = (shown_reply(entry, task) for entry in active)
+    faults = task.faults([reply for reply in replies if not steps_in(reply)])
     where, reasons = name.removeprefix("sql:"), Counter(filter(None, faults))
     if not reasons:
         yield Finding("queries", "ok", f"All {len(faults):,} run on {where}.")

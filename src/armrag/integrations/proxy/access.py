@@ -91,19 +91,22 @@ class Access:
                 raise RefusalError(401, message, {"WWW-Authenticate": "Bearer"})
             grant = next(iter(known.values()))
             keys = {name: value for name, value in keys.items() if name not in known}
-        collection = _header(headers, "armrag-collection") or grant.collection or self._collection
+        collection = (
+            header_text(headers, "armrag-collection") or grant.collection or self._collection
+        )
         if grant.collection not in {None, collection}:
             raise RefusalError(403, f"This token is only for the collection {grant.collection!r}.")
         if (switch := headers.get("armrag-instructions", "").lower()) not in {"", "ignore"}:
             raise InputError("Set the Armrag-Instructions header to ignore, or leave it out.")
-        named = owner_name(_header(headers, "armrag-owner"))
+        named = owner_name(header_text(headers, "armrag-owner"))
         if "armrag-owner" in headers and not named:
             raise InputError("The Armrag-Owner header is empty. Name the owner, or leave it out.")
         owner = _owner(grant, named)
         return Caller(grant, collection, keys, owner, bool(switch))
 
 
-def _header(headers: Mapping[str, str], name: str) -> str:
+def header_text(headers: Mapping[str, str], name: str) -> str:
+    """One of our own headers, in which whatever is not ASCII is percent-encoded."""
     return unquote_to_bytes(headers.get(name, "").encode("latin-1")).decode(errors="replace")
 
 

@@ -25,14 +25,16 @@ from armrag.core.records import Request as ModelRequest
 from armrag.integrations.proxy.access import Access
 from armrag.integrations.proxy.calling import Server
 from armrag.integrations.proxy.collections import Collections
+from armrag.integrations.proxy.dialects import CHAT, MESSAGES, RESPONSES, Dialect
 from armrag.integrations.proxy.faults import RefusalError, error_response
 from armrag.integrations.proxy.guard import Guard
 from armrag.integrations.proxy.health import Health
 from armrag.integrations.proxy.hosted import Hosted
 from armrag.integrations.proxy.local import Local
 from armrag.integrations.proxy.metrics import Metrics
-from armrag.integrations.proxy.openai_routes import openai_routes
+from armrag.integrations.proxy.model_routes import model_routes
 from armrag.integrations.proxy.own_routes import asking_routes, teaching_routes
+from armrag.integrations.proxy.providers import messages_address
 from armrag.integrations.proxy.proxy import Proxy
 from armrag.integrations.proxy.room import Room
 from armrag.integrations.proxy.staged import warm_up
@@ -43,8 +45,7 @@ from armrag.memory.collection import Memory
 from armrag.models import Model, open_model
 from armrag.models.address import Address
 from armrag.models.base import NoModel
-from armrag.models.openai import OpenAIModel
-from armrag.models.windows import Windows
+from armrag.models.windows import ANTHROPIC_WINDOW, Windows
 from armrag.tasks import Task
 
 _log = logging.getLogger(__name__)
@@ -58,6 +59,8 @@ class Settings:
     """The operator's choices. `model` is a model in this process, or a hosted one's name."""
 
     model: Model | str | None = None
+    provider: str = "openai"
+    """Whose API a hosted `model` has."""
     base_url: str | None = None
     fallback: Model | None = None
     limits: Mapping[str, Any] = field(default_factory=dict)
@@ -93,13 +96,12 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
     model, metrics = settings.model, Metrics()
     shown = model.name if isinstance(model, Model) else model
     if isinstance(model, Model):
-        upstream: Hosted | Local = Local(model, memory)
         own, name = model, None
-        room = Room(model)
+        servers = dict.fromkeys(
+            (CHAT, RESPONSES, MESSAGES), Server(Local(model, memory), Room(model))
+        )
     else:
-        upstream, name = Hosted(address := Address(settings.base_url)), model
-        room = Room(Windows(address, settings.limits.get("window")))
-        has_key = address.login or not address.is_openai
+        (servers, has_key), name = _hosted_servers(settings), model
         own = _hosted(model, settings) if model and has_key else _ClientsModel()
     if isinstance(own, NoModel) and settings.holdout:
         raise InputError("--holdout asks the model with no hints. Name one, or leave that out.")
@@ -111,7 +113,7 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
 
     @contextmanager
     def using(asked_for: str | None) -> Iterator[Model]:
-        if own is model or isinstance(own, OpenAIModel):
+        if not isinstance(own, _ClientsModel):
             yield own
         elif chosen := name or asked_for:
             with closing(_hosted(chosen, settings)) as opened:
@@ -125,7 +127,8 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
         expiring = asyncio.create_task(_keep_expiring(memory))
         yield
         expiring.cancel()
-        await upstream.close()
+        for server in servers.values():
+            await server.upstream.close()
         await traffic.close()
         collections.close()
         own.close()
@@ -142,8 +145,8 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
         lifespan=lifespan,
         exception_handlers={HTTPException: _refused, RequestValidationError: _invalid},
     )
-    proxy = Proxy(Server(upstream, room), fallback, traffic, name)
-    app.include_router(openai_routes(proxy, upstream))
+    proxy = Proxy(servers, fallback, traffic, name)
+    app.include_router(model_routes(proxy))
     app.include_router(teaching_routes(collections, metrics))
     app.include_router(asking_routes(collections, shown, using))
     _add_fixed_routes(app, metrics, collections.health)
@@ -161,8 +164,27 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
     return app
 
 
+def _hosted_servers(settings: Settings) -> tuple[dict[Dialect, Server], bool]:
+    """For each API that has one, and whether an `openai:` model can be called with no client."""
+    servers, window, has_key = {}, settings.limits.get("window"), False
+    provider = settings.provider if settings.model else ""
+    if address := messages_address(settings.base_url, provider):
+        windows = (window or ANTHROPIC_WINDOW) if address.is_anthropic else Windows(address, window)
+        servers[MESSAGES] = Server(Hosted(address), Room(windows))
+    if provider != "anthropic":
+        address = Address(settings.base_url)
+        servers[CHAT] = servers[RESPONSES] = Server(Hosted(address), Room(Windows(address, window)))
+        has_key = bool(address.login) or not address.is_openai
+    return servers, has_key
+
+
 def _hosted(name: str, settings: Settings) -> Model:
-    return open_model(f"openai:{name}", base_url=settings.base_url, **settings.limits)
+    place: dict[str, Any] = {"base_url": settings.base_url}
+    if settings.provider == "anthropic" and (
+        to := messages_address(settings.base_url, "anthropic")
+    ):
+        place = {"base_url": str(to.url), "api_key": to.key}
+    return open_model(f"{settings.provider}:{name}", **place, **settings.limits)
 
 
 def _add_fixed_routes(app: FastAPI, metrics: Metrics, state: Health) -> None:
@@ -201,14 +223,17 @@ async def _keep_expiring(memory: Memory) -> None:
 
 async def _refused(request: Request, error: Any) -> Response:
     message = f"{error.detail}: {request.method} {request.url.path[:200]}."
-    advice = " A client's base URL ends in /v1; /openapi.json lists the routes."
+    advice = " An OpenAI client's base URL ends in /v1, and an Anthropic client's does not. "
+    advice += "/openapi.json lists the routes."
     message += advice * (error.status_code in {404, 405})
-    return error_response(RefusalError(error.status_code, message, error.headers))
+    return error_response(RefusalError(error.status_code, message, error.headers), request.scope)
 
 
-async def _invalid(_: Request, error: Any) -> Response:
+async def _invalid(request: Request, error: Any) -> Response:
     faults = (
         f"{'.'.join(map(str, e['loc'][1:2] or e['loc']))[:100]}: {e['msg']}."
         for e in error.errors()[:3]
     )
-    return error_response(InputError(" ".join([*faults, "The fields are in /openapi.json."])))
+    return error_response(
+        InputError(" ".join([*faults, "The fields are in /openapi.json."])), request.scope
+    )

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from armrag.core.errors import RequestRefusedError
 from armrag.integrations.proxy.dialects import Dialect, Json
@@ -41,12 +41,10 @@ class Server:
     async def call(
         self, sent: UpstreamRequest, dialect: Dialect, hinted: Hinted | None
     ) -> AsyncIterator[Called]:
-        """While the prompt is too long, it is sent again with one hint fewer."""
-        tries = (replace(hinted, prompt=p) for p in hinted.prompt.shrinking()) if hinted else [None]
-        for each in tries:
-            has_hints, fields = bool(each and each.prompt.hints), {}
-            if each and (has_hints or each.prompt.system or each.prompt.retry):
-                fields = each.asked.with_hints(each.prompt, each.body, dialect.field)
+        """While the prompt is too long, it is sent again with fewer hints."""
+        window = await self.window(sent) if hinted and hinted.replayed else None
+        for each in hinted.shrinking(window) if hinted else [None]:
+            has_hints, fields = bool(each and each.can_shrink), each.fields(dialect) if each else {}
             request = sent.changed(**fields) if fields else sent
             async with AsyncExitStack() as stack:
                 try:

@@ -2,7 +2,6 @@
 
 import json
 
-from starlette.requests import Request
 from starlette.types import Send
 
 from armrag.core.errors import ArmragError
@@ -11,9 +10,9 @@ from armrag.integrations.proxy.upstream import Upstream, UpstreamReply, Upstream
 from armrag.models.events import EventReader, event_data, with_data
 
 
-async def forward(upstream: Upstream, request: Request, path: str, send: Send) -> None:
+async def forward(upstream: Upstream, request: UpstreamRequest, send: Send) -> None:
     """The reply passes unchanged, but for ids that the client knows in the proxy's form."""
-    async with upstream.send(UpstreamRequest.of(request, path)) as response:
+    async with upstream.send(request) as response:
         if response.is_stream:
             await _stream(response, send)
             return

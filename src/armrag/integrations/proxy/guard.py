@@ -18,7 +18,9 @@ _BODIES_HELD = 16
 _BODY_SECONDS = 60
 _HUNG_UP = 499
 _PUBLIC = ("/", "/health", "/openapi.json")
-_STOPPABLE = ("/v1/chat/", "/v1/responses", "/v1/embeddings", "/v1/models", "/api/ask")
+_STOPPABLE = (
+    "/v1/chat/", "/v1/responses", "/v1/messages", "/v1/embeddings", "/v1/models", "/api/ask",
+)  # fmt: skip
 _UPLOADS = "/api/documents"
 _BUSY = {"Retry-After": "1"}
 _POLICY = (
@@ -67,7 +69,7 @@ class Guard:
                 scope["headers"] = [*others, (b"content-type", b"application/json")]
             await exchange.run(self._app, scope, state["body"])
         except Exception as error:
-            response = error_response(error)
+            response = error_response(error, scope)
             if not exchange.status:
                 await response(scope, receive, exchange.send)
         finally:

@@ -2,17 +2,24 @@
 
 import json
 import logging
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 
 from armrag.core.answers import Filled, Hit
-from armrag.core.entries import Passage
+from armrag.core.calls import steps_in
+from armrag.core.entries import NATIVE, Passage
+from armrag.core.forms import Form
 from armrag.core.messages import Attachment, Text, Turn
 from armrag.core.query import Query
 from armrag.core.records import Channel, Problem, Stage
+from armrag.core.serving import Shown
 from armrag.integrations.proxy.access import Caller
-from armrag.integrations.proxy.dialects import Conversation, Json, ReplyReader, reply_cap
+from armrag.integrations.proxy.asking import Conversation
+from armrag.integrations.proxy.dialects import Dialect, Json, reply_cap
+from armrag.integrations.proxy.offers import allowed, completed, formats
+from armrag.integrations.proxy.placing import placed
+from armrag.integrations.proxy.reading import ReplyReader
 from armrag.learning.review import MOST_CHARACTERS
 from armrag.models.base import estimate_tokens
 from armrag.models.windows import USUAL_WINDOW
@@ -44,6 +51,58 @@ class Hinted:
     reason: str = ""
     nearest: tuple[Hit, ...] = ()
     """These two are for an abstention."""
+    replayed: Mapping[int, Shown] = field(default_factory=dict)
+    """What was added before, by where each request begins. That may include the latest."""
+    scope: object = None
+    """All that chooses its hints, but for the conversation."""
+
+    @property
+    def has_tools(self) -> bool:
+        """Whether calls are to be in the API's own form."""
+        return bool(self.body.get("tools"))
+
+    @property
+    def resumed(self) -> Shown | None:
+        """What its question was shown at an earlier step."""
+        return self.replayed.get(self.asked.latest.start)
+
+    @property
+    def shown(self) -> Shown:
+        """What goes beside its question."""
+        prompt = self.prompt
+        return self.resumed or Shown(
+            turns=(*prompt.examples, *prompt.offer),
+            remarks=prompt.remarks,
+            retry=tuple(prompt.retry),
+            hints=tuple((hit.entry.id, float(hit.score)) for hit in prompt.hints),
+            has_tools=self.has_tools,
+            is_holdout=self.arm == "holdout",
+            steps=len(self.asked.steps),
+        )
+
+    def fields(self, dialect: Dialect) -> Json:
+        """Those of the request that change."""
+        system = self.prompt.system.removesuffix(self.prompt.remarks).strip()
+        added = {**self.replayed, self.asked.latest.start: self.shown}
+        return placed(dialect, self.asked, self.body, system, added)
+
+    def shrinking(self, window: int | None) -> Iterator["Hinted"]:
+        """Itself, then without the earlier turns' hints, and then with one hint fewer each time."""
+        before = (shown for shown in self.replayed.values() if shown is not self.resumed)
+        said = "".join(turn["content"] for shown in before for turn in shown.turns)
+        query = self.prompt.query
+        larger = replace(
+            query, window=window, other_tokens=query.other_tokens + estimate_tokens(said)
+        )
+        if self.replayed and (not (window and said) or replace(self.prompt, query=larger).fits()):
+            yield self
+        for prompt in self.prompt.shrinking():
+            yield replace(self, prompt=prompt, replayed={})
+
+    @property
+    def can_shrink(self) -> bool:
+        """Whether it shows any hint."""
+        return bool(self.prompt.hints) or any(shown.turns for shown in self.replayed.values())
 
     @property
     def channel(self) -> Channel:
@@ -99,8 +158,8 @@ class Hinted:
 
 def query_of(caller: Caller, asked: Conversation, body: Json) -> Query:
     """It has no window yet."""
-    own = [Turn("system", (Text(str(body["instructions"])),))] if body.get("instructions") else []
-    definitions = [body[name] for name in ("tools", "response_format") if body.get(name)]
+    own = [Turn("system", (Text(asked.instructions),))] if asked.instructions else []
+    definitions = [*filter(None, [body.get("tools")]), *formats(body)]
     pictures = sum(turn.has(Attachment) for turn in asked.turns if turn.role == "user")
     return Query(
         Problem(asked.question[: MOST_CHARACTERS + 1]),
@@ -117,10 +176,14 @@ def with_window(query: Query, body: Json, window: int | None) -> Query:
     return replace(query, window=window, max_tokens=cap)
 
 
-def setup_for(setup: Setup, query: Query) -> Setup:
+def setup_for(setup: Setup, query: Query, body: Json) -> Setup:
     """A collection's remembered instructions serve only where the application has none."""
-    is_replaced = query.instructions and setup.instructions is None
-    return replace(setup, instructions="") if is_replaced else setup
+    if query.instructions and setup.instructions is None:
+        setup = replace(setup, instructions="")
+    settings = setup.memory.settings()
+    ours = settings.get("instructions", "") if setup.instructions is None else setup.instructions
+    form = completed(allowed(body), setup.tasks.form_in(settings), f"{ours}\n{_prompted(query)}")
+    return replace(setup, form=form)
 
 
 def bare_prompt(setup: Setup, query: Query) -> Prompt:
@@ -137,10 +200,24 @@ def prompt_for(pipeline: Pipeline, query: Query, hits: Sequence[Hit]) -> Prompt:
         # application whose own prompt overflows the guess has a larger one.
         used = Prompt(query, (), pipeline.model, None, "").size
         query = replace(query, window=USUAL_WINDOW + (used if used > USUAL_WINDOW else 0))
-    prompt = pipeline.prompt(query, hits)
+    prompt = pipeline.prompt(query, [h for h in hits if _may_show(h, pipeline.recall.form, query)])
     if prompt.dropped and is_guess:
         _warn_of_window()
     return prompt
+
+
+def _may_show(hit: Hit, form: Form, query: Query) -> bool:
+    """What was taught as a tool's call is shown as text only where the prompt names that tool."""
+    if form.tools is not None or NATIVE not in hit.entry.metadata:
+        return True
+    prompted = _prompted(query)
+    return all(call.name in prompted for step in steps_in(hit.entry.body) for call in step)
+
+
+def _prompted(query: Query) -> str:
+    """Where an application may describe tools. Its user's question is not such a place."""
+    said = (turn.text for turn in query.turns if turn.text.strip() != query.question)
+    return "\n".join(said)
 
 
 @cache

@@ -28,7 +28,7 @@ _NOT_SENT = (
     *_HOP, *_BODY, "host", "accept-encoding", "content-type", "expect", "cookie", "origin",
     "referer", "sec-", "forwarded", "x-forwarded-", "authorization", "api-key", "x-api-key",
 )  # fmt: skip
-_ACCOUNT = ("openai-organization", "openai-project")
+_ACCOUNT = ("openai-organization", "openai-project", "anthropic-workspace-id")
 _NOT_RETURNED = (
     *_HOP,
     *_BODY,

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import fastapi
 import numpy as np
@@ -36,6 +36,7 @@ _NOT_KEPT: Json = {"id": None, "correct": None}
 _BYTES = {"requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string"}}}}}
 
 Text = Annotated[str, Field(max_length=MOST_CHARACTERS)]
+Said = Text | dict[str, Any] | Annotated[list[Any], Field(max_length=1000)]
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
 Id = Annotated[str, Path(max_length=1000)]
 Offset = Annotated[int, fastapi.Query(ge=0, le=10**9)]
@@ -50,8 +51,8 @@ class FeedbackBody(_Body):
 
     id: Name
     correct: StrictBool | None = None
-    correction: Text | None = None
-    expected: Text | Annotated[list[Text], Field(max_length=1000)] | None = None
+    correction: Said | None = None
+    expected: Said | None = None
     share: StrictBool = False
 
 
@@ -150,7 +151,7 @@ def teaching_routes(collections: Collections, metrics: Metrics) -> APIRouter:
             held.id,
             correct=body.correct,
             correction=body.correction,
-            expected=tuple(body.expected) if isinstance(body.expected, list) else body.expected,
+            expected=body.expected,
             share=body.share,
         )
         metrics.feedback.labels(str(outcome.correct).lower()).inc()

@@ -8,8 +8,9 @@ from typing import Any
 from starlette.types import Send
 
 from armrag.core.errors import ArmragError, ModelError
-from armrag.integrations.proxy.dialects import Json, ReplyReader
+from armrag.integrations.proxy.dialects import Json
 from armrag.integrations.proxy.faults import error_body
+from armrag.integrations.proxy.reading import MessagesReader, ReplyReader
 from armrag.integrations.proxy.upstream import Headers, UpstreamReply
 from armrag.models.events import EventReader, event_data, with_data
 
@@ -33,10 +34,11 @@ async def send_whole(send: Send, status: int, headers: Headers, data: bytes) -> 
     await send({"type": "http.response.body", "body": data})
 
 
-def error_event(message: str) -> bytes:
-    """An event that OpenAI's clients raise, in either API."""
-    body = error_body(502, message)
-    return with_data(b"event: error", body["error"] | body | {"type": "error"})
+def error_event(message: str, *, for_anthropic: bool = False) -> bytes:
+    """An event that the official clients raise, in any of the APIs."""
+    body = error_body(502, message, for_anthropic=for_anthropic)
+    flat = {} if for_anthropic else body["error"]
+    return with_data(b"event: error", flat | body | {"type": "error"})
 
 
 class Relay:
@@ -96,7 +98,8 @@ class Relay:
             cause = f" {error}"
         await self._flush()
         if not (reader.is_whole or reader.has_failed):
-            last = error_event(f"The upstream's reply broke off, and is not kept.{cause}")
+            message = f"The upstream's reply broke off, and is not kept.{cause}"
+            last = error_event(message, for_anthropic=isinstance(reader, MessagesReader))
         await self._send({"type": "http.response.body", "body": last})
 
     async def _pass(self, response: UpstreamReply, events: list[bytes]) -> None:

@@ -6,11 +6,16 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
+from armrag.core.answers import Hit
+from armrag.core.calls import calls_text
+from armrag.core.instructions import instructions_key
 from armrag.core.query import Query
-from armrag.core.records import Channel, Flaw, PendingReply, digest, owner_name, storable
+from armrag.core.records import Channel, Flaw, PendingReply, digest, storable
+from armrag.core.serving import Served, Shown
 from armrag.integrations.proxy.access import Caller
+from armrag.integrations.proxy.asking import Conversation
 from armrag.integrations.proxy.collections import Collections
-from armrag.integrations.proxy.dialects import Conversation, Json, ReplyReader
+from armrag.integrations.proxy.dialects import RESPONSES, Json
 from armrag.integrations.proxy.hinted import (
     Hinted,
     bare_prompt,
@@ -20,6 +25,10 @@ from armrag.integrations.proxy.hinted import (
     with_window,
 )
 from armrag.integrations.proxy.metrics import Metrics
+from armrag.integrations.proxy.offers import offered
+from armrag.integrations.proxy.plain import is_checked_by
+from armrag.integrations.proxy.reading import ReplyReader
+from armrag.integrations.proxy.replay import key_for, replayed
 from armrag.integrations.proxy.staged import Walk
 from armrag.integrations.proxy.steps import Step
 from armrag.learning.review import reply_id, unknown_reply
@@ -59,26 +68,29 @@ class Traffic:
         body: Json,
         window: Callable[[], Awaitable[int | None]],
         may_stage: bool,
+        earlier: PendingReply | None,
     ) -> tuple[Hinted | None, Walk | None]:
         """Nothing if the request asks nothing, and a walk if it goes through the cascade.
 
         `window` asks the upstream, so it is left until reuse is known to have no answer.
+        `earlier` is a reply whose turns have been put into the request.
         """
         check_collection(caller.collection)
         if not caller.grant.can_teach:
             await asyncio.to_thread(self._collections.check_known, caller)
-        earlier = await self._earlier(caller, body) if asked.is_chained else None
-        if earlier and earlier.collection == caller.collection:
+        earlier = await self._earlier(caller, body) if asked.is_chained else earlier
+        if asked.is_chained and earlier and earlier.collection == caller.collection:
             asked.follow(earlier)
         asked.has_tool_result = self._note_results(body, asked.has_tool_result)
         if asked.is_all_text and not asked.question:
             return None, None
-        arm: Channel = "holdout" if earlier and earlier.arm == "holdout" else "memory"
-        arm = arm if earlier and asked.goes_on else self._arm(asked)
-        owner = (earlier and earlier.owner) or caller.owner or _end_user(body)
+        owner = (earlier and earlier.owner) or caller.owner or asked.user
         query, owned = query_of(caller, asked, body), replace(caller, owner=owner)
-        hinted = Hinted(owned, asked, body, arm, bare_prompt(self._collections.home, query))
-        asker = owned if caller.grant.names_owners else caller
+        asker, home = owned if caller.grant.names_owners else caller, self._collections.home
+        scope = (caller.collection, owner, asker.owner, home.retrieval.where)
+        hinted = Hinted(owned, asked, body, "memory", bare_prompt(home, query), scope=scope)
+        hinted = await self._recalling(hinted, earlier)
+        arm = hinted.arm
         may_stage &= arm == "memory"
         found: Walk | Prompt | None = hinted.prompt
         if may_stage and caller.collection not in self._untuned:
@@ -112,22 +124,16 @@ class Traffic:
 
     async def keep(self, hinted: Hinted, reader: ReplyReader) -> None:
         """Hold a whole reply for feedback. It goes on though the client hangs up."""
-        asked, prompt, collections = hinted.asked, hinted.prompt, self._collections
-        # It outranks other flaws, since later turns of the conversation inherit it.
-        has_result = asked.has_tool_result or reader.has_tool_result
-        has_result = self._note_results(hinted.body, has_result)
-        flaw: Flaw = "tool result" if has_result else asked.flaw or reader.flaw
-        flaw = flaw or ("empty" if hinted.stage == "abstain" else "")
-        said = (prompt.query, reader.text, prompt.hints, reader.model, flaw, prompt.asked_under)
-        name, where, task = (
-            reader.name,
-            collections.home.retrieval.where,
-            collections.home.tasks.given,
-        )
+        collections, name, prompt = self._collections, reader.name, hinted.prompt
+        has_result = hinted.asked.has_tool_result or reader.has_tool_result
+        text, flaw, served = _outcome(hinted, reader, self._note_results(hinted.body, has_result))
+        said = (prompt.query, text, prompt.hints, reader.model, flaw, prompt.asked_under)
+        where, task = collections.home.retrieval.where, collections.home.tasks.given
 
         def hold() -> str:
-            review = collections.review(hinted.caller)
-            collections.health.keep(name, lambda: review.hold(name, hinted.channel, *said, where))
+            review, shown = collections.review(hinted.caller), _to_replay(hinted, reader)
+            held = (name, hinted.channel, *said, where, served, shown)
+            collections.health.keep(name, lambda: review.hold(*held))
             return name
 
         def judge() -> None:
@@ -168,18 +174,46 @@ class Traffic:
         replies = self._collections.home.memory.replies
         if not (earlier := await self._retrieval.run(lambda: replies.get(name))):
             return None
-        is_anothers = earlier.owner and (caller.owner or _end_user(body)) not in {"", earlier.owner}
+        is_anothers = earlier.owner and (caller.owner or RESPONSES.end_user(body)) not in {
+            "",
+            earlier.owner,
+        }
         if is_anothers or (caller.grant.collection and earlier.collection != caller.collection):
             raise unknown_reply(name)
         return earlier
+
+    async def _recalling(self, hinted: Hinted, earlier: PendingReply | None) -> Hinted:
+        """With what its conversation was shown before, and in the arm that that was in."""
+        asked = hinted.asked
+        found: dict[int, Shown] | None = None
+        if asked.is_chained and asked.goes_on and earlier:  # the upstream has the hints
+            hints = tuple((name, 0.0) for name in earlier.hints)
+            found = {asked.latest.start: Shown(hints=hints, reply=earlier.id)}
+        elif not asked.is_chained and (asked.requests[1:] or asked.steps):
+            found = await self._retrieval.run(
+                lambda: replayed(
+                    self._collections.setup(hinted.caller).memory,
+                    asked,
+                    _scope(hinted),
+                    offered(hinted.body),
+                )
+            )
+        before = (
+            [earlier.arm == "holdout"]
+            if earlier
+            else [s.is_holdout for s in (found or {}).values()]
+        )
+        arm = self._arm(asked) if not before else "holdout" if before[-1] else "memory"
+        return replace(hinted, replayed=found or {}, arm=arm)
 
     def _prepare(
         self, asker: Caller, hinted: Hinted, may_stage: bool, sized: Query | None
     ) -> Walk | Prompt:
         """A walk if any stage but the model's is set up. Hints need the query with its window."""
         query = hinted.prompt.query
-        setup = setup_for(self._collections.setup(asker), query)
+        setup = setup_for(self._collections.setup(asker), query, hinted.body)
         cascade = setup.cascade() if may_stage else None
+        cascade = cascade if cascade and is_checked_by(cascade.pipeline.task, hinted.body) else None
         if cascade and (cascade.bound or cascade.strong or not self._has_model):
             self._untuned.discard(asker.collection)
             with self._metrics.retrieval.time():
@@ -190,6 +224,11 @@ class Traffic:
             return hinted.prompt
         with self._metrics.retrieval.time():
             pipeline = cascade.pipeline if cascade else setup.pipeline()
+            if shown := hinted.resumed:
+                scores = dict(shown.hints)
+                entries = {entry.id: entry for entry in setup.memory.stored.get([*scores])}
+                hints = tuple(Hit(entries[id], own) for id, own in scores.items() if id in entries)
+                return replace(prompt_for(pipeline, sized, []), hints=hints)
             hits = pipeline.hints(sized) if hinted.arm == "memory" and query.question else []
             return prompt_for(pipeline, sized, hits)
 
@@ -227,6 +266,40 @@ class Traffic:
         self._collections.review(hinted.caller).memory.replies.spend(hinted.channel, *tokens)
 
 
-def _end_user(body: Json) -> str:
-    given = (body.get(name) for name in ("safety_identifier", "user"))
-    return next(filter(None, (owner_name(str(name)) for name in given if name is not None)), "")
+def _scope(hinted: Hinted) -> object:
+    """A date in the instructions may change from one step to the next, and the hints need not."""
+    query = hinted.prompt.query
+    return hinted.scope, None if query.ignores_instructions else instructions_key(
+        query.instructions
+    )
+
+
+def _to_replay(hinted: Hinted, reader: ReplyReader) -> tuple[str, Shown] | None:
+    """Nothing where the upstream keeps the turns itself, or never saw them."""
+    asked = hinted.asked
+    if asked.is_chained or not asked.requests or hinted.stage in {"reuse", "abstain"}:
+        return None
+    return key_for(asked, _scope(hinted), reader.turn), replace(hinted.shown, reply=reader.name)
+
+
+def _outcome(hinted: Hinted, reader: ReplyReader, saw_result: bool) -> tuple[str, Flaw, Served]:
+    """What is held of a reply. Within a run that is all the calls so far, and no words."""
+    asked, turn, resumed = hinted.asked, reader.turn, hinted.resumed
+    is_run = bool(asked.steps or turn.calls)
+    own = reader.text if turn.calls or not is_run else ""
+    flaw: Flaw = asked.flaw or ("tool result" if saw_result and not is_run else reader.flaw)
+    earlier = (
+        name for each in hinted.replayed.values() if each is not resumed for name, _ in each.hints
+    )
+    served = Served(
+        form=offered(hinted.body),
+        has_tools=hinted.has_tools or is_run,
+        is_run=is_run,
+        call_ids=tuple(storable(call.id) for call in turn.calls),
+        words=turn.text if is_run and not turn.calls else "",
+        saw_result=saw_result,
+        follows=resumed.reply if resumed else "",
+        replayed=tuple(dict.fromkeys(earlier)),
+    )
+    text = "\n".join(filter(None, (calls_text(asked.steps), own)))
+    return text, flaw or ("empty" if hinted.stage == "abstain" else ""), served

@@ -11,6 +11,7 @@ from armrag.core.records import file_key
 from armrag.core.templates import piece_numbers
 from armrag.memory.store.database import BESIDE_ENTRIES, Session
 from armrag.memory.store.part import Part
+from armrag.memory.store.replies import SERVED
 
 
 class Erasure(Part):
@@ -115,12 +116,15 @@ class Erasure(Part):
         gone = [*{*ids, *(entry.id for entry in anyone.entries.versions(drew))}]
         anyone.erasure.delete_quoting(db, "completions", "id", gone)
         query = "SELECT id, metadata FROM completions WHERE collection = ? AND metadata != '{}'"
+        rows = ((reply, json.loads(metadata)) for reply, metadata in db.rows(query, name))
+        linked, erased = {*files}, {*gone}
         replies = [
             reply
-            for reply, metadata in (db.rows(query, name) if files else ())
-            if {*files} & {*json.loads(metadata).get(QUOTED_FILES, ())}
+            for reply, metadata in rows
+            if not linked.isdisjoint(metadata.get(QUOTED_FILES, ()))
+            or not erased.isdisjoint(metadata.get(SERVED, {}).get("replayed", ()))
         ]
-        anyone.replies.delete(replies)
+        db.run("DELETE FROM completions WHERE collection = ? AND id IN ?", name, replies)
         self._drop_fits(db, gone)
         templated = [q for (q, focus) in anyone.entries.given("question, focus", gone) if focus]
         forgotten = anyone.erasure.delete(db, gone, erase=True)

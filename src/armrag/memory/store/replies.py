@@ -3,17 +3,30 @@
 import json
 import time
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import asdict, fields, replace
 from datetime import UTC, datetime
+from hashlib import sha256
+from typing import Any
 
-from armrag.core.records import Channel, Judgement, PendingReply, Spent, Stage
-from armrag.memory.store.database import Row, create_collection
+from armrag.core.entries import QUOTED_FILES
+from armrag.core.forms import Form, Tool
+from armrag.core.records import Channel, Judgement, PendingReply, Spent, Stage, file_key
+from armrag.core.serving import Served, Shown
+from armrag.memory.store.database import Row, Session, create_collection
 from armrag.memory.store.part import Part
 from armrag.memory.store.rows import marks, to_json
 
+SERVED = "armrag:served"
+"""Its key in the column `metadata`."""
+_ASIDE, _SUPERSEDED = "aside", "superseded"
+"""In the column `feedback`: the row is no reply, or is a step of a run that has gone on.
+
+A turn's hints, and the schemas that many replies share, are rows of the replies' table, so that
+whatever expires or erases a reply does the same to them."""
+_FORM_SLACK_SECONDS = 3600
 _REUSED: tuple[Channel, ...] = ("reuse", "direct reuse")
 _LISTS = ("context", "hints", "counted")
-_NAMES = [field.name for field in fields(PendingReply)]
+_NAMES = [field.name for field in fields(PendingReply) if field.name != "served"]
 _COLUMNS = ", ".join(_NAMES)
 
 
@@ -25,21 +38,49 @@ class Replies(Part):
         """It takes the owner as a value."""
         return "owner = ?" if self._owner else "? = ''"
 
-    def add(self, completion: PendingReply) -> None:
-        """Keep one, unless an entry that it drew on has been forgotten meanwhile."""
-        hints, name = [*{*completion.hints}], self._collection
-        row = (completion.problem, *_row(completion))
+    def add(self, completion: PendingReply, shown: tuple[str, Shown] | None = None) -> None:
+        """Keep one, unless an entry that it drew on has been forgotten meanwhile.
+
+        `shown` is what was added beside its question, under a key. It replaces any earlier one.
+        """
+        name, served = self._collection, completion.served
+        hints = [*{*completion.hints, *served.replayed}]
         with self._database.writing(name, synced=False) as db:
             create_collection(db, name)
-            query = "SELECT 1 FROM entries WHERE collection = ? AND id IN ?"
-            if not hints or len(db.rows(query, name, hints)) == len(hints):
-                statement = f"INSERT INTO completions (problem, {_COLUMNS}) VALUES"
-                db.run(f"{statement} {marks(len(row))} ON CONFLICT DO NOTHING", *row)
+            query = "SELECT id, kind, source, owner FROM entries WHERE collection = ? AND id IN ?"
+            if len(entries := db.rows(query, name, hints) if hints else []) < len(hints):
+                return
+            _insert(db, completion, self._keep_form(db, completion))
+            if served.follows:
+                statement = "UPDATE completions SET feedback = ? WHERE id = ? AND feedback = ''"
+                db.run(statement, _SUPERSEDED, served.follows)
+            if shown:
+                own = (row for row in entries if row[0] in completion.hints and row[1] == "passage")
+                files = {QUOTED_FILES: sorted({file_key(*row[2:]) for row in own})}
+                aside = _aside(completion, shown[0], asdict(shown[1]))
+                db.run("DELETE FROM completions WHERE id = ?", aside.id)
+                hints = [name for name, _ in shown[1].hints]
+                _insert(db, replace(aside, hints=tuple(hints), metadata=files))
 
     def get(self, name: str) -> PendingReply | None:
         """One that has not expired, from any collection."""
         query = f"SELECT {_COLUMNS} FROM completions WHERE id = ? AND expires > ? AND {self._whose}"
-        return next(map(_completion, self._read(query, name, time.time(), self._owner)), None)
+        for row in self._read(f"{query} AND feedback != ?", name, time.time(), self._owner, _ASIDE):
+            held, key = _completion(row)
+            for text in self._asides([key]).values() if key else ():
+                tools, schema = json.loads(text)
+                form = Form(tools and tuple(Tool(name, "", own) for name, own in tools), schema)
+                held = replace(held, served=replace(held.served, form=form))
+            return held
+        return None
+
+    def shown(self, keys: Sequence[str]) -> dict[str, Shown]:
+        """What was added beside some questions, unless any of its entries has gone since."""
+        found = {key: _shown(text) for key, text in self._asides(keys).items()}
+        ids = [*{name for each in found.values() for name, _ in each.hints}]
+        query = "SELECT id FROM entries WHERE collection = ? AND id IN ?"
+        there = {name for (name,) in self._read(query, self._collection, ids)} if ids else set()
+        return {key: each for key, each in found.items() if there >= dict(each.hints).keys()}
 
     def waiting(self, offset: int, limit: int) -> list[PendingReply]:
         """Those without feedback, newest first."""
@@ -49,7 +90,7 @@ class Replies(Part):
             "ORDER BY created DESC LIMIT ? OFFSET ?"
         )
         rows = self._read(query, self._collection, time.time(), self._owner, limit, offset)
-        return list(map(_completion, rows))
+        return [_completion(row)[0] for row in rows]
 
     def settle(self, completion: PendingReply, lead: str, *, repeats: bool) -> None:
         """Record its feedback, as evidence on the hint `lead`, if on any."""
@@ -70,9 +111,19 @@ class Replies(Part):
 
     def delete(self, ids: Sequence[str]) -> int:
         """Delete those that exist, and return their number. Their verdicts stay."""
-        statement = f"DELETE FROM completions WHERE collection = ? AND id IN ? AND {self._whose}"
+        chosen = f"FROM completions WHERE collection = ? AND id IN ? AND {self._whose}"
+        values = (self._collection, [*ids], self._owner)
         with self._database.writing(self._collection) as db:
-            return db.run(statement, self._collection, [*ids], self._owner)
+            asked = db.rows(f"SELECT DISTINCT problem, owner {chosen}", *values)
+            deleted = db.run(f"DELETE {chosen}", *values)
+            for owner in {owner for _, owner in asked}:  # no list shows these, for anyone to name
+                problems = [problem for problem, whose in asked if whose == owner]
+                db.run(
+                    "DELETE FROM completions WHERE collection = ? AND feedback IN ? "
+                    "AND problem IN ? AND owner = ?",
+                    *(self._collection, [_ASIDE, _SUPERSEDED], problems, owner),
+                )
+            return deleted
 
     def led_by(self, entry: str, latest: int) -> list[Judgement]:
         """The latest verdicts on replies that followed an entry, oldest first."""
@@ -133,6 +184,24 @@ class Replies(Part):
         rows = self._read(query, self._collection, arm, latest)
         return [(created, bool(correct)) for created, correct in rows]
 
+    def _keep_form(self, db: Session, completion: PendingReply) -> str:
+        """Once for all the replies that share it, and for as long as any of them. Gives its key."""
+        if (form := completion.served.form) == Form():
+            return ""
+        value = [form.tools and [(tool.name, tool.parameters) for tool in form.tools], form.schema]
+        key = sha256(json.dumps([self._collection, completion.owner, value]).encode()).hexdigest()
+        aside = replace(_aside(completion, key, value), question="")
+        expires = completion.expires + _FORM_SLACK_SECONDS
+        db.run("DELETE FROM completions WHERE id = ? AND expires < ?", aside.id, completion.expires)
+        _insert(db, replace(aside, expires=expires, context=()))
+        return key
+
+    def _asides(self, keys: Sequence[str]) -> dict[str, str]:
+        names = {f"{_ASIDE}:{key}": key for key in keys}
+        query = f"SELECT id, reply FROM completions WHERE id IN ? AND expires > ? AND {self._whose}"
+        rows = self._read(query, [*names], time.time(), self._owner)
+        return {names[name]: text for name, text in rows}
+
     def _judgements(self, chosen: str, values: list[object], latest: int) -> list[Judgement]:
         query = (
             "SELECT correct, repeats, lead, problem, owner FROM verdicts "
@@ -142,16 +211,38 @@ class Replies(Part):
         return [Judgement(bool(right), bool(repeats), *rest) for right, repeats, *rest in rows]
 
 
-def _row(completion: PendingReply) -> Row:
+def _aside(beside: PendingReply, key: str, value: object) -> PendingReply:
+    name, text = f"{_ASIDE}:{key}", json.dumps(value)
+    blank = replace(beside, hints=(), metadata={}, served=Served())
+    return replace(blank, id=name, arm="recall", reply=text, feedback=_ASIDE)
+
+
+def _insert(db: Session, completion: PendingReply, form: str = "") -> None:
+    served = {name: own for name, own in (vars(completion.served) | {"form": form}).items() if own}
     values = vars(completion) | {name: to_json(getattr(completion, name)) for name in _LISTS}
-    values["metadata"] = to_json(dict(completion.metadata))
+    values["metadata"] = to_json({**completion.metadata, **({SERVED: served} if served else {})})
     values["correct"] = None if completion.correct is None else int(completion.correct)
-    return tuple(values[name] for name in _NAMES)
+    row = (completion.problem, *(values[name] for name in _NAMES))
+    statement = f"INSERT INTO completions (problem, {_COLUMNS}) VALUES {marks(len(row))}"
+    db.run(f"{statement} ON CONFLICT DO NOTHING", *row)
 
 
-def _completion(row: Row) -> PendingReply:
+def _completion(row: Row) -> tuple[PendingReply, str]:
+    """Without its form, and that form's key."""
     values = dict(zip(_NAMES, row, strict=True))
     values |= {name: tuple(json.loads(values[name])) for name in _LISTS}
     values["metadata"] = json.loads(values["metadata"])
     values["correct"] = None if values["correct"] is None else bool(values["correct"])
-    return PendingReply(**values)
+    served = _with_tuples(values["metadata"].pop(SERVED, {}))
+    key = served.pop("form", "")
+    return PendingReply(**values, served=Served(**served)), key
+
+
+def _shown(text: str) -> Shown:
+    values = _with_tuples(json.loads(text))
+    values["hints"] = tuple(map(tuple, values["hints"]))
+    return Shown(**values)
+
+
+def _with_tuples(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(own) if isinstance(own, list) else own for name, own in values.items()}

@@ -1,4 +1,4 @@
-"""The routes of OpenAI's API."""
+"""The routes of OpenAI's and Anthropic's APIs."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -8,11 +8,9 @@ from fastapi import APIRouter, Request, Response
 from starlette.types import Receive, Scope, Send
 
 from armrag.core.errors import NotFoundError
-from armrag.integrations.proxy.dialects import CHAT, RESPONSES, Json
-from armrag.integrations.proxy.faults import RefusalError
-from armrag.integrations.proxy.forwarding import forward
+from armrag.integrations.proxy.dialects import CHAT, MESSAGES, RESPONSES, Json
+from armrag.integrations.proxy.faults import RefusalError, speaks_anthropic
 from armrag.integrations.proxy.proxy import Proxy
-from armrag.integrations.proxy.upstream import Upstream
 
 _NAME = re.compile(r"\w[\w.:@+-]{0,200}(?:/\w[\w.:@+-]{0,200}){0,4}", re.ASCII)
 """It can neither climb out of its route nor begin a query."""
@@ -41,9 +39,14 @@ class _Relayed(Response):
         await self._work(send)
 
 
-def openai_routes(proxy: Proxy, upstream: Upstream) -> APIRouter:
+def model_routes(proxy: Proxy) -> APIRouter:
     """Bodies are not validated here, so that whatever the upstream accepts gets through."""
     router = APIRouter(prefix="/v1")
+
+    def forwarded(request: Request, path: str) -> Response:
+        is_in_both = path.startswith(("models", "messages"))
+        dialect = MESSAGES if is_in_both and speaks_anthropic(request.scope) else CHAT
+        return _Relayed(partial(proxy.forward, request, dialect, path))
 
     @router.post("/chat/completions", openapi_extra=_takes("messages", _MESSAGES))
     async def chat_completion(request: Request) -> Response:
@@ -53,17 +56,25 @@ def openai_routes(proxy: Proxy, upstream: Upstream) -> APIRouter:
     async def response(request: Request) -> Response:
         return _Relayed(partial(proxy.complete, request, RESPONSES))
 
+    @router.post("/messages", openapi_extra=_takes("messages", _MESSAGES))
+    async def message(request: Request) -> Response:
+        return _Relayed(partial(proxy.complete, request, MESSAGES))
+
+    @router.post("/messages/count_tokens", openapi_extra=_takes("messages", _MESSAGES))
+    async def count_tokens(request: Request) -> Response:
+        return forwarded(request, "messages/count_tokens")
+
     @router.post("/embeddings", openapi_extra=_takes("input", {"type": ["string", "array"]}))
     async def embeddings(request: Request) -> Response:
-        return _Relayed(partial(forward, upstream, request, "embeddings"))
+        return forwarded(request, "embeddings")
 
     @router.get("/models")
     async def models(request: Request) -> Response:
-        return _Relayed(partial(forward, upstream, request, "models"))
+        return forwarded(request, "models")
 
     @router.get("/models/{name:path}")
     async def model(request: Request, name: str) -> Response:
-        return _Relayed(partial(forward, upstream, request, f"models/{_checked(name)}"))
+        return forwarded(request, f"models/{_checked(name)}")
 
     async def stored(request: Request) -> Response:
         """What the upstream keeps of the Responses API's state."""
@@ -74,7 +85,7 @@ def openai_routes(proxy: Proxy, upstream: Upstream) -> APIRouter:
             grant.can_teach and grant.names_owners
         ):
             raise RefusalError(403, "Use a token that is neither ask-only nor bound to an owner.")
-        return _Relayed(partial(forward, upstream, request, _checked(path)))
+        return forwarded(request, _checked(path))
 
     for route in ("/responses/{rest:path}", "/conversations", "/conversations/{rest:path}"):
         router.add_api_route(
