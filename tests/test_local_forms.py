@@ -149,12 +149,17 @@ def test_a_real_model_calls_tools_and_fits_a_schema(engine, monkeypatch):
     asked = [said("user", "What is the weather in Oslo?")]
     calling, fitting = Form(TOOLS[:1], must_call=True), Form(schema=PLACE)
     requests = [Request(asked, on_text=pieces.append, form=calling), Request(asked, form=fitting)]
+    requests += [
+        Request([said("user", "Write a poem.")], form=fitting),
+        Request(asked, max_tokens=5),
+    ]
     with ThreadPoolExecutor() as pool:
-        call, value, words = pool.map(model.generate, [*requests, Request(asked, max_tokens=5)])
+        call, value, other, words = pool.map(model.generate, requests)
     with pytest.raises(InputError, match="simplify the schema"):
         model.generate(Request(asked, form=Form(schema={"$ref": "#/$defs/missing"})))
     model.close()
     assert steps_in(call.text)[0][0].arguments["city"] == json.loads(value.text)["city"] == "Oslo"
     assert calling.stored_fault(call.text) == fitting.stored_fault(value.text) == ""
+    assert fitting.stored_fault(other.text) == ""
     assert pieces == [call.text]
     assert not words.text.startswith("{")

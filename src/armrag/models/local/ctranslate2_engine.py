@@ -23,8 +23,8 @@ def has_gpu() -> bool:
 class CTranslate2Engine:
     """Runs one batch to its end at a time.
 
-    CTranslate2 takes no mask. Where it draws a token that a job's guide bars, another is chosen
-    from the same logits, and the job goes on from there in a later batch.
+    CTranslate2 takes no mask. Where it draws a token that a job's guide bars, the job leaves the
+    batch. That one token is then chosen apart, and the job goes on in a later batch.
     """
 
     def __init__(self, folder: Path, stop_ids: frozenset[int]) -> None:
@@ -53,63 +53,71 @@ class CTranslate2Engine:
         # Only the shortest prompt's length is read in one pass; the rest goes token by token.
         alike.sort(key=lambda job: abs(len(job.prompt) - len(first.prompt)))
         batch = alike[: max(1, self._batch_tokens // (len(first.prompt) + 128))]
-        written: dict[ReplyJob, list[int]] = {job: [] for job in batch}
-        steered: list[ReplyJob] = []
+        writing = set(batch)
+        barred: list[ReplyJob] = []
 
         def on_token(step: Any) -> bool:
             job = batch[step.batch_id]
-            if job not in written:
+            if job not in writing:
                 return True
-            token = _guided(job, step, len(written[job]))
-            ended = token in self._stop_ids
-            if not ended:
-                job.out.put(token)
-                written[job].append(token)
-            if ended or job.cancelled or len(written[job]) >= job.max_tokens:
-                del written[job]
-                job.out.put(Finished(cut_off=not ended))
-            elif token != step.token_id:
-                job.max_tokens -= len(written[job])
-                job.prompt = job.prompt + written.pop(job)
-                steered.append(job)
-            return job not in written
+            if job.guide and not job.guide.allows(step.token_id):
+                barred.append(job)
+            else:
+                if job.guide:
+                    job.guide.take(step.token_id)
+                if self._goes_on(job, step.token_id):
+                    return False
+            writing.remove(job)
+            return True
 
         # CTranslate2 never evicts a cached prefix, so only the first few are cached.
         if len(self._prefixes) < _CACHED_PREFIXES:
             self._prefixes.add(tuple(prefix))
         ctranslate2.set_random_seed(first.seed)  # read once, at the first draw
-        self._generator.generate_batch(
+        self._run(
+            batch,
+            max_length=max(job.max_tokens for job in batch),
+            sampling_topk=TOP_K if first.temperature > 0 else 1,
+            sampling_temperature=first.temperature or 1.0,
+            callback=on_token,
+        )
+        for job in writing:
+            job.out.put(Finished(cut_off=True))
+        steered = [job for job in barred if self._goes_on(job, self._allowed(job))]
+        return [job for job in jobs if job not in batch or job in steered]
+
+    def _run(self, batch: list[ReplyJob], **options: Any) -> Any:
+        prefix = batch[0].prompt[: batch[0].shared]
+        return self._generator.generate_batch(
             [self._tokens(job.prompt[job.shared :]) for job in batch],
             static_prompt=self._tokens(prefix) or None,
             cache_static_prompt=tuple(prefix) in self._prefixes,
             include_prompt_in_result=False,
-            max_length=max(job.max_tokens for job in batch),
             end_token=sorted(self._stop_ids),
-            sampling_topk=TOP_K if first.temperature > 0 else 1,
-            sampling_temperature=first.temperature or 1.0,
-            return_logits_vocab=any(job.guide for job in batch),
-            callback=on_token,
+            **options,
         )
-        for job in written:
-            job.out.put(Finished(cut_off=True))
-        return [job for job in jobs if job not in batch or job in steered]
+
+    def _goes_on(self, job: ReplyJob, token: int) -> bool:
+        """Give a job its next token, which becomes part of its prompt."""
+        ended = token in self._stop_ids
+        if not ended:
+            job.out.put(token)
+            job.prompt.append(token)
+            job.max_tokens -= 1
+        if is_over := ended or job.cancelled or job.max_tokens <= 0:
+            job.out.put(Finished(cut_off=not ended))
+        return not is_over
+
+    def _allowed(self, job: ReplyJob) -> int:
+        """Logits are asked for only here, since a batch would keep those of every step."""
+        import torch
+
+        from armrag.models.local.sampling import choose
+
+        (result,) = self._run([job], max_length=1, return_end_token=True, return_logits_vocab=True)
+        logits = result.logits[0][-1].to(ctranslate2.DataType.float32)
+        row = torch.tensor(np.asarray(logits.to_device(ctranslate2.Device.cpu)))
+        return choose(row, job, torch.Generator().manual_seed(job.seed + len(job.prompt)))
 
     def _tokens(self, ids: list[int]) -> list[str]:
         return [self._vocabulary[i] for i in ids]
-
-
-def _guided(job: ReplyJob, step: Any, written: int) -> int:
-    """The token that was drawn, or another if the job's guide bars it."""
-    token: int = step.token_id
-    if not job.guide:
-        return token
-    if job.guide.allows(token):
-        job.guide.take(token)
-        return token
-    import torch
-
-    from armrag.models.local.sampling import choose
-
-    logits = step.logits.to(ctranslate2.DataType.float32).to_device(ctranslate2.Device.cpu)
-    random = torch.Generator().manual_seed(job.seed + len(job.prompt) + written)
-    return choose(torch.tensor(np.asarray(logits)).flatten(), job, random)

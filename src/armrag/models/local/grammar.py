@@ -26,7 +26,8 @@ _UNMARKED_WORDS = r"/\s*([^\s{\[]|\[[^{])(?s:.*)/"
 
 def grammar(form: Form, calling: Calling, controls: Mapping[str, int]) -> str:
     """`controls` are the tokens that were added to the vocabulary, which no text can spell."""
-    choices, rules = [], []
+    choices: list[str] = []
+    rules: list[str] = []
     if form.tools:
         choices.append("calls")
         rules += _calls(form, calling, controls)

@@ -110,7 +110,7 @@ class LocalModel(Model):
         prompt = self.prompt_ids(request.messages, form)
         most = min(self.max_tokens, request.max_tokens or self.max_tokens)
         job = ReplyJob(
-            prompt=prompt,
+            prompt=[*prompt],  # an engine may add to it
             shared=self._shared(request.messages, prompt, request.particular, form),
             max_tokens=min(most, self.window - len(prompt)),
             temperature=request.temperature,
