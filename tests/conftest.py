@@ -37,7 +37,8 @@ def _own_folder_and_environment(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     for name in list(os.environ):
-        if name.startswith(("ARMRAG_", "OPENAI_", "PG", "MYSQL_")) and name != "ARMRAG_CACHE":
+        is_ours = name.startswith(("ARMRAG_", "OPENAI_", "ANTHROPIC_", "PG", "MYSQL_"))
+        if is_ours and name != "ARMRAG_CACHE":
             monkeypatch.delenv(name)
 
 

@@ -49,7 +49,7 @@ def model(args: SimpleNamespace, *, is_needed: bool = True) -> "Model":
     """The model, or where none is needed, one that is never called."""
     if is_needed and not args.model:
         raise InputError(
-            "Name a model with --model or ARMRAG_MODEL: openai:NAME for a hosted one, "
+            "Name a model with --model or ARMRAG_MODEL: openai:NAME or anthropic:NAME, "
             "local:ID_OR_FOLDER, just local for SmolLM2-1.7B on this machine, or none."
         )
     chosen = args.model if is_needed else "none"

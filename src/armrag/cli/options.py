@@ -110,13 +110,13 @@ MODEL = _section(
     option(
         "--model",
         "MODEL",
-        "local:ID_OR_FOLDER or openai:NAME; local alone is SmolLM2-1.7B, and none only reuses "
-        "(ARMRAG_MODEL)",
+        "local:ID_OR_FOLDER, openai:NAME or anthropic:NAME; local alone is SmolLM2-1.7B, and none "
+        "only reuses (ARMRAG_MODEL)",
         envvar="ARMRAG_MODEL",
     ),
-    whole("--max-tokens", "longest reply (local: 512, openai: 1024)", 1),
+    whole("--max-tokens", "longest reply (local: 512, hosted: 1024)", 1),
     whole("--window", "context size, if the server does not state it", 1),
-    whole("--concurrency", "calls at once (local: 32, openai: 8)", 1, 1024),
+    whole("--concurrency", "calls at once (local: 32, hosted: 8)", 1, 1024),
     real("--rpm", "N", "most requests a minute to a server", 0.01, MOST),
 )
 VERIFIER = _untitled(

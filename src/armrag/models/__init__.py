@@ -16,6 +16,7 @@ DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _CLASSES = {
     "local": "armrag.models.local.model:LocalModel",
     "openai": "armrag.models.openai:OpenAIModel",
+    "anthropic": "armrag.models.anthropic:AnthropicModel",
 }
 """By prefix. Each is imported when used, and gets those of `open_model`'s options that it names."""
 
@@ -38,11 +39,11 @@ def open_model(
     requests_per_minute: float | None = None,
     ray: str | None = None,
 ) -> Model:
-    """The model `local:ID_OR_FOLDER` or `openai:NAME`, or a user's own object or function.
+    """`local:ID_OR_FOLDER`, `openai:NAME`, `anthropic:NAME`, or a user's own object or function.
 
     With `none`, questions are only answered by reuse.
 
-    `api_key` replaces OPENAI_API_KEY, and an empty one sends no key.
+    `api_key` replaces OPENAI_API_KEY or ANTHROPIC_API_KEY, and an empty one sends no key.
     `ray` is the address of a cluster whose workers are to write the replies.
     """
     options: dict[str, Any] = {
@@ -53,13 +54,18 @@ def open_model(
         "concurrency": concurrency,
         "requests_per_minute": requests_per_minute,
     }
+    is_anthropic = isinstance(model, str) and model.startswith("anthropic:")
+    if is_anthropic and api_key is None:
+        from armrag.models.address import unless_inherited
+
+        options["base_url"] = unless_inherited(base_url)
     if ray is not None:
         if not isinstance(model, str):
             raise InputError("Ray's workers open the model by name. Give a name, or leave out ray.")
         from armrag.models.address import given_base_url
         from armrag.models.remote import RemoteModel
 
-        options["base_url"] = given_base_url(base_url)
+        options |= {} if is_anthropic else {"base_url": given_base_url(base_url)}
         return RemoteModel(open_model(model, **options), ray, options)
     if isinstance(model, Model):
         return model

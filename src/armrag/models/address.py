@@ -7,6 +7,7 @@ import httpx
 from armrag.core.errors import InputError
 
 _OPENAI = "https://api.openai.com/v1"
+_ANTHROPIC = "https://api.anthropic.com"
 _PLACEHOLDER_KEYS = ("ollama", "empty", "none", "null", "lm-studio")
 
 
@@ -45,13 +46,14 @@ class Address:
             raise InputError(f"Give {option} a whole address, such as http://localhost:11434/v1.")
         self.option, self.key_name = option, key_name
         self.is_openai = self.url.host == "api.openai.com"
+        self.is_anthropic = self.url.host == "api.anthropic.com"
         self.shown = str(self.url.copy_with(userinfo=b"", query=None))
-        self._key = (os.environ.get(key_name, "") if key is None else key).strip()
-        if not (self._key.isascii() and self._key.isprintable()):
+        self.key = (os.environ.get(key_name, "") if key is None else key).strip()
+        if not (self.key.isascii() and self.key.isprintable()):
             raise InputError(f"{key_name} holds a character that no key has. Set it again.")
         self.is_azure = is_azure = "api-version" in self.url.params
-        login = {"api-key": self._key} if is_azure else {"authorization": f"Bearer {self._key}"}
-        self.login = login if self._key else {}
+        login = {"api-key": self.key} if is_azure else {"authorization": f"Bearer {self.key}"}
+        self.login = login if self.key else {}
 
     def of(self, path: str) -> httpx.URL:
         """One route's URL."""
@@ -65,10 +67,40 @@ class Address:
 
     def hide(self, text: str) -> str:
         """Without the key or the URL's password."""
-        for secret in filter(None, (self._key, self.url.password)):
+        for secret in filter(None, (self.key, self.url.password)):
             if len(secret) > 3 and secret.lower() not in _PLACEHOLDER_KEYS:
                 text = text.replace(secret, "[hidden]")
         return text
+
+
+def anthropic_address(base_url: str | None = None, key: str | None = None) -> Address:
+    """ANTHROPIC_API_KEY goes only to ANTHROPIC_BASE_URL, or else to Anthropic.
+
+    Another address needs a key of its own: `key`, or for a fallback, ARMRAG_FALLBACK_API_KEY.
+    """
+    own = _under_v1(os.environ.get("ANTHROPIC_BASE_URL") or _ANTHROPIC)
+    url = _under_v1(base_url) if base_url and base_url != _OPENAI else own
+    if url != own and isinstance(base_url, FallbackUrl):
+        url = FallbackUrl(url)
+    elif url != own and key is None:
+        raise InputError(
+            "--base-url is for openai: models. Leave it out, and if an anthropic: model has "
+            "another address than Anthropic's, set ANTHROPIC_BASE_URL."
+        )
+    address = Address(url, key, option="ANTHROPIC_BASE_URL", key_name="ANTHROPIC_API_KEY")
+    address.login = {"x-api-key": address.key} if address.key else {}
+    return address
+
+
+def unless_inherited(base_url: str | None) -> str | None:
+    """Not an address that the environment gave for `openai:` models."""
+    is_inherited = base_url == given_base_url(None) and not isinstance(base_url, FallbackUrl)
+    return None if is_inherited else base_url
+
+
+def _under_v1(url: str) -> str:
+    """Anthropic's SDK takes an address without its /v1, and OpenAI's takes one with it."""
+    return f"{url.rstrip('/').removesuffix('/v1')}/v1"
 
 
 class EncoderUrl(str):

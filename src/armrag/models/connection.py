@@ -1,4 +1,4 @@
-"""The HTTP client that the `openai` SDK sends through. It adds what the SDK has no option for."""
+"""The HTTP client that each SDK sends through. It adds what an SDK has no option for."""
 
 import json
 import logging
@@ -24,7 +24,10 @@ UNCLOSED = {"armrag": "unclosed"}
 _TRIES_IF_NEVER_REACHED = 2
 _LONGEST_WAIT = 120
 _MAX_REPLY_BYTES = 256 << 20
-_SENT_HEADERS = ("host", "accept", "accept-encoding", "content-type", "content-length")
+_SENT_HEADERS = (
+    *("host", "accept", "accept-encoding", "content-type", "content-length"),
+    "anthropic-version",
+)
 
 
 class Connection(httpx.Client):

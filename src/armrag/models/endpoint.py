@@ -1,4 +1,4 @@
-"""Calls to an OpenAI-compatible server through the `openai` SDK, with its errors made ours."""
+"""Calls to a server through its API's own SDK, with its errors made ours."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -23,21 +23,23 @@ class BrokenStreamError(ModelError):
 class Endpoint:
     """One route of one server. Any number of threads may use it."""
 
+    sdk: Any = openai
+    maker = "OpenAI"
+
     def __init__(
         self, address: Address, path: str, requests_per_minute: float | None = None
     ) -> None:
-        if address.is_openai and not address.login:
+        if (address.is_openai or address.is_anthropic) and not address.login:
             raise InputError(
                 f"Set {address.key_name}, or name another server with {address.option}."
             )
-        self._address, self._url = address, str(address.of(path))
+        self.address, self._url = address, str(address.of(path))
         self.connection = Connection(address, requests_per_minute)
         self._has_answered = False
-        self._client = openai.OpenAI(
+        self._client = self._opened(
             api_key="set-by-the-connection",
             base_url=address.shown,
-            http_client=self.connection,  # type: ignore[arg-type]
-            timeout=openai.Timeout(600, connect=10),
+            timeout=self.sdk.Timeout(600, connect=10),
             max_retries=TRIES - 1,
         )
 
@@ -60,7 +62,7 @@ class Endpoint:
                 cast_to=object,
                 content=json.dumps(body).encode(),
                 stream=True,
-                stream_cls=openai.Stream[Any],
+                stream_cls=self.sdk.Stream[Any],
             )
         with events:
             is_whole = "content-type" in events.response.headers
@@ -77,7 +79,7 @@ class Endpoint:
             pass
         except ModelError:
             return error
-        said = str(error).removesuffix(f" Check {self._address.key_name}.")
+        said = str(error).removesuffix(f" Check {self.address.key_name}.")
         return RequestRefusedError(f"{said} It answers other requests.")
 
     @contextmanager
@@ -87,17 +89,20 @@ class Endpoint:
             yield
         except (LookupError, TypeError, AttributeError, ValueError):
             raise ModelError(
-                f"The reply from {self._address.shown} is not in OpenAI's format. "
-                f"Check {self._address.option}."
+                f"The reply from {self.address.shown} is not in {self.maker}'s format. "
+                f"Check {self.address.option}."
             ) from None
+
+    def _opened(self, **options: Any) -> Any:
+        return openai.OpenAI(http_client=self.connection, **options)  # type: ignore[arg-type]
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except openai.APIStatusError as error:
+        except self.sdk.APIStatusError as error:
             fault = error.response.extensions["fault"]
-        except openai.APIConnectionError as error:
+        except self.sdk.APIConnectionError as error:
             fault = PassingFaultError(self.connection.failure(error.__cause__ or error))
         else:
             self._has_answered = True
@@ -109,11 +114,12 @@ class Endpoint:
     def _read(self, events: Iterator[Any]) -> Iterator[Any]:
         try:
             yield from events
-        except (openai.APIConnectionError, httpx.RequestError) as error:
+        except (self.sdk.APIConnectionError, httpx.RequestError) as error:
             raise BrokenStreamError(self.connection.failure(error.__cause__ or error)) from None
-        except openai.APIError as error:
-            fault = error_for(self._address, 200, json.dumps({"error": error.body}), {})
+        except self.sdk.APIError as error:
+            said = error.body if self.sdk is not openai else {"error": error.body}
+            fault = error_for(self.address, 200, json.dumps(said), {})
             is_passing = isinstance(fault, PassingFaultError)
             raise (BrokenStreamError(str(fault)) if is_passing else fault) from None
         except (ValueError, RecursionError):
-            raise BrokenStreamError(f"{self._address.shown} did not reply in JSON.") from None
+            raise BrokenStreamError(f"{self.address.shown} did not reply in JSON.") from None

@@ -22,7 +22,7 @@ from armrag.models.refusals import is_too_long
 
 _log = logging.getLogger(__name__)
 
-OPENAI_WINDOW = 128_000
+OPENAI_WINDOW, ANTHROPIC_WINDOW = 128_000, 200_000
 USUAL_WINDOW = 4096
 """Ollama's default, which is assumed of a server that does not tell."""
 _ASK_SECONDS = 3
@@ -103,6 +103,8 @@ class Windows:
     def _told(self, model: str, keys: Headers | None) -> _Told:
         if self._address.is_openai:
             return _Told(OPENAI_WINDOW)
+        if self._address.is_anthropic:
+            return _Told(ANTHROPIC_WINDOW)
         if self._address.is_azure or not model:
             return _Told()
         with self._lock:
