@@ -12,7 +12,7 @@ import random
 import tempfile
 from pathlib import Path
 
-from public_data import DATA, DATABASES, multiarith, read, sql_verifier
+from public_data import CALLS, DATA, DATABASES, multiarith, read, sql_verifier
 
 from armrag import Memory, Problem, ProblemFile, Solver, calibrate, evaluate
 from armrag.core.entries import Solution
@@ -20,7 +20,7 @@ from armrag.tasks import open_task
 
 MAX_ERROR = 0.05
 TODAY = "The current time is '2100-12-31 23:59:00'."
-SETS = (*DATABASES, "multiarith", "gsm8k", "banking77")
+SETS = (*DATABASES, "multiarith", "gsm8k", "banking77", *CALLS)
 SHOWN = ("accuracy", "interval", "seen", "accuracy_seen", "accuracy_unseen")
 BOUNDED = ("answered", "error", "error_interval", "unanswerable", "unanswerable_answered")
 
@@ -29,9 +29,8 @@ def split(name: str) -> tuple[str, list[Problem], list[Problem]]:
     """The verifier, the training problems and the test problems."""
     if name == "multiarith":
         return "numeric", *multiarith()
-    verifier = (
-        sql_verifier(name) if name in DATABASES else "numeric" if name == "gsm8k" else "exact"
-    )
+    others = {"gsm8k": "numeric", "banking77": "exact"}
+    verifier = sql_verifier(name) if name in DATABASES else others.get(name, "call")
     suffix = "csv" if name == "banking77" else "jsonl"
     return verifier, read(f"{name}/train.{suffix}"), read(f"{name}/test.{suffix}")
 

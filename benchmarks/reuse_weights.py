@@ -2,9 +2,10 @@
 
 Only training files are read. Each question is asked of the others, some with their whole shape
 hidden, and a logistic model learns which filled template is right, or that none is. It also prints
-each database's accuracy under weights that were fitted without it.
+a set's accuracy under weights that were fitted without it.
 """
 
+import argparse
 import json
 import random
 from collections import defaultdict
@@ -12,21 +13,27 @@ from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
-from public_data import DATABASES, multiarith, read, sql_verifier
+from public_data import CALLS, DATABASES, multiarith, read, sql_verifier
 from scipy.optimize import minimize
 
 from armrag import Problem
+from armrag.memory.reuse.calls import examples as calls
+from armrag.memory.reuse.calls.proposing import Proposer
+from armrag.memory.reuse.calls.words import WordReader
 from armrag.memory.reuse.examples import example_of
 from armrag.memory.reuse.guessing import proposals
 from armrag.memory.reuse.library import Library
 from armrag.memory.reuse.numbering import habits_of
 from armrag.models import encoders
 from armrag.tasks import open_task
+from armrag.tasks.binding.calls import CallBinder
 
 ASKED, NEW_SHAPES, PENALTY = 600, 0.2, 0.3
-EITHER_WAY = {"any", "not stored", "nested"}
+EITHER_WAY = {"any", "not stored", "nested", "values"}
 IN_FAVOUR = {"share as a whole", "examples", "same meaning", "likest neighbour", "fit of values"}
 IN_FAVOUR |= {"first name shown", "inner share", "outer share"}
+IN_FAVOUR |= {"share of its tools", "likest of its tools", "near examples", "lead of values"}
+IN_FAVOUR |= {"these arguments before"}
 """All the rest can only count against a template."""
 
 
@@ -46,8 +53,12 @@ def trials(verifier: str, problems: list[Problem], count: int) -> list[Asked]:
     ]
     solved = [(problem.question, tree) for problem, tree in solved if tree]
     habits, library = habits_of(solved), Library()
-    examples = [example_of(str(at), *pair, habits) for at, pair in enumerate(solved)]
     encoder = encoders.open_encoder(encoders.DEFAULT_ENCODER, None)
+    words = WordReader(lambda: encoder) if isinstance(binder, CallBinder) else None
+    examples = [
+        calls.example_of(str(at), *pair) if words else example_of(str(at), *pair, habits)
+        for at, pair in enumerate(solved)
+    ]
     library.add(examples, encoders.normalised(encoders.encode(encoder, [q for q, _ in solved])))
     shapes, results, found = np.array([each.shape for each in examples]), {}, []
 
@@ -61,8 +72,9 @@ def trials(verifier: str, problems: list[Problem], count: int) -> list[Asked]:
         shelf = library.shelf(
             np.flatnonzero(shapes != shapes[at] if is_new else np.arange(len(shapes)) != at)
         )
-        made = proposals(question, library.vectors[at], shelf, binder)
-        ran = [each.having_run(own) for each in made if (own := result(each.tree))]
+        given = question, library.vectors[at], shelf, binder
+        made = Proposer(*given, words).proposals() if words else proposals(*given)
+        ran = [e.having_run(own) for e in made if e.evidence and (own := result(e.tree))]
         wanted = (own := result(reference)) and own.ballot
         right = [
             e.tree.key == reference.key or bool(wanted and e.result.ballot == wanted) for e in ran
@@ -108,23 +120,30 @@ def accuracy(asked: list[Asked], weights: dict[str, float]) -> float:
 
 def main() -> None:
     """Print a line for each set."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binders", nargs="*", help="fit only these: sql, arithmetic, labels, calls")
+    wanted = parser.parse_args().binders
     sets = {name: (sql_verifier(name), read(f"{name}/train.jsonl"), ASKED) for name in DATABASES}
     sets["multiarith"] = "numeric", multiarith()[0], ASKED
     sets["gsm8k"] = "numeric", read("gsm8k/train.jsonl")[:1500], ASKED // 6
     sets["banking77"] = "exact", read("banking77/train.csv"), ASKED
+    sets |= {name: ("call", read(f"{name}/train.jsonl"), 2 * ASKED) for name in CALLS}
+    labelled = [Problem(p.question, json.dumps({"intent": p.answer})) for p in sets["banking77"][1]]
+    sets["banking77 as JSON"] = "json", labelled[::3], ASKED // 2
     by_binder = defaultdict(dict)
     for name, work in sets.items():
-        by_binder[open_task(work[0]).binder().name][name] = trials(*work)
-    weights = {}
+        if (binder := open_task(work[0]).binder().name) in (wanted or [binder]):
+            by_binder[binder][name] = trials(*work)
+    file = files("armrag.memory.reuse") / "weights.json"
+    weights = json.loads(file.read_text(encoding="utf-8"))
     for binder, own in by_binder.items():
         weights[binder] = fitted([each for asked in own.values() for each in asked])
         for name, asked in own.items():
             line = {"set": name, "n": len(asked), "accuracy": accuracy(asked, weights[binder])}
-            if name in DATABASES:
+            if name in DATABASES + CALLS:
                 others = fitted([each for other in own.keys() - {name} for each in own[other]])
                 line["without its own weights"] = accuracy(asked, others)
             print(json.dumps(line))
-    file = files("armrag.memory.reuse") / "weights.json"
     file.write_text(json.dumps(weights, indent=2) + "\n", encoding="utf-8")
 
 

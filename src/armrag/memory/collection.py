@@ -26,7 +26,7 @@ from armrag.models import Model
 from armrag.models.encoders import Encoder
 
 if TYPE_CHECKING:
-    from armrag.memory.reuse.guessing import Guess
+    from armrag.memory.reuse.guesses import Guess
     from armrag.memory.reuse.index import ReplyOf, Templates
     from armrag.memory.structure.index import StructureIndex, StructureReport
     from armrag.tasks.binding.base import Binder
@@ -303,16 +303,23 @@ class Memory:
         with self._lock:  # every view shares them
             if (name := (binder.name, binder.version)) not in self._templates:
                 self._templates.clear()
-                self._templates[name] = Templates(self._store, binder, reply_of)
+                self._templates[name] = Templates(
+                    self._store, binder, reply_of, lambda: self.encoder.load()[0]
+                )
             return self._templates[name]
 
     def guesses(
-        self, templates: "Templates", question: str, where: Mapping[str, object], key: str | None
+        self,
+        templates: "Templates",
+        binder: "Binder",
+        question: str,
+        where: Mapping[str, object],
+        key: str | None,
     ) -> "list[Guess]":
         """Those filled for a question, of the ones that serve under some instructions' key."""
         vector = self.encoder.query(self._focusing.focus(question) or question, "rationale")
         scope = Scope("rationale", where, self.hidden, key)
-        return templates.guesses(self.owner, scope, question, vector)
+        return templates.guesses(self.owner, scope, question, vector, binder)
 
     def shapes(
         self, templates: "Templates", where: Mapping[str, object], key: str | None

@@ -12,7 +12,7 @@ _DATE = re.compile(
     rf"({_YEAR})(?:[-/.]?(\d\d)(?:[-/.]?(\d\d))?)?(?![\d.])|(\d\d?)[-/.](\d\d?)[-/.]({_YEAR})"
 )
 _EPOCH = re.compile(r"(1\d{9})(?:\d{3})?")
-_OF_A_PERSON = re.compile(r"(?:id|name|mail|user|owner|login|tenant)s?:", re.IGNORECASE)
+_OF_A_PERSON = re.compile(r"(?:id|name|mail|user|owner|login|tenant)s?(?::|\"]$)", re.IGNORECASE)
 
 
 def stale_constant(template: Piece, created: str, instructions: str) -> str | None:

@@ -16,9 +16,10 @@ from armrag.pipeline.particulars import stale_constant
 from armrag.pipeline.prompts import shown_reply
 from armrag.tasks import Task
 from armrag.tasks.binding.base import Binder
+from armrag.tasks.binding.calls import CallBinder, name_of
 
 if TYPE_CHECKING:
-    from armrag.memory.reuse.guessing import Guess
+    from armrag.memory.reuse.guesses import Guess
     from armrag.memory.reuse.index import Templates
 
 _MOST = 12
@@ -48,7 +49,8 @@ class Reused:
     def text(self) -> str:
         """The reply, in the form that its first entry's has."""
         own = shown_reply(self.entries[0], self.task)
-        return own if self.is_repeat else self.binder.write(self.guess.tree, own)
+        is_own = self.is_repeat and not isinstance(self.binder, CallBinder)
+        return own if is_own else self.binder.write(self.guess.tree, own)
 
     @property
     def hits(self) -> tuple[Hit, ...]:
@@ -67,7 +69,7 @@ class Reused:
         (entry,), (example,) = self.entries, self.guess.candidate.sources
         own = shown_reply(entry, self.task)
         is_bare = len(own) - len(self.task.extract(own) or "") <= len("```sqlite\n\n```;")
-        if not is_bare:
+        if not is_bare or isinstance(self.binder, CallBinder):
             return Hit(entry, self.probability)
         asked, given = entry.question, self.guess.filling.given
         swaps = dict(zip(example.spans, given, strict=True))
@@ -98,7 +100,7 @@ class Reuse:
             return []
         if query.others_only:
             memory = memory.without({*memory.hidden, problem_key(question)})
-        guesses = memory.guesses(self.templates, question, self.where, key)[:_MOST]
+        guesses = memory.guesses(self.templates, self.binder, question, self.where, key)[:_MOST]
         ids = {source.id for guess in guesses for source in guess.sources}
         entries = {entry.id: entry for entry in solutions_in(memory.stored.get([*ids]))}
         found = [
@@ -127,6 +129,9 @@ class Reuse:
                 return "it was verified under other instructions"
             if entry.doubt:
                 return "its entry is in doubt"
+        if reused.guess.unknown:
+            name = name_of(reused.guess.unknown[0])
+            return f"its argument {name} is not in the question, and must be worked out"
         if reused.is_repeat and not self.task.run(reused.text).correct:
             return "it no longer runs"
         oldest = min(entry.created for entry in reused.entries)

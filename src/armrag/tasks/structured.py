@@ -11,6 +11,7 @@ from armrag.core.forms import Form
 from armrag.core.json_values import by_value, embedded_values, json_values
 from armrag.core.records import Problem, Verdict, alternatives
 from armrag.tasks.base import Task
+from armrag.tasks.binding.calls import CallBinder, JsonBinder
 from armrag.tasks.custom import FunctionTask
 from armrag.tasks.spans import fenced_blocks
 
@@ -73,6 +74,10 @@ class CallTask(StructuredTask):
         """Its steps, by value."""
         return tuple(map(_by_value, steps_in(extracted)))
 
+    def binder(self) -> CallBinder:
+        """It proposes only calls that fit the tools."""
+        return CallBinder(self, self.form)
+
     def value(self, extracted: str) -> Any:
         """A call, or a list of them."""
         calls = [call._asdict() for step in steps_in(extracted) for call in step]
@@ -118,6 +123,10 @@ class JsonTask(StructuredTask):
     def ballot(self, extracted: str) -> Hashable | None:
         """Its value."""
         return (by_value(self.value(extracted)),)
+
+    def binder(self) -> JsonBinder:
+        """It proposes only values that fit the schema."""
+        return JsonBinder(self, self.form)
 
     def value(self, extracted: str) -> Any:
         """As Python has it."""

@@ -23,6 +23,8 @@ class Example:
     """For each slot, the word of the question that filled it."""
     spans: tuple[tuple[int, int], ...]
     """And the characters of that word."""
+    text: str = ""
+    """The question as it was put, where values may be any words. None is then masked."""
 
     @property
     def shape(self) -> str:

@@ -30,7 +30,9 @@ class Forecast:
         meant = worded if cosines is None else cosines
         likeness = _mixed(worded, meant)
         count = _NEIGHBOURS_OF_A_PART if cosines is None else _NEIGHBOURS
-        near = np.argsort(-likeness, kind="stable")[:count]
+        self.order = np.argsort(-likeness, kind="stable")
+        """All of the shelf, likest first."""
+        near = self.order[:count]
         self.examples = [shelf.library.examples[row] for row in shelf.rows[near]]
         self.likeness, self.meant = likeness[near], meant[near]
         gram = shelf.gram(near)
@@ -39,6 +41,8 @@ class Forecast:
             gram = _mixed(gram, vectors @ vectors.T)
         kernel = gram + _OFFSET + _PENALTY * np.eye(len(near), dtype=np.float32)
         weights = np.linalg.solve(kernel, self.likeness + _OFFSET)
+        self.weights: list[float] = weights.tolist()
+        """What each of its examples counts for."""
 
         self.holders: dict[str, list[int]] = {}
         """The examples of each template, likest first."""

@@ -11,19 +11,24 @@ import numpy as np
 from armrag.core.entries import Solution, solutions_in
 from armrag.core.errors import ArmragError
 from armrag.core.records import Fitted, Vectors, digest
+from armrag.memory.reuse.calls import examples as calls
+from armrag.memory.reuse.calls.proposing import Proposer
+from armrag.memory.reuse.calls.words import WordReader
 from armrag.memory.reuse.examples import Example, example_of
-from armrag.memory.reuse.guessing import Guess, guesses
+from armrag.memory.reuse.guesses import Guess, ranked
+from armrag.memory.reuse.guessing import proposals
 from armrag.memory.reuse.library import Library, Shelf
 from armrag.memory.reuse.numbering import Habits, habits_of
 from armrag.memory.reuse.saving import packed, unpacked
 from armrag.memory.store import Scope, Store
-from armrag.models.encoders import normalised
+from armrag.models.encoders import Encoder, normalised
 from armrag.tasks.binding.base import Binder
+from armrag.tasks.binding.calls import CallBinder
 from armrag.tasks.binding.pieces import Piece
 
 MOST_SOLUTIONS, LONGEST_QUESTION, LONGEST_SOLUTION = 50_000, 2000, 10_000
-_NAME = "templates-1"
-"""The number goes up whenever solutions are read differently, so that they are read anew."""
+_NAME, _READING = "templates-1", "2"
+"""The second goes up whenever solutions are read differently, so that they are read anew."""
 _MOST_VIEWS, _MOST_RETIRED, _AT_ONCE, _FEWEST_TO_SAVE = 32, 200, 2000, 20
 
 ReplyOf = Callable[[Solution], str]
@@ -42,9 +47,12 @@ class Templates:
     The store says which examples an asker may be shown. Only the shared ones are saved.
     """
 
-    def __init__(self, store: Store, binder: Binder, reply_of: ReplyOf) -> None:
+    def __init__(
+        self, store: Store, binder: Binder, reply_of: ReplyOf, encoder: Callable[[], Encoder]
+    ) -> None:
+        self._encoder, self._words = encoder, WordReader(encoder)
         self._store, self._binder, self._reply_of = store.of(""), binder, reply_of
-        self._lock, self._name = threading.RLock(), digest(binder.name, binder.version)
+        self._lock, self._name = threading.RLock(), digest(binder.name, binder.version, _READING)
         self._examples: dict[str, Example | None] = {}
         """None for a solution that gives no template."""
         self._shared: set[str] = set()
@@ -58,12 +66,16 @@ class Templates:
             self._examples = dict.fromkeys(saved.settings["entries"]) | {e.id: e for e in examples}
             self._shared, self._saved = {*self._examples}, len(self._examples)
 
-    def guesses(self, owner: str, scope: Scope, question: str, vector: Vectors) -> list[Guess]:
-        """Likeliest first."""
+    def guesses(
+        self, owner: str, scope: Scope, question: str, vector: Vectors, binder: Binder
+    ) -> list[Guess]:
+        """Likeliest first. `binder` is like its own, but may be for one request."""
         if len(question) > LONGEST_QUESTION:
             return []
-        unit = normalised(vector[None])[0]
-        return guesses(question, unit, self.shelf(owner, scope), self._binder)
+        unit, shelf = normalised(vector[None])[0], self.shelf(owner, scope)
+        if isinstance(binder, CallBinder):
+            return ranked(Proposer(question, unit, shelf, binder, self._words).proposals(), binder)
+        return ranked(proposals(question, unit, shelf, binder), binder)
 
     def shelf(self, owner: str, scope: Scope) -> Shelf:
         """The examples in scope."""
@@ -82,8 +94,7 @@ class Templates:
 
     def template(self, question: str, tree: Piece) -> Piece:
         """What a solution's template would be, if it were stored. Nothing is kept."""
-        habits = self._habits + habits_of([(question, tree)])
-        return example_of("", question, tree, habits).template
+        return self._example("", question, tree, self._learnt([(question, tree)])).template
 
     def shapes(self, owner: str, scope: Scope) -> set[str]:
         """The keys of the templates in scope."""
@@ -132,16 +143,22 @@ class Templates:
         trees = {entry.id: tree for entry in entries if (tree := self._tree(entry))}
         for owner in sorted({entry.owner for entry in entries}):
             own = [entry for entry in entries if entry.owner == owner]
-            habits = self._habits + habits_of(
-                (e.question, trees[e.id]) for e in own if e.id in trees
-            )
+            habits = self._learnt([(e.question, trees[e.id]) for e in own if e.id in trees])
             for entry in own:
                 example = None
                 if tree := trees.pop(entry.id, None):
-                    example = self._interned(example_of(entry.id, entry.question, tree, habits))
+                    example = self._interned(self._example(entry.id, entry.question, tree, habits))
                 self._examples[entry.id] = example
             if not owner:
                 self._habits, self._shared = habits, self._shared | {entry.id for entry in own}
+
+    def _learnt(self, solved: list[tuple[str, Piece]]) -> Habits:
+        return self._habits + habits_of([] if isinstance(self._binder, CallBinder) else solved)
+
+    def _example(self, name: str, question: str, tree: Piece, habits: Habits) -> Example:
+        if isinstance(self._binder, CallBinder):
+            return calls.example_of(name, question, tree)
+        return example_of(name, question, tree, habits)
 
     def _tree(self, entry: Solution) -> Piece | None:
         """A follow-up means nothing without its earlier turns."""
@@ -169,7 +186,7 @@ class Templates:
         if len(self._store.entries.known([*self._examples])) < len(self._examples):
             self._examples, self._shared, self._templates = {}, set(), {}
             self._habits, self._saved = Habits(), 0
-        self._library = Library()
+        self._library, self._words = Library(), WordReader(self._encoder)
 
     def _save(self) -> None:
         """Unless few are new. A memory that cannot be written to is only slower to start."""

@@ -150,7 +150,7 @@ def _worded(question: Masked) -> dict[str, float]:
 def _cues_of(example: Example) -> dict[str, float]:
     """What was said for a value is only counted."""
     said = (_said(text) for _, text in example.question.said if not text.isdecimal())
-    kinds = {slot_part(slot.kind): _OF_A_KIND for slot in example.slots}
+    kinds = {slot_part(slot.kind): _OF_A_KIND for slot in example.slots if example.fills}
     return _worded(example.question) | kinds | dict.fromkeys(said, 0.0)
 
 

@@ -26,8 +26,9 @@ def packed(examples: Iterable[Example], habits: Habits) -> bytes:
         return known[id(node)]
 
     rows = [
-        (e.id, " ".join(e.question.words), e.question.said, number(e.template), e.fills, e.spans)
+        (e.id, " ".join(own.words), own.said, number(e.template), e.fills, e.spans, e.text)
         for e in examples
+        for own in [e.question]
     ]
     whole = f"[[{','.join(nodes)}],{json.dumps(rows)},{json.dumps(habits)}]"
     return zlib.compress(whole.encode())
@@ -46,9 +47,9 @@ def unpacked(data: bytes) -> tuple[list[Example], Habits]:
             nodes.append(Value(first, tuple(texts), is_text, kind, tuple(Slot(*s) for s in slots)))
     examples = [
         Example(
-            name, Masked(tuple(words.split()), _pairs(said)), nodes[at], tuple(fills), _pairs(spans)
+            name, Masked((*words.split(),), _pairs(said)), nodes[at], (*fills,), _pairs(spans), text
         )
-        for name, words, said, at, fills, spans in rows
+        for name, words, said, at, fills, spans, text in rows
     ]
     return examples, Habits(habits)
 

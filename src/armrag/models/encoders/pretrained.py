@@ -1,11 +1,13 @@
 """An encoder from the hub or a folder: one network, or one for queries and one for passages."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
+import numpy as np
 from tokenizers import Tokenizer
 
 from armrag.core.errors import InputError
@@ -101,6 +103,17 @@ class PretrainedEncoder:
         if (rows := network(tower.recipe.inputs([text], kind))[0]).ndim != 2:
             raise InputError(f"{self.name} gives no token vectors. Name a model, as in late:ID.")
         return normalised(rows)
+
+    def span_vectors(self, text: str, spans: Sequence[tuple[int, int]]) -> Vectors:
+        """For each run of a query's characters, the sum of its tokens' rows, if there are any."""
+        recipe, network = self._query.recipe, self._networks[self._query.folder]
+        if (rows := network(recipe.inputs([text], "rationale"))[0]).ndim != 2:
+            return np.empty((len(spans), 0), np.float32)
+        prefix = recipe.prefix("rationale")
+        starts, ends = np.array(recipe.tokenizer.encode(prefix + text).offsets).T - len(prefix)
+        wanted = np.array(spans).reshape(-1, 2)
+        is_within = (starts < wanted[:, 1:]) & (ends > wanted[:, :1])
+        return np.asarray(is_within.astype(np.float32) @ rows, np.float32)
 
     @property
     def unquantised(self) -> "PretrainedEncoder":

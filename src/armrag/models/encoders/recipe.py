@@ -60,11 +60,14 @@ class Recipe:
         """DPR compares vectors as they are, and reads a passage as a pair: title, then text."""
         return self.class_name != "AutoModel"
 
+    def prefix(self, kind: Kind) -> str:
+        """What goes before each text."""
+        roles = ("passage", "document") if kind == "passage" else ("query",)
+        return next(filter(None, map(self.prefixes.get, roles)), "")
+
     def inputs(self, texts: list[str], kind: Kind) -> Inputs:
         """Padded token ids and their mask."""
-        roles = ("passage", "document") if kind == "passage" else ("query",)
-        prefix = next(filter(None, map(self.prefixes.get, roles)), "")
-        as_pairs = self.is_dpr and kind == "passage"
+        prefix, as_pairs = self.prefix(kind), self.is_dpr and kind == "passage"
         parts = [tuple(t.split("\n", 1)) if as_pairs and "\n" in t else prefix + t for t in texts]
         inputs = tokenise(self.tokenizer, parts)
         inputs["token_type_ids"][:] = 0  # as in DPR's own code

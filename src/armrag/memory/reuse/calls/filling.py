@@ -1,0 +1,135 @@
+"""Fill one head's arguments for a question, and say what speaks for and against each filling."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from math import log1p
+
+import numpy as np
+
+from armrag.memory.reuse.calls.constants import Choice, Constants
+from armrag.memory.reuse.calls.styles import STYLES, usual_style
+from armrag.memory.reuse.calls.tagging import Tagger, Tagging
+from armrag.memory.reuse.calls.teachers import Tag, Teacher, outside
+from armrag.memory.reuse.calls.words import Words
+from armrag.memory.reuse.filling import Filling
+from armrag.memory.reuse.forecast import Forecast
+from armrag.memory.reuse.recombining import Candidate
+from armrag.memory.reuse.wording import FILLERS
+from armrag.tasks.binding.calls import ITEM, tree_of
+from armrag.tasks.binding.pieces import NUMBER, Piece, Slot, Value
+
+Filled = tuple[Candidate, Filling, Sequence[Tag], Choice, dict[str, float]]
+
+_WIDEST_LEAD, _LEAST_TOTAL = 4.0, 0.2
+
+
+class Filler:
+    """`teachers` are likest first."""
+
+    def __init__(
+        self, text: str, words: Words, teachers: Sequence[Teacher], forecast: Forecast
+    ) -> None:
+        self._text, self._words = text, words
+        self._tagger, self._constants = Tagger(words, teachers), Constants(teachers, forecast)
+        self.teachers = own = [each for each in teachers if each.is_own]
+        self._said = defaultdict[str, list[tuple[str, str]]](list)
+        """For each place, the style and the words of each value that it has had."""
+        self._lone = defaultdict[str, Counter[str]](Counter)
+        """And the kind of each that it has had alone."""
+        self._places = defaultdict[str, set[str]](set)
+        """The places that each value has had."""
+        for each in own:
+            counts = Counter(leaf.place for leaf, _ in each.slots)
+            for leaf, said in each.slots:
+                self._said[leaf.place].append((leaf.slots[0].kind, said))
+                self._lone[leaf.place][leaf.kind] += counts[leaf.place] == 1
+        for each in teachers:
+            for leaf, said in each.slots:
+                self._places[said.lower()].add(leaf.place)
+        self._styles = {place: usual_style(said) for place, said in self._said.items()}
+        self._sets = Counter(frozenset(leaf.place for leaf, _ in each.slots) for each in own)
+        self._plain = {word for each in own for word in each.plain}
+        weights = dict(zip((e.id for e in forecast.examples), forecast.weights, strict=True))
+        total = max(_LEAST_TOTAL, sum(weights.get(each.example.id, 0) for each in own))
+        self._expected = defaultdict[str, float](float)
+        for each in own:
+            for leaf, _ in each.slots:
+                self._expected[leaf.place] += weights.get(each.example.id, 0) / total
+
+    def fillings(self) -> Iterator[Filled]:
+        """Each likely tagging, with each likely choice of constants."""
+        taggings = self._tagger.taggings()
+        for tagging in taggings:
+            if (slots := self._slots(tagging.tags)) is None:
+                continue
+            evidence = self._evidence(tagging, taggings)
+            for choice in (choices := self._constants.choices({e.place for e, _ in slots})):
+                head = self.teachers[0].example.template.head.key
+                template = tree_of(head, [*(leaf for leaf, _ in slots), *choice.leaves])
+                given = tuple(own for _, own in sorted(slots, key=lambda each: each[0].place))
+                values = (value for *_, value in given)
+                tree = template.with_values(leaf.filled(values) for leaf in template.values)
+                of_constants = {
+                    "doubtful constants": choice.doubt,
+                    "behind other constants": choice.doubt - choices[0].doubt,
+                }
+                yield (
+                    self._candidate(template),
+                    Filling(tree, (), given),
+                    tagging.tags,
+                    choice,
+                    evidence | of_constants,
+                )
+
+    def _slots(self, tags: Sequence[Tag]) -> list[tuple[Value, tuple[int, int, str]]] | None:
+        """None if some words cannot be read in their place's style."""
+        counts, found = Counter(place for tag in tags for place in tag.label), []
+        for tag in tags:
+            start, end = self._span(tag)
+            for place in tag.label:
+                if not (value := STYLES[style := self._styles[place]](self._text[start:end])):
+                    return None
+                lone = self._lone[place]
+                kind = ITEM if counts[place] > 1 or lone[ITEM] >= lone[""] else ""
+                leaf = Value(place, ("", ""), style != NUMBER, kind, (Slot(style),))
+                found.append((leaf, (start, end, value)))
+        return found
+
+    def _span(self, tag: Tag) -> tuple[int, int]:
+        return self._words.spans[tag.first][0], self._words.spans[tag.end - 1][1]
+
+    def _candidate(self, template: Piece) -> Candidate:
+        """Its source is the likest example with its template, or else with its head."""
+        examples = [each.example for each in self.teachers]
+        source = next((e for e in examples if e.template.key == template.key), examples[0])
+        return Candidate(template, (source,), 0.0)
+
+    def _evidence(self, tagging: Tagging, all_of_them: list[Tagging]) -> dict[str, float]:
+        tags, stems = tagging.tags, self._words.stems
+        gaps, counts = self._tagger.gaps(tags), Counter(p for tag in tags for p in tag.label)
+        missed = [abs(share - counts[place]) for place, share in self._expected.items()] or [0]
+        known = [(t, self._places.get(self._text[slice(*self._span(t))].lower())) for t in tags]
+        is_plain = np.ones(len(stems), bool)
+        for tag in tags:
+            is_plain[tag.first : tag.end] = False
+        strangeness = (1 - self._tagger.familiarity) * is_plain * [w.isalnum() for w in stems]
+        unmet = {word for word in outside(stems, tags) if word.isalnum()} - self._plain - FILLERS
+        rival = max((e.score for e in all_of_them if e is not tagging), default=-_WIDEST_LEAD)
+        return {
+            "behind other values": all_of_them[0].score - tagging.score,
+            "lead of values": min(_WIDEST_LEAD, max(0, tagging.score - rival)),
+            "worst label": float(gaps[:, 0].max()),
+            "worst edge": float(gaps[:, 1:].max()),
+            "all labels": log1p(float(np.square(gaps[:, 0]).sum())),
+            "all edges": log1p(float(np.square(gaps[:, 1:]).sum())),
+            "worst argument": min(1, max(missed)),
+            "all arguments": float(np.square(missed).sum()),
+            "these arguments before": log1p(self._sets[frozenset(counts)]),
+            "argument twice": max(counts.values(), default=0) > 1,
+            "values": len(tags),
+            "new values": sum(not places for _, places in known),
+            "values in new places": sum(bool(e and not e & {*tag.label}) for tag, e in known),
+            "strangest word": float(strangeness.max()),
+            "strange words": float(np.mean(1 - self._tagger.familiarity)),
+            "unmet words": log1p(len(unmet)),
+        }
