@@ -140,9 +140,12 @@ def test_what_is_forgotten_is_not_replayed(place, server, start, memory):
     assert ann.proxy.http.post("/v1/feedback", json={"id": later.id, "correct": True}).is_error
 
 
-def test_forgetting_a_run_leaves_none_of_its_steps(proxy, server):
+def test_forgetting_a_run_leaves_none_of_its_steps(place, proxy, server):
     answer(server, Chat, FIND, TRACK, SAID)
-    proxy.memory.forget(Chat(proxy).ask(ASKED).armrag["id"])
+    first = (application := Chat(proxy)).begin(ASKED)
+    application.step("")
+    assert proxy.memory.forget(application.step("")[0].armrag["id"]) == 1
+    assert proxy.memory.replies.get(first.armrag["id"]) is None
     assert b"Ada" not in on_disk()
 
 
@@ -213,6 +216,13 @@ def test_an_application_that_prompts_for_calls_gets_them_as_text(proxy, server):
     [
         FIND,
         json.dumps(FIND),
+        {
+            "type": "tool_use",
+            "name": "find_order",
+            "input": FIND["arguments"],
+            "toolset_name": None,
+        },
+        [{"type": "reasoning"}, {"type": "function_call", "namespace": None, **FIND}],
         [{"id": "c", "type": "function", "function": FIND | {"arguments": '{"customer":"Ada"}'}}],
         {"type": "function_call", "call_id": "c", **FIND, "arguments": '{"customer": "Ada"}'},
         {
@@ -233,7 +243,11 @@ def test_a_correction_may_be_a_call_in_any_spelling(proxy, server, spelling):
 def test_a_correction_must_fit_the_request_that_it_corrects(proxy, server, cli):
     answer(server, Chat, FIND, SAID)
     reply = Chat(proxy).ask(ASKED)
-    for wrong, why in [(call("refund"), "no tool"), (call("find_order", customer=7), "string")]:
+    for wrong, why in [
+        (call("refund"), "no tool"),
+        (call("find_order", customer=7), "string"),
+        ({"tool": "find_order"}, "Give a call"),
+    ]:
         for kind in ("correction", "expected"):
             got = proxy.http.post("/v1/feedback", json={"id": reply.id, kind: wrong})
             assert (got.status_code, why in got.text) == (400, True)
@@ -345,6 +359,32 @@ def test_a_call_that_does_not_fit_is_repaired_or_falls_back(server, start, api, 
     reply = (application := api(proxy, stream=stream)).begin(ASKED)
     assert (reply.armrag["stage"], application.calls) == ("fallback", [FIND])
     assert "required" in str(server.bodies[-1][api.field][-1])
+
+
+@pytest.mark.slow
+def test_a_reused_call_is_an_ordinary_call_in_each_api(proxy, server, jsonl):
+    names = ["Ann", "Bob", "Cyril", "Dora", "Emil", "Fay", "Gus", "Hana", "Ivo", "Jade"]
+    shapes = ("Find the order of {} for me", "Look up what {} bought last", "Show what {} ordered")
+    rows = [
+        {"question": shape.format(name), "call": call("find_order", customer=name)}
+        for name in names
+        for shape in shapes
+    ]
+    armrag.import_entries(proxy.memory, jsonl("calls.jsonl", rows[:18]), verifier="call")
+    solver = armrag.Solver("none", proxy.memory)
+    assert armrag.calibrate(solver, jsonl("judged.jsonl", rows[18:]), max_error=0.3).answered
+    asked = rows[0]["question"]
+    for api in (*APIS, Chained):
+        for stream in (False, True):
+            answer(server, api, SAID)
+            server.bodies.clear()
+            reply = (application := api(proxy, stream=stream)).begin(asked)
+            assert (reply.armrag["stage"], application.calls) == ("reuse", [rows[0]["call"]])
+            assert server.bodies == []
+            assert proxy.feedback(application.step("")[0], correct=True)["entry"]
+            made, result = map(json.dumps, server.bodies[0][api.field][-2:])
+            assert re.search(r'id": "(\w{9})"', result)[1] in made
+        assert api(proxy, {"track_parcel": {}}).begin(asked).armrag["stage"] != "reuse"
 
 
 def test_anthropics_request_and_reply_pass_intact(server, start):

@@ -24,6 +24,8 @@ def correction_text(given: Given, held: PendingReply, task: Task | None) -> str:
     if not (held.served.has_tools or isinstance(task, CallTask)):
         return text
     steps, tools = _steps(text), {tool.name for tool in form.tools or ()}
+    if not (steps or isinstance(given, str)) and form.schema is None:
+        raise InputError('Give a call as {"name": …, "arguments": {…}}, and words as a string.')
     # {"name": "Ann"} may be a call with no arguments, or what the schema asks for.
     is_value = form.schema is not None and not any(c.name in tools for s in steps for c in s)
     is_read_as_text = not held.served.has_tools and isinstance(given, str)
@@ -88,11 +90,28 @@ def _steps(text: str) -> list[Step]:
 
 
 def _is_one_step(items: list[Any]) -> bool:
-    return not any(isinstance(e, list) or (isinstance(e, dict) and "role" in e) for e in items)
+    return not any(isinstance(e, list) or _is_message(e) for e in items)
+
+
+def _is_message(item: object) -> bool:
+    """One that is an item of a response stands beside that response's calls."""
+    return (
+        isinstance(item, dict)
+        and "role" in item
+        and (item.get("type") is None or "stop_reason" in item)
+    )
 
 
 def _calls_within(value: object) -> Step:
-    """Those of a whole message, or of its content."""
-    message = {"content": value} if isinstance(value, list) else value
-    is_message = isinstance(value, list) or (isinstance(value, dict) and "role" in value)
-    return as_step(turn_of(message).calls) if is_message else []
+    """Those of a message, its blocks or a response's items, with whatever else a client adds."""
+    listed = (
+        each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)
+    )
+    wrappers = {"tool_use": "content", "function": "tool_calls"}
+    calls = []
+    for item in listed:
+        if field := wrappers.get(kind := str(item.get("type"))):
+            calls += turn_of({field: [item]}).calls
+        elif "role" in item or kind == "function_call":
+            calls += turn_of(item).calls
+    return as_step(calls)

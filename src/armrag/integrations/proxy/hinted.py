@@ -27,6 +27,8 @@ from armrag.pipeline.pipeline import Pipeline
 from armrag.pipeline.prompts import Prompt
 from armrag.pipeline.setup import Setup
 from armrag.pipeline.trace import Trace
+from armrag.tasks.custom import FunctionTask
+from armrag.tasks.structured import StructuredTask
 
 _log = logging.getLogger(__name__)
 
@@ -183,7 +185,11 @@ def setup_for(setup: Setup, query: Query, body: Json) -> Setup:
     settings = setup.memory.settings()
     ours = settings.get("instructions", "") if setup.instructions is None else setup.instructions
     form = completed(allowed(body), setup.tasks.form_in(settings), f"{ours}\n{_prompted(query)}")
-    return replace(setup, form=form)
+    task = setup.tasks.to_word(settings)
+    # A query or a sum shows the way to an answer, whatever JSON that is then put in.
+    has_words = task and not isinstance(task, StructuredTask | FunctionTask)
+    is_loose = has_words or not (form.schema or isinstance(task, StructuredTask))
+    return replace(setup, form=replace(form, schema=None) if is_loose else form)
 
 
 def bare_prompt(setup: Setup, query: Query) -> Prompt:
@@ -207,7 +213,9 @@ def prompt_for(pipeline: Pipeline, query: Query, hits: Sequence[Hit]) -> Prompt:
 
 
 def _may_show(hit: Hit, form: Form, query: Query) -> bool:
-    """What was taught as a tool's call is shown as text only where the prompt names that tool."""
+    """Words are no example where a call is required, nor a tool's call where none is named."""
+    if form.must_call and not isinstance(hit.entry, Passage):
+        return bool(steps_in(hit.solution.rationale))
     if form.tools is not None or NATIVE not in hit.entry.metadata:
         return True
     prompted = _prompted(query)
@@ -215,9 +223,8 @@ def _may_show(hit: Hit, form: Form, query: Query) -> bool:
 
 
 def _prompted(query: Query) -> str:
-    """Where an application may describe tools. Its user's question is not such a place."""
-    said = (turn.text for turn in query.turns if turn.text.strip() != query.question)
-    return "\n".join(said)
+    """All in which an application may describe tools."""
+    return "\n".join(turn.text for turn in query.turns)
 
 
 @cache

@@ -219,7 +219,7 @@ class MessagesReader(ReplyReader):
             self._pieces.append(str(delta.get("text") or ""))
             self.has_tool_result |= "citation" in delta
             if (piece := delta.get("partial_json")) and at in self._places:
-                self._fragments[self._places[at]].append(piece + "")
+                self._fragments[self._places[at]].append(str(piece))
         elif kind == "message_delta":
             self._read_end(delta | {"usage": value.get("usage")})
         elif kind == "message_stop":

@@ -11,7 +11,7 @@ from armrag.core.records import file_key
 from armrag.core.templates import piece_numbers
 from armrag.memory.store.database import BESIDE_ENTRIES, Session
 from armrag.memory.store.part import Part
-from armrag.memory.store.replies import SERVED
+from armrag.memory.store.replies import ASIDE, SERVED
 
 
 class Erasure(Part):
@@ -50,6 +50,7 @@ class Erasure(Part):
         """All that is the owner's. Its verdicts stay, with nothing to say whose they were."""
         with self._erasing() as db:
             mine, key = "WHERE collection = ? AND owner = ?", (self._collection, self._owner)
+            db.run(f"DELETE FROM completions {mine} AND feedback = ?", *key, ASIDE)
             replies = db.run(f"DELETE FROM completions {mine}", *key)
             ids = [name for (name,) in db.rows(f"SELECT id FROM entries {mine}", *key)]
             forgotten = self._erase(db, ids)

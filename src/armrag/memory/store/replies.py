@@ -18,7 +18,7 @@ from armrag.memory.store.rows import marks, to_json
 
 SERVED = "armrag:served"
 """Its key in the column `metadata`."""
-_ASIDE, _SUPERSEDED = "aside", "superseded"
+ASIDE, _SUPERSEDED = "aside", "superseded"
 """In the column `feedback`: the row is no reply, or is a step of a run that has gone on.
 
 A turn's hints, and the schemas that many replies share, are rows of the replies' table, so that
@@ -65,7 +65,7 @@ class Replies(Part):
     def get(self, name: str) -> PendingReply | None:
         """One that has not expired, from any collection."""
         query = f"SELECT {_COLUMNS} FROM completions WHERE id = ? AND expires > ? AND {self._whose}"
-        for row in self._read(f"{query} AND feedback != ?", name, time.time(), self._owner, _ASIDE):
+        for row in self._read(f"{query} AND feedback != ?", name, time.time(), self._owner, ASIDE):
             held, key = _completion(row)
             for text in self._asides([key]).values() if key else ():
                 tools, schema = json.loads(text)
@@ -114,16 +114,12 @@ class Replies(Part):
         chosen = f"FROM completions WHERE collection = ? AND id IN ? AND {self._whose}"
         values = (self._collection, [*ids], self._owner)
         with self._database.writing(self._collection) as db:
-            asked = db.rows(f"SELECT DISTINCT problem, owner {chosen}", *values)
-            deleted = db.run(f"DELETE {chosen}", *values)
-            for owner in {owner for _, owner in asked}:  # no list shows these, for anyone to name
-                problems = [problem for problem, whose in asked if whose == owner]
-                db.run(
-                    "DELETE FROM completions WHERE collection = ? AND feedback IN ? "
-                    "AND problem IN ? AND owner = ?",
-                    *(self._collection, [_ASIDE, _SUPERSEDED], problems, owner),
-                )
-            return deleted
+            db.run(  # no list shows these, so nobody could name them
+                "DELETE FROM completions WHERE collection = ? AND feedback IN ? AND NOT (id IN ?) "
+                f"AND (problem, owner) IN (SELECT problem, owner {chosen})",
+                *(self._collection, [ASIDE, _SUPERSEDED], [*ids], *values),
+            )
+            return db.run(f"DELETE {chosen}", *values)
 
     def led_by(self, entry: str, latest: int) -> list[Judgement]:
         """The latest verdicts on replies that followed an entry, oldest first."""
@@ -197,7 +193,7 @@ class Replies(Part):
         return key
 
     def _asides(self, keys: Sequence[str]) -> dict[str, str]:
-        names = {f"{_ASIDE}:{key}": key for key in keys}
+        names = {f"{ASIDE}:{key}": key for key in keys}
         query = f"SELECT id, reply FROM completions WHERE id IN ? AND expires > ? AND {self._whose}"
         rows = self._read(query, [*names], time.time(), self._owner)
         return {names[name]: text for name, text in rows}
@@ -212,9 +208,9 @@ class Replies(Part):
 
 
 def _aside(beside: PendingReply, key: str, value: object) -> PendingReply:
-    name, text = f"{_ASIDE}:{key}", json.dumps(value)
+    name, text = f"{ASIDE}:{key}", json.dumps(value)
     blank = replace(beside, hints=(), metadata={}, served=Served())
-    return replace(blank, id=name, arm="recall", reply=text, feedback=_ASIDE)
+    return replace(blank, id=name, arm="recall", reply=text, feedback=ASIDE)
 
 
 def _insert(db: Session, completion: PendingReply, form: str = "") -> None:

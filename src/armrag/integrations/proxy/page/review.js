@@ -3,7 +3,7 @@
 import { call, list } from "./api.js";
 import { button, editor, el, fill, quiet, swap, turns } from "./dom.js";
 
-const ARMS = { holdout: "answered without the memory", agent: "offered by an agent", draft: "a draft" };
+const ARMS = { holdout: "answered without the memory", agent: "offered by an agent", draft: "a draft", log: "from a log" };
 
 export function judging(id, reply) {
   const place = el("div");
