@@ -22,6 +22,7 @@ from .learning.exchange import back_up as back_up
 from .learning.exchange import export_chats as export_chats
 from .learning.exchange import export_entries as export_entries
 from .learning.exchange import import_entries as import_entries
+from .learning.exchange import import_log as import_log
 from .learning.exchange import transfer as transfer
 from .learning.review import Review as Review
 from .learning.verification import grade as grade
@@ -30,6 +31,7 @@ from .memory.collection import Memory as Memory
 from .models import open_model as open_model
 from .pipeline.obfuscating import obfuscate as obfuscate
 from .readers.problems import ProblemFile as ProblemFile
+from .studies.backtesting import backtest as backtest
 from .studies.diagnosis import diagnose as diagnose
 from .studies.evaluation import evaluate as evaluate
 from .studies.evaluation.calibrating import calibrate as calibrate

@@ -12,6 +12,7 @@ from armrag.cli import (  # noqa: F401
     care,
     drafting,
     live,
+    logs,
     output,
     papers,
     setup,

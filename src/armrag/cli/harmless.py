@@ -17,7 +17,7 @@ _WITH_ANY_VALUE = {
     *("attempts", "rounds", "keep", "keep-reference", "rationalize", "fresh", "compare"),
     *("epochs", "batch-size", "learning-rate", "generator-rate", "save-every", "rank"),
     *("hard-negatives", "freeze", "examples", "learn", "test", "experiments", "index"),
-    *("price", "fallback-price"),
+    *("price", "fallback-price", "later", "judged-only"),
     *("port", "holdout", "max-body", "max-requests"),
     *("count", "digits", "json", "format", "show-prompt", "dry-run", "doubted", "unanswerable"),
 }

@@ -72,13 +72,18 @@ def _say_calibration(found: "CalibrationReport", args: SimpleNamespace) -> None:
         say(f"So for questions like these, {bound}.")
     else:
         say(f"Asked {asked}.\nNothing is reused, since they cannot show that, {bound}.")
-        more = f"About {found.needed:,} more judged questions like these would show it"
-        few = "Too few of its surest answers are right, so learn more of the questions that recur"
-        say(f"{more if found.needed else few}. A higher --max-error needs fewer.")
+        say(why_nothing_is_reused(found))
     if args.dry_run:
         say("This was a dry run.")
     elif found.answered:
         say(f"Reuse is now on, for answers with a confidence of {found.confidence:.2f} or more.")
+
+
+def why_nothing_is_reused(found: "CalibrationReport") -> str:
+    """And what would help."""
+    more = f"About {found.needed or 0:,} more judged questions like these would show it"
+    few = "Too few of its surest answers are right, so learn more of the questions that recur"
+    return f"{more if found.needed else few}. A higher --max-error needs fewer."
 
 
 def _say_settings(found: "TuneReport", args: SimpleNamespace) -> None:

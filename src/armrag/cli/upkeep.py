@@ -19,7 +19,6 @@ from armrag.cli.options import (
     RAY,
     RETRIEVAL,
     ROWS,
-    TASK,
     VECTORS,
     VERIFIER,
 )
@@ -98,24 +97,6 @@ def add(args: SimpleNamespace) -> None:
     text = f"Stored {passages} from {counted(added.documents, 'document')}"
     more = "".join(f"; {what}" for what, is_any in others.items() if is_any)
     summarise(args, asdict(added), f"{text}{more}.")
-
-
-@command("import", "examples.csv --verifier numeric", MEMORY, OWNER, TASK, FORM, ROWS, VECTORS)
-@argument("file", "FILE", f"questions, answers and perhaps rationales, as {FORMATS}")
-def import_(args: SimpleNamespace) -> None:
-    """Store trusted worked examples, or an export."""
-    with inputs.memory(args) as memory:
-        stored = armrag.import_entries(
-            memory,
-            inputs.problem_file(args),
-            verifier=args.verifier,
-            tools=args.tools,
-            schema=args.schema,
-            instructions=inputs.instructions(args),
-            all_collections=args.collection is None,
-            vectors=args.vectors,
-        )
-    summarise(args, {"stored": stored}, f"Stored {counted(stored, 'new entry')}.")
 
 
 @command("export", "--collection support > support.jsonl", MEMORY, OWNER)
@@ -224,15 +205,15 @@ def train_structure(args: SimpleNamespace) -> None:
     summarise(args, asdict(found), text)
 
 
-@command("grade", "replies.jsonl --verifier numeric", MEMORY, VERIFIER, ROWS)
+@command("grade", "replies.jsonl --verifier numeric", MEMORY, VERIFIER, FORM, ROWS)
 @argument("file", "FILE", f"outputs and answers, as {FORMATS}")
 @option("--output-field", "NAME", "the field that holds the output")
 def grade(args: SimpleNamespace) -> None:
     """Check each row's output against its answer."""
-    from armrag.tasks import remembered_task
+    from armrag.tasks.choosing import TaskChoice
 
     with inputs.memory(args) as memory:
-        verifier = args.verifier or remembered_task(memory.stats()["verifier"])
+        verifier = TaskChoice(args.verifier, inputs.form(args)).to_judge(memory.settings())
     totals: Counter[str] = Counter()
     for row, verdict in armrag.grade(inputs.problem_file(args), verifier):
         word = _VERDICTS[verdict.correct]

@@ -13,16 +13,19 @@ from armrag.core.calls import steps_in
 from armrag.core.entries import Solution, solutions_in
 from armrag.core.errors import InputError, refuse_rows
 from armrag.core.records import Message, Problem, Progress, Vectors, alternatives
+from armrag.learning.logs import LogImport, LogReport
 from armrag.memory import copying
 from armrag.memory.collection import Memory
+from armrag.models.codecs import chat_messages
 from armrag.models.encoders.precomputed import Precomputed
 from armrag.pipeline.prompts import example, shown_reply
 from armrag.readers.exports import Exported, is_exported, read_exported
+from armrag.readers.logs import LogFile, is_log, read_log
 from armrag.readers.problems import ProblemFile
 from armrag.readers.schemas import SchemaLike, Tools, read_form
-from armrag.tasks import Task, Verifier, wording_task
+from armrag.tasks import Task, Verifier
 from armrag.tasks.choosing import TaskChoice
-from armrag.tasks.structured import CallTask, StructuredTask
+from armrag.tasks.structured import CallTask, StructuredTask, task_for
 
 _log = logging.getLogger(__name__)
 
@@ -43,17 +46,24 @@ def export_entries(memory: Memory, *, all_collections: bool = False) -> Iterator
                     first = {}
 
 
-def export_chats(memory: Memory) -> Iterator[dict[str, list[Message]]]:
+def export_chats(memory: Memory) -> Iterator[dict[str, Any]]:
     """Each active rationale as `messages` for a fine-tuning service, worded as `ask` words them."""
     settings = memory.settings()
-    task, system = wording_task(settings.get("verifier")), settings.get("instructions", "")
+    task, system = TaskChoice(None).to_word(settings), settings.get("instructions", "")
     system = task.system_prompt(system) if task else system
     first = [Message(role="system", content=system)] if system else []
+    tools = {"tools": settings["tools"]} if settings.get("tools") else {}
     for entry in memory.stored.solutions():  # a model that is trained on them serves everyone
-        is_broken = task and any(task.faults([shown_reply(entry, task)]))
-        if entry.status == "active" and not is_broken:
-            turns = example(replace(entry, context=()), task)
-            yield {"messages": [*first, *entry.context, *turns]}
+        own = task_for(reply := shown_reply(entry, task), task)
+        if entry.status == "active" and not (own and any(own.faults([reply]))):
+            asked, said = example(replace(entry, context=()), task)
+            messages = chat_messages([*first, *entry.context, asked, said])
+            end = max(at for at, each in enumerate(messages) if each["role"] == "user")
+            for each in messages[:end]:  # nothing has verified the earlier replies
+                each |= {"weight": 0} if each["role"] == "assistant" else {}
+            while messages[-1]["role"] == "tool":  # a service wants the assistant to speak last
+                messages.pop()
+            yield {"messages": messages, **tools}
 
 
 def import_entries(
@@ -67,7 +77,7 @@ def import_entries(
     all_collections: bool = False,
     vectors: Any = None,
 ) -> int:
-    """Store a file of trusted examples, or an export, and return how many entries were new.
+    """Store a file of trusted examples, an export or a log, and return how many entries were new.
 
     No answer is judged, but a row that could never be right, such as SQL that does not run, is
     refused. The collection remembers `verifier`, `tools`, `schema` and `instructions` for later.
@@ -75,6 +85,12 @@ def import_entries(
     `vectors`, an array or a .npy file, has a row for each example's question.
     """
     file = file if isinstance(file, ProblemFile) else ProblemFile(file)
+    if is_log(file):
+        if vectors is not None:
+            raise InputError("A log takes no vectors. Leave them out.")
+        return import_log(
+            memory, file, verifier=verifier, tools=tools, schema=schema, instructions=instructions
+        ).stored
     tasks = TaskChoice(verifier, read_form(tools, schema))
     rows = file.rows(_NEEDS)
     if rows and is_exported(rows[0][1]):
@@ -102,6 +118,29 @@ def import_entries(
             _retire_corrected(memory, entries)
     remember_task(memory, tasks, instructions)
     return stored
+
+
+def import_log(
+    memory: Memory,
+    *files: LogFile,
+    verifier: Verifier | None = None,
+    tools: Tools | None = None,
+    schema: SchemaLike | None = None,
+    instructions: str | None = None,
+    score: str | None = None,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> LogReport:
+    """Learn from the files and folders of one log, all or nothing.
+
+    A reply that is curated, or has a good score, is stored. One with no verdict is judged by a
+    `verifier` that needs no reference, or else waits for feedback. `score` says which score is
+    good, as `NAME`, `NAME>=4` or `NAME=LABEL`, where the log leaves that open.
+    """
+    tasks = TaskChoice(verifier, read_form(tools, schema))
+    with read_log(files, score) as log:
+        report = LogImport(memory, tasks, instructions, log.__iter__).run(on_progress)
+    remember_task(memory, tasks, instructions)
+    return report
 
 
 def remember_task(memory: Memory, tasks: TaskChoice, instructions: str | None) -> None:

@@ -22,6 +22,8 @@ from armrag.tasks import Task
 from armrag.tasks.choosing import TaskChoice
 from armrag.tasks.structured import within
 
+LOGGED_UNDER = "logged_under"
+"""In the settings, the key of the system prompt that an imported log was written under."""
 _lock = threading.Lock()
 
 
@@ -70,6 +72,7 @@ class Setup:
         task = task and within(task, form)
         usual = settings.get("instructions") or model.conventions.instructions
         tuned = Calibration.of(settings)
+        keys = [instructions_key(usual), tuned and tuned.instructions, settings.get(LOGGED_UNDER)]
         is_wanted = bool(saved) or chosen.k is not None or chosen.retriever is not None
         retrieval = replace(
             chosen,
@@ -83,7 +86,7 @@ class Setup:
             task,
             partial(by_model, model=model, saved=saved),
             with_solutions=is_wanted or settings.get("hints", True),
-            usual=frozenset([instructions_key(usual), *([tuned.instructions] if tuned else [])]),
+            usual=frozenset(key for key in keys if isinstance(key, str)),
             form=form,
         )
         instructions = usual if self.instructions is None else self.instructions

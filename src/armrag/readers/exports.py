@@ -17,6 +17,7 @@ _SETTINGS = {
     "hints": bool,
     "tools": list,
     "schema": dict,
+    "logged_under": str,
 }
 
 

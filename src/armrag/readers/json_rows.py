@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from armrag.core.errors import InputError
-from armrag.readers.text import decode, read_bytes, stream_lines
+from armrag.readers.text import MAX_LINE_CHARACTERS, decode, read_bytes, stream_lines
 
 _MAX_DEPTH = 50
 _STREAM_ABOVE_BYTES = 8 << 20
+_AHEAD, _LONGEST_TOKEN = 1 << 16, 12
 _BETWEEN = re.compile(r"[\s\ufeff\x1e,]*")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -49,6 +50,20 @@ def stream_json_rows(path: Path, encoding: str | None) -> Iterator[Row]:
         yield from _Scanner(line, str(path), number).values(0, closer="")[0]
 
 
+def streamed_rows(pieces: Iterator[str], name: str) -> Iterator[Row]:
+    """The values in a text of any size, or the items of its arrays, however it is laid out."""
+    scanner, at, is_in_array = _Stream(pieces, name), 0, False
+    while (at := scanner.next_at(at)) < len(scanner.text):
+        if scanner.text[at] == "[]"[is_in_array]:
+            at, is_in_array = at + 1, not is_in_array
+        else:
+            row, at = scanner.value(at)
+            yield row
+    if is_in_array:
+        last = scanner.line(len(scanner.text))
+        raise InputError(f"{name}, line {last}: the file ends inside a list. Save it again, whole.")
+
+
 def _all_of(text: str, name: str) -> Iterator[Row]:
     """The rows; or for one object, the items of its lists of objects and then the rest of it."""
     start = _skip(text, 0)
@@ -84,12 +99,12 @@ def _from_columns(whole: dict[str, Any], line: int) -> list[Row]:
 
 class _Scanner:
     def __init__(self, text: str, name: str, first_line: int = 1) -> None:
-        self._text, self._name = text, name
+        self.text, self._name = text, name
         self._decoder = json.JSONDecoder(strict=False)
         self._line, self._counted = first_line, 0
 
     def line(self, position: int) -> int:
-        self._line += self._text.count("\n", self._counted, position)
+        self._line += self.text.count("\n", self._counted, position)
         self._counted = position
         return self._line
 
@@ -99,22 +114,68 @@ class _Scanner:
     def values(self, position: int, closer: str) -> tuple[list[Row], int]:
         rows: list[Row] = []
         while True:
-            position = _skip(self._text, position)
-            if self._text[position : position + 1] == closer:
+            position = _skip(self.text, position)
+            if self.text[position : position + 1] == closer:
                 return rows, position + 1
-            line = self.line(position)
+            row, position = self.value(position)
+            rows.append(row)
+
+    def value(self, position: int) -> tuple[Row, int]:
+        line = self.line(position)
+        try:
+            value, end = self._decoded(position)
+            return (line, _clean(value, _MAX_DEPTH)), end
+        except RecursionError:
+            fault = f"it nests over {_MAX_DEPTH} levels deep"
+            raise InputError(f"{self._name}, line {line}: {fault}. Flatten it.") from None
+        except ValueError as error:
+            fault = getattr(error, "msg", str(error)[:60])
+            raise InputError(
+                f"{self._name}, line {line}: the row that starts here is not valid JSON "
+                f"({fault}). Mend or remove it."
+            ) from None
+
+    def _decoded(self, position: int) -> tuple[Any, int]:
+        return self._decoder.raw_decode(self.text, position)
+
+
+class _Stream(_Scanner):
+    """Its text is only the part that is being read."""
+
+    def __init__(self, pieces: Iterator[str], name: str) -> None:
+        super().__init__("", name)
+        self._pieces = pieces
+
+    def next_at(self, position: int) -> int:
+        """Where the next value or bracket is, or else the end."""
+        while (position := _skip(self.text, position)) == len(self.text) and self._more(position):
+            position = 0
+        return position
+
+    def _decoded(self, position: int) -> tuple[Any, int]:
+        while True:
             try:
-                value, position = self._decoder.raw_decode(self._text, position)
-                rows.append((line, _clean(value, _MAX_DEPTH)))
-            except RecursionError:
-                fault = f"it nests over {_MAX_DEPTH} levels deep"
-                raise InputError(f"{self._name}, line {line}: {fault}. Flatten it.") from None
-            except ValueError as error:
-                fault = getattr(error, "msg", str(error)[:60])
-                raise InputError(
-                    f"{self._name}, line {line}: the row that starts here is not valid JSON "
-                    f"({fault}). Mend or remove it."
-                ) from None
+                return super()._decoded(position)
+            except json.JSONDecodeError as error:
+                is_at_end = error.pos + _LONGEST_TOKEN > len(self.text)
+                if not (is_at_end or error.msg.startswith("Unterminated")):
+                    raise
+                if len(self.text) - position > MAX_LINE_CHARACTERS:
+                    raise ValueError(f"it has over {MAX_LINE_CHARACTERS:,} characters") from None
+                if not self._more(position):
+                    raise
+                position = 0
+
+    def _more(self, start: int) -> bool:
+        """Drop what is before `start`, and at least double the rest, unless the file has ended."""
+        more, wanted = [], max(_AHEAD, len(self.text) - start)
+        while wanted > 0 and (piece := next(self._pieces, None)) is not None:
+            more.append(piece)
+            wanted -= len(piece)
+        if more:
+            self.line(start)
+            self.text, self._counted = "".join([self.text[start:], *more]), 0
+        return bool(more)
 
 
 def _skip(text: str, position: int) -> int:

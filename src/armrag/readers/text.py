@@ -5,15 +5,17 @@ import logging
 import re
 import sys
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
+from typing import BinaryIO
 
 from armrag.core.errors import InputError
 
 _log = logging.getLogger(__name__)
 
 MAX_FILE_BYTES = 1 << 30
-_MAX_LINE_CHARACTERS = 100_000_000
+MAX_LINE_CHARACTERS = 100_000_000
 _BLOCK_BYTES = 1 << 20
 
 
@@ -21,7 +23,7 @@ def read_bytes(path: Path) -> bytes:
     """A file's content. The name `-` means standard input."""
     try:
         if str(path) == "-":
-            data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
+            data = _all_of(sys.stdin.buffer)
         elif path.stat().st_size > MAX_FILE_BYTES:
             data = None
         else:
@@ -34,6 +36,12 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
+@lru_cache(1)
+def _all_of(stream: BinaryIO) -> bytes:
+    """Kept, since one reader may look at it to see whether it is for another."""
+    return stream.read(MAX_FILE_BYTES + 1)
+
+
 def check_unzipped_size(data: bytes) -> None:
     """Raise ValueError for an Office file that would unpack to more than the limit."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -44,26 +52,39 @@ def check_unzipped_size(data: bytes) -> None:
 def stream_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
     """The lines that `decode` would give, with their ends, from a file of any size."""
     with path.open("rb") as file:
-        # ASCII reads the same in most encodings, so the first block that is not ASCII tells most.
-        first = block = file.read(_BLOCK_BYTES)
-        while block and block.isascii():
-            block = file.read(_BLOCK_BYTES)
-        encoding = _encoding(block + file.read(_BLOCK_BYTES) or first, str(path), encoding)
-        file.seek(0)
-        lines = io.TextIOWrapper(file, encoding, errors="surrogateescape")
-        number = 0
-        try:
-            while line := lines.readline(_MAX_LINE_CHARACTERS + 1):
-                number += 1
-                if len(line) > _MAX_LINE_CHARACTERS:
-                    raise InputError(
-                        f"{path}, line {number} has over {_MAX_LINE_CHARACTERS:,} characters. "
-                        "Split it."
-                    )
-                line.encode()  # fails on a byte that did not decode
-                yield line.replace("\0", "").lstrip("\ufeff").rstrip("\x1a")
-        except UnicodeError as error:
-            raise _undecodable(str(path), number, encoding) from error
+        yield from whole_lines(stream_text(file, str(path), encoding), str(path))
+
+
+def stream_text(file: BinaryIO, name: str, encoding: str | None) -> Iterator[str]:
+    """A file's lines, with a very long one in several pieces."""
+    # ASCII reads the same in most encodings, so the first block that is not ASCII tells most.
+    first = block = file.read(_BLOCK_BYTES)
+    while block and block.isascii():
+        block = file.read(_BLOCK_BYTES)
+    encoding = _encoding(block + file.read(_BLOCK_BYTES) or first, name, encoding)
+    file.seek(0)
+    lines, number = io.TextIOWrapper(file, encoding, errors="surrogateescape"), 1
+    try:
+        while line := lines.readline(_BLOCK_BYTES):
+            line.encode()  # fails on a byte that did not decode
+            number += line.endswith("\n")
+            yield line.replace("\0", "").lstrip("\ufeff").rstrip("\x1a")
+    except UnicodeError as error:
+        raise _undecodable(name, number, encoding) from error
+
+
+def whole_lines(pieces: Iterable[str], name: str) -> Iterator[str]:
+    """What `stream_text` gives, with each line in one piece."""
+    line, number = "", 1
+    for piece in pieces:
+        if len(line := line + piece) > MAX_LINE_CHARACTERS:
+            raise InputError(
+                f"{name}, line {number} has over {MAX_LINE_CHARACTERS:,} characters. Split it."
+            )
+        if line.endswith("\n"):
+            yield line
+            line, number = "", number + 1
+    yield from filter(None, [line])
 
 
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:
