@@ -32,8 +32,7 @@ ASKED, NEW_SHAPES, PENALTY = 600, 0.2, 0.3
 EITHER_WAY = {"any", "not stored", "nested", "values"}
 IN_FAVOUR = {"share as a whole", "examples", "same meaning", "likest neighbour", "fit of values"}
 IN_FAVOUR |= {"first name shown", "inner share", "outer share"}
-IN_FAVOUR |= {"share of its tools", "likest of its tools", "near examples", "lead of values"}
-IN_FAVOUR |= {"these arguments before"}
+IN_FAVOUR |= {"share of its tools", "near examples"}
 """All the rest can only count against a template."""
 
 

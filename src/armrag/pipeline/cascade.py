@@ -81,7 +81,7 @@ class Cascade:
             refusal = next(filter(None, map(self._fault, reversed(made))), "")
         elif refusal:
             refusal = f"the nearest solution is not reused: {refusal}"
-        elif self._can_fail and not pipeline.recall.reuse:
+        elif pipeline.task and pipeline.task.is_runnable and not pipeline.recall.reuse:
             refusal = "the database cannot be read. Check that it is there"
         why = "" if accepted else refusal or "no solved question is like it"
         return Trace(query, hints, tuple(made), accepted, why)

@@ -60,16 +60,11 @@ class Objections:
 
     def _to_its_kind(self) -> Iterator[str]:
         """By the questions of all the neighbours that give the same kind of answer."""
-        forecast, asked = self.forecast, " ".join(self.question.words)
+        forecast = self.forecast
         kin = [
             forecast.examples[at] for at in forecast.kin.get(self.candidate.template.head.key, ())
         ]
-        texts = [" ".join(each.question.words) for each in kin or self.candidate.sources]
-        for what, (surely, perhaps) in ASKING.items():
-            if not perhaps.search(asked) and _share(surely, texts) >= _MOSTLY:
-                yield f"its questions ask {what}, and this one does not"
-            if surely.search(asked) and _share(perhaps, texts) < _SELDOM:
-                yield f"the question asks {what}, and its own do not"
+        return to_the_kind_of_answer(self.question, kin or self.candidate.sources)
 
     def _to_values(self) -> Iterator[str]:
         """A label's examples may show, by their many numbers, that those do not matter."""
@@ -119,6 +114,16 @@ class Objections:
     @cached_property
     def _near(self) -> list[Masked]:
         return [each.question for own in self._holders for each in own[:_NEAR]]
+
+
+def to_the_kind_of_answer(question: Masked, kin: Sequence[Example]) -> Iterator[str]:
+    """A question may ask how many, when, or whether, where some others do not."""
+    asked, texts = " ".join(question.words), [" ".join(each.question.words) for each in kin]
+    for what, (surely, perhaps) in ASKING.items():
+        if not perhaps.search(asked) and _share(surely, texts) >= _MOSTLY:
+            yield f"its questions ask {what}, and this one does not"
+        if surely.search(asked) and _share(perhaps, texts) < _SELDOM:
+            yield f"the question asks {what}, and its own do not"
 
 
 def likeness(a: Masked, b: Masked) -> float:

@@ -1,6 +1,5 @@
 """An encoder from the hub or a folder: one network, or one for queries and one for passages."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from armrag.core.errors import InputError
@@ -104,16 +104,16 @@ class PretrainedEncoder:
             raise InputError(f"{self.name} gives no token vectors. Name a model, as in late:ID.")
         return normalised(rows)
 
-    def span_vectors(self, text: str, spans: Sequence[tuple[int, int]]) -> Vectors:
-        """For each run of a query's characters, the sum of its tokens' rows, if there are any."""
+    def tokens(self, texts: list[str]) -> list[tuple[NDArray[np.intp], Vectors]]:
+        """For each query, its tokens' characters and rows. Some networks give no such rows."""
         recipe, network = self._query.recipe, self._networks[self._query.folder]
-        if (rows := network(recipe.inputs([text], "rationale"))[0]).ndim != 2:
-            return np.empty((len(spans), 0), np.float32)
-        prefix = recipe.prefix("rationale")
-        starts, ends = np.array(recipe.tokenizer.encode(prefix + text).offsets).T - len(prefix)
-        wanted = np.array(spans).reshape(-1, 2)
-        is_within = (starts < wanted[:, 1:]) & (ends > wanted[:, :1])
-        return np.asarray(is_within.astype(np.float32) @ rows, np.float32)
+        rows, prefix = network(recipe.inputs(texts, "rationale")), recipe.prefix("rationale")
+        rows = rows if rows.ndim == 3 else np.empty((len(texts), recipe.length, 0), np.float32)
+        encodings = recipe.tokenizer.encode_batch([prefix + text for text in texts])
+        return [
+            (np.array(each.offsets) - len(prefix), own[: len(each.offsets)])
+            for each, own in zip(encodings, rows, strict=True)
+        ]
 
     @property
     def unquantised(self) -> "PretrainedEncoder":

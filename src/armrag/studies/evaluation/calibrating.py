@@ -79,7 +79,8 @@ def calibrate(
     pipeline = solver.setup.pipeline(task)
     if not (reuse := pipeline.recall.reuse):
         raise InputError(
-            f"Solutions cannot be reused under {task.name}. Use sql, numeric, math or exact."
+            f"Solutions cannot be reused under {task.name}. "
+            "Use sql, call, json, numeric, math or exact."
         )
     entries = [entry for entry in solutions_in(memory.entries()) if entry.status == "active"]
     if not entries or not (encoder := memory.fingerprint()):
@@ -120,6 +121,8 @@ def calibrate(
     )
     if not dry_run:
         memory.update_settings({"verifier": memory.settings().get("verifier") or task.name})
+        if form := solver.setup.tasks.form:
+            memory.update_settings(form.settings())
         calibration.save(memory)
     return CalibrationReport(
         max_error=max_error,

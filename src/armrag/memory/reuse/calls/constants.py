@@ -1,13 +1,12 @@
 """Foretell the arguments that a question does not say, such as a unit, a flag or a category."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from armrag.memory.reuse.calls.examples import worked_out
 from armrag.memory.reuse.calls.styles import STYLES
 from armrag.memory.reuse.calls.teachers import Teacher
-from armrag.memory.reuse.forecast import Forecast
 from armrag.tasks.binding.calls import WORKED_OUT
 from armrag.tasks.binding.pieces import Value
 
@@ -15,7 +14,6 @@ Leaves = tuple[Value, ...]
 
 _FEWEST_USES, _MOST_CHOICES, _WORTH_A_CHOICE = 2, 3, 0.15
 _NEVER_WORKED_OUT = {"true", "false", "null", "[]", "{}"}
-_LEAST_TOTAL = 0.2
 
 
 class Choice(NamedTuple):
@@ -31,7 +29,7 @@ class Choice(NamedTuple):
 class Constants:
     """For one question and one head. A value that only one example has was worked out for it."""
 
-    def __init__(self, teachers: Sequence[Teacher], forecast: Forecast) -> None:
+    def __init__(self, teachers: Sequence[Teacher], weights: Mapping[str, float]) -> None:
         own = [each for each in teachers if each.is_own]
         by_place = {each.example.id: _by_place(each) for each in own}
         uses = Counter(leaves for places in by_place.values() for leaves in places.values())
@@ -42,14 +40,12 @@ class Constants:
             for leaf in each.example.template.values
             if not leaf.slots
         }
-        weights = dict(zip((e.id for e in forecast.examples), forecast.weights, strict=True))
-        total = max(_LEAST_TOTAL, sum(weights.get(name, 0) for name in by_place))
         self._shares = defaultdict[str, dict[Leaves, float]](lambda: defaultdict(float))
         for name, places in by_place.items():
             for place, leaves in places.items():
                 if leaves in unsaid:
                     kept = leaves if _is_constant(leaves, uses) else (worked_out(leaves[0]),)
-                    self._shares[place][kept] += weights.get(name, 0) / total
+                    self._shares[place][kept] += weights.get(name, 0)
         for shares in self._shares.values():
             shares[()] = 1 - sum(shares.values())
 

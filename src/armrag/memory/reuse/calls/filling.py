@@ -1,7 +1,7 @@
 """Fill one head's arguments for a question, and say what speaks for and against each filling."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import log1p
 
 import numpy as np
@@ -12,7 +12,6 @@ from armrag.memory.reuse.calls.tagging import Tagger, Tagging
 from armrag.memory.reuse.calls.teachers import Tag, Teacher, outside
 from armrag.memory.reuse.calls.words import Words
 from armrag.memory.reuse.filling import Filling
-from armrag.memory.reuse.forecast import Forecast
 from armrag.memory.reuse.recombining import Candidate
 from armrag.memory.reuse.wording import FILLERS
 from armrag.tasks.binding.calls import ITEM, tree_of
@@ -20,17 +19,15 @@ from armrag.tasks.binding.pieces import NUMBER, Piece, Slot, Value
 
 Filled = tuple[Candidate, Filling, Sequence[Tag], Choice, dict[str, float]]
 
-_WIDEST_LEAD, _LEAST_TOTAL = 4.0, 0.2
-
 
 class Filler:
-    """`teachers` are likest first."""
+    """`teachers` are likest first. `weights` say what the likest count for, by their ids."""
 
     def __init__(
-        self, text: str, words: Words, teachers: Sequence[Teacher], forecast: Forecast
+        self, text: str, words: Words, teachers: Sequence[Teacher], weights: Mapping[str, float]
     ) -> None:
         self._text, self._words = text, words
-        self._tagger, self._constants = Tagger(words, teachers), Constants(teachers, forecast)
+        self._tagger, self._constants = Tagger(words, teachers), Constants(teachers, weights)
         self.teachers = own = [each for each in teachers if each.is_own]
         self._said = defaultdict[str, list[tuple[str, str]]](list)
         """For each place, the style and the words of each value that it has had."""
@@ -47,14 +44,11 @@ class Filler:
             for leaf, said in each.slots:
                 self._places[said.lower()].add(leaf.place)
         self._styles = {place: usual_style(said) for place, said in self._said.items()}
-        self._sets = Counter(frozenset(leaf.place for leaf, _ in each.slots) for each in own)
         self._plain = {word for each in own for word in each.plain}
-        weights = dict(zip((e.id for e in forecast.examples), forecast.weights, strict=True))
-        total = max(_LEAST_TOTAL, sum(weights.get(each.example.id, 0) for each in own))
         self._expected = defaultdict[str, float](float)
         for each in own:
             for leaf, _ in each.slots:
-                self._expected[leaf.place] += weights.get(each.example.id, 0) / total
+                self._expected[leaf.place] += weights.get(each.example.id, 0)
 
     def fillings(self) -> Iterator[Filled]:
         """Each likely tagging, with each likely choice of constants."""
@@ -62,7 +56,7 @@ class Filler:
         for tagging in taggings:
             if (slots := self._slots(tagging.tags)) is None:
                 continue
-            evidence = self._evidence(tagging, taggings)
+            evidence = self._evidence(tagging, taggings[0])
             for choice in (choices := self._constants.choices({e.place for e, _ in slots})):
                 head = self.teachers[0].example.template.head.key
                 template = tree_of(head, [*(leaf for leaf, _ in slots), *choice.leaves])
@@ -104,7 +98,7 @@ class Filler:
         source = next((e for e in examples if e.template.key == template.key), examples[0])
         return Candidate(template, (source,), 0.0)
 
-    def _evidence(self, tagging: Tagging, all_of_them: list[Tagging]) -> dict[str, float]:
+    def _evidence(self, tagging: Tagging, best: Tagging) -> dict[str, float]:
         tags, stems = tagging.tags, self._words.stems
         gaps, counts = self._tagger.gaps(tags), Counter(p for tag in tags for p in tag.label)
         missed = [abs(share - counts[place]) for place, share in self._expected.items()] or [0]
@@ -114,17 +108,13 @@ class Filler:
             is_plain[tag.first : tag.end] = False
         strangeness = (1 - self._tagger.familiarity) * is_plain * [w.isalnum() for w in stems]
         unmet = {word for word in outside(stems, tags) if word.isalnum()} - self._plain - FILLERS
-        rival = max((e.score for e in all_of_them if e is not tagging), default=-_WIDEST_LEAD)
         return {
-            "behind other values": all_of_them[0].score - tagging.score,
-            "lead of values": min(_WIDEST_LEAD, max(0, tagging.score - rival)),
+            "behind other values": best.score - tagging.score,
             "worst label": float(gaps[:, 0].max()),
-            "worst edge": float(gaps[:, 1:].max()),
             "all labels": log1p(float(np.square(gaps[:, 0]).sum())),
             "all edges": log1p(float(np.square(gaps[:, 1:]).sum())),
             "worst argument": min(1, max(missed)),
             "all arguments": float(np.square(missed).sum()),
-            "these arguments before": log1p(self._sets[frozenset(counts)]),
             "argument twice": max(counts.values(), default=0) > 1,
             "values": len(tags),
             "new values": sum(not places for _, places in known),

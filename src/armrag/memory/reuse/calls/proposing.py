@@ -10,7 +10,7 @@ from armrag.core.forms import Tool
 from armrag.core.records import Vectors, problem_key
 from armrag.memory.reuse.calls.constants import said_leaves
 from armrag.memory.reuse.calls.filling import Filler
-from armrag.memory.reuse.calls.objections import to_wording
+from armrag.memory.reuse.calls.objections import Objections
 from armrag.memory.reuse.calls.teachers import Teacher, teachers_for
 from armrag.memory.reuse.calls.words import WordReader
 from armrag.memory.reuse.examples import Example
@@ -25,7 +25,7 @@ from armrag.tasks.binding.calls import IN_WORDS, WORKED_OUT, CallBinder, tree_of
 
 _MOST_HEADS, _WORTH_FILLING, _NEAR = 3, 0.3, 5
 """A head is filled if its share is that much of the best one's."""
-_LONGEST_DESCRIPTION = 500
+_LEAST_SHARE, _LONGEST_DESCRIPTION = 0.05, 500
 
 
 class Proposer:
@@ -46,7 +46,7 @@ class Proposer:
             return [self._repeated(e) for e in own[:1] if e.template.head.key != IN_WORDS]
         best, found = max(self._shares.values()), dict[str, Guess]()
         for head in sorted(self._shares, key=lambda each: -self._shares[each])[:_MOST_HEADS]:
-            if head != IN_WORDS and self._shares[head] >= min(best, _WORTH_FILLING * best):
+            if head != IN_WORDS and self._shares[head] >= max(_LEAST_SHARE, _WORTH_FILLING * best):
                 for each in self._filled(head):
                     found.setdefault(each.tree.key, each)
         return [*found.values()]
@@ -85,22 +85,20 @@ class Proposer:
         if not (teachers := teachers_for(head, self._nearest, self._read)):
             return
         (words,), forecast = self._read([self._text]), self._forecast
-        filler, own = Filler(self._text, words, teachers, forecast), forecast.kin[head]
-        share = min(1, self._shares[head])
+        own, share = forecast.kin[head], self._shares[head]
+        among = {forecast.examples[at].id: forecast.weights[at] / share for at in own}
+        filler = Filler(self._text, words, teachers, among)
         rival = max((each for name, each in self._shares.items() if name != head), default=0)
         of_head = {
             "any": 1,
-            "share of its tools": share,
-            "share of other tools": max(0, rival),
+            "share of its tools": min(1, share),
             "behind other tools": max(0, rival - share),
-            "likest of its tools": float(forecast.likeness[own].max()),
             "same meaning": float(forecast.meant[own].max()),
             "examples": log1p(len(filler.teachers)),
             "near examples": sum(at < 2 * _NEAR for at in own) / (2 * _NEAR),
         }
         for candidate, filling, tags, choice, evidence in filler.fillings():
-            wording = partial(
-                to_wording,
+            wording = Objections(
                 self._text,
                 words,
                 tags,
@@ -118,7 +116,7 @@ class Proposer:
                 unknown=choice.unknown,
             )
 
-    def _objections(self, to_wording: partial[Iterator[str]]) -> Iterator[str]:
+    def _objections(self, to_wording: Objections) -> Iterator[str]:
         if self._shares.get(IN_WORDS, 0) >= _WORTH_FILLING * max(self._shares.values()):
             yield "questions like it were answered with no call"
         yield from to_wording()

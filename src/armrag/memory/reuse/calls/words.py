@@ -21,7 +21,8 @@ MARK_WEIGHTS = (0.2, 0.15, 0.15, 0.05, 0.05, 0.03, 0.03)
 _WORD = re.compile(rf"{WORD.pattern}|\S")
 _OF_THE_WHOLE = 0.5
 """How much of what all a question's words share is taken from each."""
-_MOST_KEPT = 60_000
+_MOST_KEPT, _AT_ONCE = 60_000, 24
+_NO_TOKENS = np.empty((0, 2), np.intp), np.empty((0, 0), np.float32)
 
 
 class Words(NamedTuple):
@@ -46,8 +47,10 @@ class WordReader:
     def __call__(self, texts: Sequence[str]) -> list[Words]:
         """Those of each."""
         with self._lock:
-            known = {text: self._kept.get(text) for text in texts}
-        found = {text: words or self._read(text) for text, words in known.items()}
+            found = {text: self._kept[text] for text in texts if text in self._kept}
+        new = sorted({*texts} - found.keys(), key=lambda text: (len(text), text))
+        for batch in (new[at : at + _AT_ONCE] for at in range(0, len(new), _AT_ONCE)):
+            found |= zip(batch, self._read(batch), strict=True)
         with self._lock:
             for text, words in found.items():
                 self._size += 0 if self._kept.pop(text, None) else len(words.spans)
@@ -60,18 +63,24 @@ class WordReader:
         row: Vectors = normalised(encode(self._encoder(), [text]))[0]
         return row
 
-    def _read(self, text: str) -> Words:
-        spans, by_span = spans_of(text), getattr(self._encoder(), "span_vectors", None)
-        said = [text[a:b] for a, b in spans]
-        vectors = normalised(by_span(text, spans)) if by_span else np.empty((len(spans), 0))
-        vectors = normalised(vectors - _OF_THE_WHOLE * vectors.sum(0) / max(1, len(spans)))
-        stems = [*map(stem, said)]
-        return Words(spans, stems, _marks(stems, [*map(_shape, said)]), vectors)
+    def _read(self, texts: list[str]) -> list[Words]:
+        tokens = getattr(self._encoder(), "tokens", lambda texts: [_NO_TOKENS] * len(texts))
+        return [_words(text, *own) for text, own in zip(texts, tokens(texts), strict=True)]
 
 
 def spans_of(text: str) -> list[Span]:
     """Where each word is. A mark of punctuation counts as one."""
     return [each.span() for each in _WORD.finditer(text)]
+
+
+def _words(text: str, offsets: Numbers, rows: Vectors) -> Words:
+    edges = np.array(spans := spans_of(text)).reshape(-1, 2)
+    is_within = (offsets[:, 0] < edges[:, 1:]) & (offsets[:, 1] > edges[:, :1])
+    vectors = normalised(is_within.astype(np.float32) @ rows)
+    vectors = normalised(vectors - _OF_THE_WHOLE * vectors.sum(0) / max(1, len(spans)))
+    said = [text[start:end] for start, end in spans]
+    stems = [*map(stem, said)]
+    return Words(spans, stems, _marks(stems, [*map(_shape, said)]), vectors)
 
 
 def _shape(word: str) -> str:
