@@ -252,6 +252,7 @@ def test_a_correction_must_fit_the_request_that_it_corrects(proxy, server, cli):
             got = proxy.http.post("/v1/feedback", json={"id": reply.id, kind: wrong})
             assert (got.status_code, why in got.text) == (400, True)
     assert "tool's result" in proxy.feedback(reply, correction="It is in Leeds.")["note"]
+    assert proxy.feedback(reply, expected=[[FIND], [TRACK]])["correct"] is False  # it ended early
     assert stored(proxy) == []
     assert cli("feedback", reply.id, "--correction", json.dumps([[FIND], [TRACK]])).status == 0
     assert stored(proxy) == [RUN]

@@ -24,7 +24,7 @@ for question in shop.QUESTIONS:
             reply = stream.get_final_completion()
         if not (said := reply.choices[0].message).tool_calls:
             break
-        messages.append(said)
+        messages.append({"role": "assistant", "tool_calls": said.tool_calls})
         for call in said.tool_calls:
             result = shop.run(call.function.name, json.loads(call.function.arguments))
             messages.append({"role": "tool", "tool_call_id": call.id, "content": result})

@@ -291,7 +291,9 @@ class Review:
         if verdict.correct is None:
             note = f"The verifier could not check it: {verdict.reason}."
             return Feedback(id=held.id, correct=None, entry=held.entry or None, note=note)
-        lesson = Lesson(correct=verdict.correct, is_shared=share)
+        # The first step of what is expected is right so far, but not once the run has ended.
+        is_short = _ends_run(held) and _calls(held.reply) < min(map(_calls, alternatives(expected)))
+        lesson = Lesson(correct=verdict.correct and not is_short, is_shared=share)
         if not is_of_words:  # that answer came from the tools' results
             lesson = replace(lesson, answer=expected, verifier=task.name)
         return self._settle(held, lesson)
@@ -333,6 +335,10 @@ class Review:
 
 def _ends_run(held: PendingReply) -> bool:
     return held.served.is_run and not held.served.call_ids
+
+
+def _calls(text: str) -> int:
+    return sum(map(len, steps_in(text)))
 
 
 def _bar(held: PendingReply, correction: str) -> Flaw:
