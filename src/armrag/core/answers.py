@@ -82,6 +82,22 @@ def chain_of(hits: Sequence[Hit]) -> tuple[Fact, ...]:
 
 
 @dataclass(frozen=True)
+class Quote:
+    """A sentence that a citation leads to. It is from source `number`, whose id is `id`."""
+
+    number: int
+    id: str
+    text: str
+    start: int
+    end: int
+    """These two are its place in the passage's text, in characters."""
+    source: str
+    page: int | None
+    place: str
+    """The file, and the page, heading or line."""
+
+
+@dataclass(frozen=True)
 class Token:
     """One token of a RAG-Token answer, with each source's share of its probability."""
 
@@ -127,6 +143,8 @@ class Answer:
     """These two are its result, if it was run."""
     id: str | None = None
     """Where a fallback's reply waits for feedback."""
+    quotes: tuple[Quote, ...] = ()
+    """For each of `citations`, the sentences of that passage which the reply rests on."""
 
     @property
     def chain(self) -> tuple[Fact, ...]:
@@ -137,6 +155,7 @@ class Answer:
         """The answer as JSON values."""
         values = vars(self) | {
             "sources": [hit.to_json() for hit in self.sources],
+            "quotes": list(map(asdict, self.quotes)),
             "tokens": list(map(asdict, self.tokens)),
             "values": list(map(asdict, self.values)),
             "usage": asdict(self.usage),

@@ -8,6 +8,7 @@ from armrag.core.errors import InputError
 from armrag.core.query import Query
 from armrag.core.records import Problem
 from armrag.pipeline import citations
+from armrag.pipeline.citations.quoting import quotes
 from armrag.pipeline.explaining import plain_answer
 from armrag.pipeline.pipeline import Pipeline
 from armrag.tasks.spans import marked_answers, visible
@@ -44,12 +45,14 @@ def check_claim(pipeline: Pipeline, claim: str) -> Answer:
     verdict = _verdict(attempt.reply.text) if (shown := attempt.prompt.hints) else UNKNOWN
     chained = [number for number, hit in enumerate(shown, 1) if hit.facts]
     cited = chained or citations.supporting(claim, "", shown)
+    cited = cited if verdict in {SUPPORTED, REFUTED} else []
     notes = [] if verdict else ["The model gave no verdict. Try another --model."]
     return replace(
         plain_answer(claim, attempt, notes),
         text=f"{verdict.capitalize()}." if verdict else attempt.reply.text,
         answer=verdict,
-        citations=tuple(cited) if verdict in {SUPPORTED, REFUTED} else (),
+        citations=tuple(cited),
+        quotes=tuple(quotes(claim, "", cited, shown)),
         found=verdict != UNKNOWN,
     )
 

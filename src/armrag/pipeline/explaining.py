@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from armrag.core.answers import UNSURE, Answer
 from armrag.pipeline import citations
+from armrag.pipeline.citations.quoting import quotes
 from armrag.pipeline.trace import Attempt, Trace
 from armrag.tasks.spans import visible
 
@@ -31,9 +32,11 @@ def _cited(question: str, attempt: Attempt, notes: list[str]) -> Answer:
     if prompt.may_decline and citations.is_not_found(visible(text)):
         return replace(plain_answer(question, attempt, notes), answer=None, found=False)
     numbers = _citations(question, attempt, notes) if prompt.passages else []
+    quoted = tuple(quotes(visible(text), question, numbers, attempt.sources))
     if prompt.is_prose and numbers and not set(numbers) & set(citations.cited(visible(text))):
         text = citations.with_citations(text, numbers)
-    return replace(plain_answer(question, attempt, notes), text=text, citations=tuple(numbers))
+    answer = plain_answer(question, attempt, notes)
+    return replace(answer, text=text, citations=tuple(numbers), quotes=quoted)
 
 
 def plain_answer(question: str, attempt: Attempt, notes: list[str]) -> Answer:
