@@ -33,16 +33,12 @@ class Filler:
         """For each place, the style and the words of each value that it has had."""
         self._lone = defaultdict[str, Counter[str]](Counter)
         """And the kind of each that it has had alone."""
-        self._places = defaultdict[str, set[str]](set)
-        """The places that each value has had."""
         for each in own:
             counts = Counter(leaf.place for leaf, _ in each.slots)
             for leaf, said in each.slots:
                 self._said[leaf.place].append((leaf.slots[0].kind, said))
                 self._lone[leaf.place][leaf.kind] += counts[leaf.place] == 1
-        for each in teachers:
-            for leaf, said in each.slots:
-                self._places[said.lower()].add(leaf.place)
+        self._known = {said.lower() for each in teachers for _, said in each.slots}
         self._styles = {place: usual_style(said) for place, said in self._said.items()}
         self._plain = {word for each in own for word in each.plain}
         self._expected = defaultdict[str, float](float)
@@ -102,7 +98,7 @@ class Filler:
         tags, stems = tagging.tags, self._words.stems
         gaps, counts = self._tagger.gaps(tags), Counter(p for tag in tags for p in tag.label)
         missed = [abs(share - counts[place]) for place, share in self._expected.items()] or [0]
-        known = [(t, self._places.get(self._text[slice(*self._span(t))].lower())) for t in tags]
+        values = [self._text[slice(*self._span(tag))].lower() for tag in tags]
         is_plain = np.ones(len(stems), bool)
         for tag in tags:
             is_plain[tag.first : tag.end] = False
@@ -117,8 +113,7 @@ class Filler:
             "all arguments": float(np.square(missed).sum()),
             "argument twice": max(counts.values(), default=0) > 1,
             "values": len(tags),
-            "new values": sum(not places for _, places in known),
-            "values in new places": sum(bool(e and not e & {*tag.label}) for tag, e in known),
+            "new values": sum(each not in self._known for each in values),
             "strangest word": float(strangeness.max()),
             "strange words": float(np.mean(1 - self._tagger.familiarity)),
             "unmet words": log1p(len(unmet)),
