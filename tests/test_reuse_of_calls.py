@@ -15,6 +15,7 @@ from armrag.tasks import open_task
 
 HOME = Path(__file__).resolve().parents[1] / "examples/home"
 TOOLS = json.loads((HOME / "tools.json").read_text())
+COOLED = {"fridge": 4, "freezer": -18, "cellar": 11, "vault": -30, "shed": 9}
 
 
 def call(tool, **arguments):
@@ -116,6 +117,16 @@ def test_a_call_is_filled_with_values_that_no_entry_has(solver, question, wanted
         "Is the kitchen light on?",
         "Turn on the TV",
         "Turn on the kitchen lights in 10 minutes",
+        "Turn on the kitchen lights tomorrow",
+        "On Friday, set the study to 20 degrees",
+        "Turn on the kitchen lights and set the heating to 20",
+        "Turn on the kitchen lights B12",
+        "Set the heating to -5",
+        "Set the heating to 70F",
+        "Set the heating to 20%",
+        f"Set the heating to {'9' * 30}",
+        "Text him that I am late",
+        "Add it to the list",
         "Turn on the kitchen and hall lights",
         "Set the study to 70 degrees fahrenheit",
         "Remove milk from the shopping list",
@@ -140,7 +151,11 @@ def test_a_worked_out_date_is_not_copied_even_for_its_own_question(solver):
 
 @pytest.mark.parametrize(
     "arguments",
-    [{"customerId": 7}, {"account": "acme"}, {"to": "ana@example.com"}, {"day": "Friday"}],
+    [
+        *({"customerId": 7}, {"userid": 7}, {"order_number": 7}, {"account": "acme"}),
+        *({"customer_name": "Ana"}, {"customer": {"name": "Ana"}}, {"address": "Baker Street"}),
+        *({"to": "ana@example.com"}, {"when": "Friday"}, {"day": "viernes"}),
+    ],
 )
 def test_an_id_an_address_or_a_day_is_no_constant_however_often_it_recurs(memory, arguments):
     things = ["lamp", "desk", "sofa", "rug"]
@@ -153,9 +168,17 @@ def test_an_id_an_address_or_a_day_is_no_constant_however_often_it_recurs(memory
 def test_a_value_that_one_example_has_is_no_constant(memory):
     homes = {"Ana": "Oslo", "Bo": "Lima", "Cy": "Rome"}
     remember(memory, [(f"Weather for {a}", call("f", who=a, city=b)) for a, b in homes.items()])
-    guess, objection = best(memory, "Weather for Di")
-    assert "city" not in guess["arguments"]
-    assert objection
+    for question in ("Weather for Di", "Weather for Ana"):
+        guess, objection = best(memory, question)
+        assert "city" not in guess["arguments"]
+        assert objection
+
+
+def test_a_number_keeps_the_sign_and_sheds_the_unit_that_its_examples_did(memory):
+    asked = [(f"Cool the {e} to {n}C", call("cool", it=e, to=n)) for e, n in COOLED.items()]
+    remember(memory, asked)
+    assert best(memory, "Cool the van to -7C") == (call("cool", it="van", to=-7), "")
+    assert "without its “f”" in best(memory, "Cool the van to 40F")[1]
 
 
 def test_a_constant_number_serves_only_the_numbers_that_it_came_with(memory):

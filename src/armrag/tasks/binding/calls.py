@@ -48,7 +48,7 @@ class CallBinder(Binder):
     def write(self, tree: Piece, like: str) -> str:
         """A value that was worked out is left out."""
         values = _assembled(leaf for leaf in tree.values if leaf.kind != WORKED_OUT)
-        return self._written(_tools_of(tree.head.key), values)
+        return self._written(tools_of(tree.head.key), values)
 
     def run(self, tree: Piece) -> Result | None:
         """No call is ever made. It fails if it does not fit the request's tools or schema."""
@@ -58,7 +58,7 @@ class CallBinder(Binder):
 
     def offered(self, heads: Collection[str]) -> list[tuple[Tool, bool]]:
         """The request's tools, and whether any of some heads calls each."""
-        called = {name for head in heads for name in _tools_of(head)}
+        called = {name for head in heads for name in tools_of(head)}
         return [(tool, tool.name in called) for tool in self._form.tools or ()]
 
     def _parted(self, extracted: str) -> tuple[list[str], list[Any]]:
@@ -90,10 +90,16 @@ def tree_of(head: str, leaves: Iterable[Value]) -> Piece:
 
 def name_of(leaf: Value) -> str:
     """The name of its argument."""
-    return next((step for step in json.loads(leaf.place)[::-1] if isinstance(step, str)), "value")
+    return names_of(leaf)[-1]
 
 
-def _tools_of(head: str) -> list[str]:
+def names_of(leaf: Value) -> list[str]:
+    """Those of the objects that it is in, and then its own."""
+    return [step for step in json.loads(leaf.place) if isinstance(step, str)] or ["value"]
+
+
+def tools_of(head: str) -> list[str]:
+    """The name of each of its calls."""
     return [] if head == IN_WORDS else list(json.loads(head)[0])
 
 

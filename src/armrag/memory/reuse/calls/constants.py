@@ -74,6 +74,16 @@ def said_leaves(teacher: Teacher) -> list[Value]:
     ]
 
 
+def lasting_leaves(teacher: Teacher, teachers: Sequence[Teacher]) -> list[Value]:
+    """As `said_leaves`, but an unsaid value is worked out unless it is a constant of `teachers`."""
+    uses = Counter(leaves for e in teachers if e.is_own for leaves in _by_place(e).values())
+    places, template = _by_place(teacher), teacher.example.template
+    return [
+        said if leaf.slots or _is_constant(places[leaf.place], uses) else worked_out(leaf)
+        for leaf, said in zip(template.values, said_leaves(teacher), strict=True)
+    ]
+
+
 def _by_place(teacher: Teacher) -> dict[str, Leaves]:
     found = defaultdict[str, Leaves](tuple)
     for leaf in said_leaves(teacher):

@@ -9,7 +9,7 @@ from armrag.memory.reuse.calls.styles import DIGITS, STYLES
 from armrag.memory.reuse.calls.words import Span, spans_of
 from armrag.memory.reuse.examples import Example
 from armrag.memory.reuse.masking import masked
-from armrag.tasks.binding.calls import WORKED_OUT, name_of, tree_of
+from armrag.tasks.binding.calls import WORKED_OUT, names_of, tree_of
 from armrag.tasks.binding.numbers import numbers_in
 from armrag.tasks.binding.pieces import NUMBER, Piece, Slot, Value
 
@@ -21,7 +21,9 @@ _PARTICULAR_TEXT = re.compile(
     re.IGNORECASE,
 )
 _OF_ONE_THING = re.compile(
-    r"\b(?:[ug]?u?id|key|token|password|secret|user(?:name)?|account|owner|customer|e?mail)s?$"
+    r"\b(?:[ug]?u?id|key|token|password|secret|user|account|owner|customer|e?mail|session|phone)"
+    r"(?:s| ?id| ?name| number)?$|\b(?:(?:first|last|full|sur) ?name|address|(?:week)?day|date)$"
+    r"|\b(?:order|ticket|invoice|booking|case) ?(?:id|number|no|ref|reference)$"
 )
 _OF_A_TIME = re.compile(r"\b(?:date|time|timestamp|(?:week)?day|week|month|quarter|year|hour)\b")
 _LARGEST_CONSTANT = 1000
@@ -77,11 +79,12 @@ def _sayings(leaf: Value, question: str, words: list[Span]) -> Iterator[tuple[Sp
 
 def _is_particular(leaf: Value) -> bool:
     """Whether a value that the question does not say looks like an id, an address or a time."""
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]", " ", name_of(leaf)).lower()
+    *outer, own = (re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]", " ", e).lower() for e in names_of(leaf))
+    name = " ".join([*outer[-1:], own])  # as for the name of a customer
     if leaf.is_text:
         return bool(
             leaf.text and (_PARTICULAR_TEXT.search(leaf.text) or _OF_ONE_THING.search(name))
         )
-    is_named = _OF_ONE_THING.search(name) or _OF_A_TIME.search(name)
+    is_named = _OF_ONE_THING.search(name) or _OF_A_TIME.search(own)
     is_number = _A_NUMBER.fullmatch(leaf.text)
     return bool(is_number and (is_named or abs(float(leaf.text)) > _LARGEST_CONSTANT))

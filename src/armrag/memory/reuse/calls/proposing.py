@@ -8,7 +8,7 @@ from math import log1p
 
 from armrag.core.forms import Tool
 from armrag.core.records import Vectors, problem_key
-from armrag.memory.reuse.calls.constants import said_leaves
+from armrag.memory.reuse.calls.constants import lasting_leaves, said_leaves
 from armrag.memory.reuse.calls.filling import Filler
 from armrag.memory.reuse.calls.objections import Objections
 from armrag.memory.reuse.calls.teachers import Teacher, teachers_for
@@ -21,7 +21,7 @@ from armrag.memory.reuse.library import Shelf
 from armrag.memory.reuse.masking import masked
 from armrag.memory.reuse.reading import Asked
 from armrag.memory.reuse.recombining import Candidate
-from armrag.tasks.binding.calls import IN_WORDS, WORKED_OUT, CallBinder, tree_of
+from armrag.tasks.binding.calls import IN_WORDS, WORKED_OUT, CallBinder, tools_of, tree_of
 
 _MOST_HEADS, _WORTH_FILLING, _NEAR = 3, 0.3, 5
 """A head is filled if its share is that much of the best one's."""
@@ -70,13 +70,17 @@ class Proposer:
         return [each for row in rows.tolist() if (each := examples[row]).question.words]
 
     def _repeated(self, example: Example) -> Guess:
-        leaves = said_leaves(Teacher(example, self._read([example.text])[0], is_own=True))
+        """A JSON value is given again whole. A call acts, so its rule on constants still holds."""
+        teacher = Teacher(example, self._read([example.text])[0], is_own=True)
+        leaves, head = said_leaves(teacher), example.template.head.key
+        if tools_of(head) and not all(leaf.slots for leaf in example.template.values):
+            leaves = lasting_leaves(teacher, teachers_for(head, self._nearest, self._read))
         return Guess(
             self._question,
             weights(self._binder.name),
             partial(iter, ()),
             Candidate(example.template, (example,), 0.0),
-            Filling(tree_of(example.template.head.key, leaves), (), ()),
+            Filling(tree_of(head, leaves), (), ()),
             {},
             unknown=tuple(leaf for leaf in leaves if leaf.kind == WORKED_OUT),
         )
@@ -105,6 +109,7 @@ class Proposer:
                 candidate.template,
                 filler.teachers,
                 self._shelf,
+                self._nearest,
             )
             yield Guess(
                 self._question,
