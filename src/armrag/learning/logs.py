@@ -5,7 +5,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from itertools import islice
 from typing import IO, Any
@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from armrag.core.calls import steps_in
-from armrag.core.conversation import needed
+from armrag.core.conversation import Message, needed
 from armrag.core.entries import NATIVE, QUOTED_FILES, Solution
 from armrag.core.errors import refuse_rows
 from armrag.core.forms import Form, Tool
@@ -29,6 +29,7 @@ from armrag.pipeline.setup import LOGGED_UNDER
 from armrag.readers.logs.records import Logged, Omission
 from armrag.tasks import Task
 from armrag.tasks.choosing import TaskChoice
+from armrag.tasks.spans import after_thinking
 from armrag.tasks.structured import CallTask, JsonTask, task_for, within
 
 Rows = Callable[[], Iterable[Logged]]
@@ -68,7 +69,8 @@ class LogImport:
         trusts_unjudged: bool = False,
     ) -> None:
         self._unjudged = trusts_unjudged or None
-        self._memory, self._tasks, self._rows = memory, tasks, rows
+        self._memory, self._tasks = memory, tasks
+        self._rows: Rows = lambda: map(_without_thinking, rows())
         self._report, self._faults = LogReport(), list[str]()
         self._votes, self._seen = dict[str, int](), set[str]()
         self._settled, self._doubted = list[str](), list[str]()
@@ -242,7 +244,8 @@ class LogImport:
         kept = {
             key: getattr(row, key) for key in ("question", "context", "reply", "model", "source")
         }
-        kept |= {"id": name, "instructions": self.key(row), "created": row.time or time.time()}
+        created = row.time if 0 < row.time < time.time() else time.time()
+        kept |= {"id": name, "instructions": self.key(row), "created": created}
         replies.write(json.dumps(kept | {"tools": [*map(asdict, row.tools)]}).encode() + b"\n")
 
     def _pending(self, source: str, tools: list[dict[str, Any]], **kept: Any) -> PendingReply:
@@ -273,6 +276,18 @@ class LogImport:
 
     def _skip(self, reason: Omission) -> None:
         self._report.skipped[reason] = self._report.skipped.get(reason, 0) + 1
+
+
+def _without_thinking(row: Logged) -> Logged:
+    reply = after_thinking(row.reply).strip()
+    context = tuple(
+        Message(role="assistant", content=after_thinking(turn["content"]).strip())
+        if turn["role"] == "assistant"
+        else turn
+        for turn in row.context
+    )
+    omission = row.omission or ("" if reply else "no reply")
+    return replace(row, reply=reply, context=context, omission=omission)
 
 
 def _kind(reply: str) -> str:

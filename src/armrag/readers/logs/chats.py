@@ -9,9 +9,12 @@ from armrag.core.forms import Tool, tools_in
 from armrag.core.json_values import json_values
 from armrag.core.messages import Part, Text, Thinking, ToolCall, ToolResult, Turn
 from armrag.readers.logs.records import Bill, Omission
+from armrag.readers.logs.runs import runs_in
 from armrag.readers.turns import always_searches, turn_of
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant"}
+_LANGCHAIN_ROLES = ("human", "ai", "tool", "system")
+"""Its messages give theirs as `type`."""
 _ITEMS = ("message", "function_call", "reasoning", "web_search_call", "file_search_call")
 _BLOCKS = ("text", "tool_use", "thinking")
 _MESSAGES = re.compile(r'\s*[\[{].{0,200}?"(?:role|messages|tools)"\s*:', re.DOTALL)
@@ -34,6 +37,8 @@ def turn_in(message: Mapping[str, Any]) -> Turn:
     blocks = message.get("parts", message.get("content"))
     rest = {key: message[key] for key in message.keys() - {"parts", "content", "tool_calls"}}
     calls = [_call(call.get("function") or call, call) for call in message.get("tool_calls") or ()]
+    if message.get("type") in _LANGCHAIN_ROLES:
+        rest = {"role": message["type"]} | rest
     turn = turn_of(rest | {"content": None if isinstance(blocks, list) else blocks})
     parts = [part for block in blocks for part in _parts(block)] if isinstance(blocks, list) else []
     role = turn.role.lower()
@@ -68,6 +73,8 @@ def reply_in(given: Any) -> tuple[list[Turn], Omission]:
     value = parsed(given)
     body = value if isinstance(value, dict) else {}
     items = _listed(value)
+    if said := _since_request(value):
+        return said, ""
     if body.get("object") == "response":
         items = body.get("output") or []
     elif isinstance(choices := body.get("choices"), list) and all(map(_is_choice, choices)):
@@ -99,6 +106,27 @@ def number(value: Any) -> float | None:
     values = json_values(value) if isinstance(value, str) else [value]
     is_number = len(values) == 1 and isinstance(values[0], int | float)
     return float(values[0]) if is_number else None
+
+
+def _since_request(output: Any) -> list[Turn]:
+    """An agent's output may be its whole chat, with the tools' results, or its `messages`."""
+    is_wrapped = isinstance(output, dict) and "messages" in output
+    chat = output["messages"] if is_wrapped else output
+    if not (isinstance(chat, list) and all(map(_is_said, chat))):
+        return []
+    turns = [*map(turn_in, chat)]
+    if not any(turn.role == "assistant" for turn in turns):
+        return []
+    if runs := runs_in(turns):
+        return turns[runs[-1].middle :]
+    return turns if is_wrapped or any("role" not in each for each in chat) else []
+
+
+def _is_said(value: Any) -> bool:
+    has_role = isinstance(value, dict) and (
+        "role" in value or value.get("type") in _LANGCHAIN_ROLES
+    )
+    return has_role and bool(value.keys() & {"content", "parts", "tool_calls"})
 
 
 def _listed(value: Any) -> list[Any]:

@@ -100,9 +100,10 @@ class Joiner:
         turns = [*given.asked, *given.said]
         *earlier, run = runs_in(turns) or [Run(turns, 0, 0, len(turns))]
         logged = run.logged(earlier)
+        is_unreadable = logged.omission == "not text" and given.omission != "failed"
         logged = replace(
             logged,
-            omission=given.omission or logged.omission,
+            omission=logged.omission if is_unreadable else given.omission or logged.omission,
             model=given.model,
             time=given.time,
             bills=(given.bill,),

@@ -27,6 +27,7 @@ _KINDS = (
     {"id", "timestamp", "input", "output", "projectid"},
     {"id", "timestamp", "input", "output", "sessionid", "tags"},
 )
+_NOT_REPLIES = ("TOOL", "RETRIEVER", "EMBEDDING", "EVALUATOR", "GUARDRAIL")
 _NOT_SCORES = {
     *("input", "output", "metadata", "tags", "tracetags", "comments", "scores", "observations"),
     *("toolcalls", "toolcallnames", "tooldefinitions"),
@@ -54,7 +55,8 @@ def read_langfuse(given: Json) -> Iterator[Record]:
     name = _trace(name) if is_trace else name
     if parent := row.get("parentobservationid"):
         yield Span(name, str(parent))
-    if row.get("type") == "GENERATION" or (not parent and "input" in row):
+    is_whole = not parent and "input" in row and row.get("type") not in _NOT_REPLIES
+    if row.get("type") == "GENERATION" or is_whole:
         yield _generation(row, name, is_trace)
     for key in given:
         if _plain(key) not in _NOT_SCORES and isinstance(values := row.get(_plain(key)), list):

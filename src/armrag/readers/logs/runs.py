@@ -75,7 +75,7 @@ class Run:
             for role, text in (("user", run.question), ("assistant", run.reply))
         )
         context = _leant_on(question, reply, recent([*said]))
-        first = earlier[-(len(context) // 2) :][0].start if context else self.start
+        leant_on = earlier[-(len(context) // 2) :] if context else []
         system = (turn.text for turn in self.turns[: self.middle] if turn.is_instruction)
         return Logged(
             question=question,
@@ -83,18 +83,26 @@ class Run:
             context=context,
             is_first=not earlier,
             instructions=_tidy("\n\n".join(system)),
-            omission=self._omission(question, reply, self.turns[first : self.middle]),
+            omission=self._omission(question, reply, leant_on),
         )
 
-    def _omission(self, question: str, reply: str, read: Sequence[Turn]) -> Omission:
-        steps = self.steps
+    @property
+    def may_quote_result(self) -> bool:
+        """Whether its reply is in words, and the model could read a tool's result."""
+        return not self.steps and any(turn.has(ToolResult) for turn in self.turns[: self.end])
+
+    def _omission(self, question: str, reply: str, leant_on: Sequence["Run"]) -> Omission:
+        read = self.turns[(leant_on[0] if leant_on else self).start : self.middle]
+        since = self.turns[self.middle : self.end]
+        is_steered = any(turn.role == "user" and turn.text.strip() for turn in since)
         reasons: dict[Omission, object] = {
             "not text": any(turn.has(Attachment) for turn in read),
             "no question": not question,
-            "broken call": not all(steps),
+            "broken call": not all(self.steps),
             "no reply": not reply,
             "too long": max(len(question), len(reply)) > MOST_CHARACTERS,
-            "tool result": not steps and any(t.has(ToolResult) for t in self.turns[: self.end]),
+            "tool result": self.may_quote_result,
+            "no context": is_steered or any(run.may_quote_result for run in leant_on),
         }
         return next((reason for reason, holds in reasons.items() if holds), "")
 
