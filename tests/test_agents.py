@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 import sys
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 import anthropic
@@ -83,6 +83,7 @@ def test_one_verdict_keeps_a_run_as_a_hint_without_its_results(proxy, server, ap
     assert b"secret" not in on_disk()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("api", APIS)
 def test_each_request_of_ten_turns_extends_the_last(server, start, api, shop):
     workers = [start(verifier=open_task(f"sql:{shop}")) for _ in range(2)]
@@ -211,9 +212,8 @@ def test_an_application_that_prompts_for_calls_gets_them_as_text(proxy, server):
     assert server.bodies[-1]["messages"][2] == {"role": "assistant", "content": server.script(0)}
 
 
-@pytest.mark.parametrize(
-    "spelling",
-    [
+def test_a_correction_may_be_a_call_in_any_spelling(proxy, server):
+    spellings = [
         FIND,
         json.dumps(FIND),
         {
@@ -232,12 +232,11 @@ def test_an_application_that_prompts_for_calls_gets_them_as_text(proxy, server):
                 {"type": "tool_use", "name": "find_order", "input": FIND["arguments"]},
             ],
         },
-    ],
-)
-def test_a_correction_may_be_a_call_in_any_spelling(proxy, server, spelling):
+    ]
     answer(server, Chat, "Who is that?")
-    proxy.feedback(Chat(proxy).ask(ASKED), correction=spelling)
-    assert stored(proxy) == [json.dumps(FIND)]
+    for at, spelling in enumerate(spellings, 1):
+        proxy.feedback(Chat(proxy).ask(f"{ASKED} ({at})"), correction=spelling)
+        assert stored(proxy) == [json.dumps(FIND)] * at
 
 
 def test_a_correction_must_fit_the_request_that_it_corrects(proxy, server, cli):
@@ -332,34 +331,39 @@ def test_an_application_names_the_question_within_its_template(proxy, server, ap
         api(proxy, metadata={"armrag_question": " "}).begin(ASKED)
 
 
-@pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("api", APIS)
-def test_a_model_in_this_process_takes_tools(start, api, stream):
+def test_the_rest_of_a_template_is_not_kept_with_a_later_turn(proxy, server):
+    answer(server, Chat, "Here.")
+    application, entries = Chat(proxy), []
+    for question in (ASKED, "And Grace's?", SIMILAR):
+        application.options["metadata"] = {"armrag_question": question}
+        reply = application.ask(f"Notes: a secret.\n\nTicket: {question}")
+        entries.append(bool(proxy.feedback(reply, correct=True)["entry"]))
+    assert entries == [True, False, True]
+    assert b"secret" not in on_disk()
+
+
+def test_a_model_in_this_process_takes_tools(start):
     model = ScriptedModel(lambda turns: SAID if turns[-1]["role"] == "tool" else json.dumps(FIND))
-    proxy = start(model=armrag.open_model(model))
-    proxy.feedback(api(proxy, stream=stream).ask(ASKED), correct=True)
-    api(proxy, stream=stream).ask(SIMILAR, "Found.")
-    last, made = model.requests[-1], json.dumps(FIND)
-    assert [tool.name for tool in last.form.tools] == [*SCHEMAS]
-    assert [turn["content"] for turn in last.messages] == [
-        ASKED,
-        made,
-        NO_RESULT,
-        SIMILAR,
-        made,
-        "Found.",
-    ]
+    proxy, made = start(model=armrag.open_model(model)), json.dumps(FIND)
+    for api, stream in product(APIS, (False, True)):
+        own = {"stream": stream, "extra_headers": {"Armrag-Collection": f"{api.__name__}-{stream}"}}
+        proxy.feedback(api(proxy, **own).ask(ASKED), correct=True)
+        api(proxy, **own).ask(SIMILAR, "Found.")
+        last = model.requests[-1]
+        assert [tool.name for tool in last.form.tools] == [*SCHEMAS]
+        said = [turn["content"] for turn in last.messages]
+        assert said == [ASKED, made, NO_RESULT, SIMILAR, made, "Found."]
 
 
-@pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("api", APIS)
-def test_a_call_that_does_not_fit_is_repaired_or_falls_back(server, start, api, stream):
+def test_a_call_that_does_not_fit_is_repaired_or_falls_back(server, start):
     strong = armrag.open_model(ScriptedModel(lambda _: json.dumps(FIND)))
     proxy = start(fallback=strong, verifier=open_task("call"))
-    answer(server, api, call("find_order", who="Ada"))
-    reply = (application := api(proxy, stream=stream)).begin(ASKED)
-    assert (reply.armrag["stage"], application.calls) == ("fallback", [FIND])
-    assert "required" in str(server.bodies[-1][api.field][-1])
+    for api, stream in product(APIS, (False, True)):
+        answer(server, api, call("find_order", who="Ada"))
+        server.bodies.clear()
+        reply = (application := api(proxy, stream=stream)).begin(ASKED)
+        assert (reply.armrag["stage"], application.calls) == ("fallback", [FIND])
+        assert "required" in str(server.bodies[-1][api.field][-1])
 
 
 @pytest.mark.slow

@@ -44,6 +44,8 @@ class Conversation:
             for turn in earlier
             if turn.role in {"user", "assistant"} and turn.text.strip()
         ]
+        self.follows_template = self.is_named and any(turn.role == "user" for turn in earlier)
+        """Which part of an earlier message was the question is not known, so none is kept."""
         leans_back = refers_back(self.question)
         self.leans_on_result = bool(latest) and (
             (leans_back and any(turn.has(ToolResult) for turn in earlier)) or _is_steered(since)
@@ -62,7 +64,8 @@ class Conversation:
         """Why no reply to this can be a hint."""
         if not self.is_all_text:
             return "not text"
-        if self.follows_unseen or (refers_back(self.question) and not self.is_context_known):
+        is_kept = self.is_context_known and not self.follows_template
+        if self.follows_unseen or (refers_back(self.question) and not is_kept):
             return "no context"
         return "tool result" if self.leans_on_result else ""
 

@@ -127,7 +127,8 @@ class Traffic:
         collections, name, prompt = self._collections, reader.name, hinted.prompt
         has_result = hinted.asked.has_tool_result or reader.has_tool_result
         text, flaw, served = _outcome(hinted, reader, self._note_results(hinted.body, has_result))
-        said = (prompt.query, text, prompt.hints, reader.model, flaw, prompt.asked_under)
+        query = replace(prompt.query, context=()) if hinted.asked.follows_template else prompt.query
+        said = (query, text, prompt.hints, reader.model, flaw, prompt.asked_under)
         where, task = collections.home.retrieval.where, collections.home.tasks.given
 
         def hold() -> str:
