@@ -85,6 +85,7 @@ def test_grade_checks_outputs_against_the_tools(cli, jsonl):
     assert "do not fit set_light" in cli("grade", file, "--tools", HOME / "tools.json").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("question", "wanted"),
     [
@@ -108,6 +109,7 @@ def test_a_call_is_filled_with_values_that_no_entry_has(solver, question, wanted
     assert all(each.said in question for each in answer.values)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "question",
     [
@@ -140,6 +142,7 @@ def test_near_misses_other_tools_and_small_talk_get_no_call(solver, question):
     assert solver.ask(question).stage == "abstain"
 
 
+@pytest.mark.slow
 def test_a_worked_out_date_is_not_copied_even_for_its_own_question(solver):
     rows = map(json.loads, (HOME / "calls.jsonl").read_text().splitlines())
     question = next(row["question"] for row in rows if "tomorrow" in row["question"])
@@ -179,6 +182,8 @@ def test_a_number_keeps_the_sign_and_sheds_the_unit_that_its_examples_did(memory
     remember(memory, asked)
     assert best(memory, "Cool the van to -7C") == (call("cool", it="van", to=-7), "")
     assert "without its “f”" in best(memory, "Cool the van to 40F")[1]
+    remember(memory, [(f"Refund ${n} now", call("refund", amount=n)) for n in (3, 14, 25)])
+    assert "without its “-$”" in best(memory, "Refund -$5 now")[1]
 
 
 def test_a_constant_number_serves_only_the_numbers_that_it_came_with(memory):
@@ -194,6 +199,7 @@ def test_only_the_first_step_of_a_run_is_reused(memory):
     assert best(memory, "Cancel Ada's order") == (steps[0], "")
 
 
+@pytest.mark.slow
 def test_a_call_must_fit_the_tools_that_are_offered_now(home):
     question, others = "Heat the nursery to 19", [e for e in TOOLS if "heat" not in str(e)]
     assert Solver("none", home, tools=others).ask(question).stage == "abstain"
@@ -202,6 +208,7 @@ def test_a_call_must_fit_the_tools_that_are_offered_now(home):
     assert Solver("none", home, tools=limited).ask("Heat the nursery to 17").stage == "reuse"
 
 
+@pytest.mark.slow
 def test_an_offered_tool_with_no_examples_keeps_its_requests(home):
     new = {"name": "set_porch_light", "description": "Turn the porch lights on or off."}
     solver = Solver("none", home, tools=[*TOOLS, new])
@@ -209,6 +216,7 @@ def test_an_offered_tool_with_no_examples_keeps_its_requests(home):
     assert solver.ask("Heat the nursery to 19").stage == "reuse"
 
 
+@pytest.mark.slow
 def test_questions_that_were_answered_in_words_get_no_call(home):
     remember(home, [(f"Tell me that {e}", "Of course.") for e in ("I am right", "all is well")])
     assert Solver("none", home).ask("Tell me that I am well").stage == "abstain"

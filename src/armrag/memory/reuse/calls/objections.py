@@ -105,7 +105,7 @@ def _unread(text: str, words: Words, tag: Tag) -> str:
     start, end = words.spans[tag.first][0], words.spans[tag.end - 1][1]
     if not (number := next((e for e in numbers_in(text[start:end]) if NUMBER in e.readings), None)):
         return ""
-    sign = re.search(r"(?<!\w)[-\u2212.]+\Z", text[:start])
+    sign = re.search(r"(?<!\w)(?:[-\u2212][$\u20ac\u00a3]?|\.)\Z", text[:start])
     rest = text[start : start + number.start] + text[start + number.end : end]
     rest = _ORDINAL.sub("", rest.strip().lower())
     return "".join([sign[0] if sign else "", rest, "%" * text.startswith("%", end)])
