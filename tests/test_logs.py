@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -134,6 +135,47 @@ def test_a_follow_up_keeps_the_turns_that_it_leans_on(memory, jsonl, earlier, as
     import_log(memory, jsonl("f.jsonl", [{"messages": chat}]))
     (entry,) = memory.entries()
     assert entry.context == ((user(ASKED), said(earlier)) if leans else ())
+
+
+def test_no_result_or_thought_comes_in_by_another_way(memory, jsonl):
+    offer = [user("Is it warm there, would you say?"), said("SECRET is warm. Shall I book?")]
+    steering = user([{"type": "tool_result", "content": "SECRET"}, {"type": "text", "text": "No"}])
+    asked = [user("Find me a hotel in Lima"), calling("weather", "Lima"), steering]
+    state = [
+        {"type": "human", "content": "Will it snow in Bern?"},
+        {"type": "ai", "content": "", "tool_calls": [{"name": "snow", "args": {"city": "Bern"}}]},
+        {"type": "tool", "content": "SECRET"},
+        {"type": "ai", "content": "It is SECRET."},
+    ]
+    rows = [
+        {"messages": [*LOOP, *offer, user("Yes, book it"), calling("hotels", "Oslo")]},
+        {"messages": [*asked, calling("hotels", "Rome")]},
+        generation(1, {"city": "Oslo"}, {"forecast": "SECRET"}, type="TOOL"),
+        generation(2, {"messages": state[:1]}, {"messages": state}, type="CHAIN"),
+        generation(3, output=said("<think>SECRET</think>Four.")),
+        *(score(n, 1) for n in (1, 2, 3)),
+    ]
+    found = import_log(memory, jsonl("log.jsonl", rows))
+    assert replies(memory) == ["Four.", call("snow", "Bern"), RUN]
+    assert found.skipped == {"tool result": 1, "no context": 2}
+    assert "SECRET" not in str([*memory.entries()])
+
+
+def test_a_request_with_a_picture_is_not_text_whatever_became_of_its_reply(memory, jsonl):
+    asked = [user([{"type": "image_url"}, {"type": "text", "text": ASKED}])]
+    row = generation(1, asked, said("It is", finish_reason="length"))
+    assert import_log(memory, jsonl("log.jsonl", [row])).skipped == {"not text": 1}
+
+
+def test_replies_that_wait_are_listed_and_forgotten_with_their_log(cli, jsonl, memory, place):
+    rows = [generation(1, start_time="9999-12-31T23:59:59-23:00"), *map(generation, (2, 3))]
+    import_log(memory, jsonl("log.jsonl", rows))
+    assert all(each.created <= time.time() for each in Review(memory).waiting())
+    assert cli("forget", "--source", "log.jsonl", "--json").last == {"forgotten": 3}
+    assert waiting(memory) == []
+    import_log(memory, "log.jsonl")
+    Review(memory).feedback(Review(memory).waiting()[0].id, correct=True)
+    assert memory.forget(source="log.jsonl") == 3
 
 
 def test_our_own_chats_come_back(cli, jsonl, monkeypatch):

@@ -23,19 +23,29 @@ class Erasure(Part):
         What drew on a passage goes too if it drew on an earlier version of a file that is now gone.
         """
         with self._erasing() as db:
-            replies = self._store.replies.delete(ids)
+            replies, entries = self._store.replies.delete(ids), self._store.entries
+            ids = [*ids, *(e.id for e in entries.versions(entries.get(ids)))]  # one may be new
             ids = [name for (name,) in self._store.entries.given("id", ids, to_change=True)]
             return replies + self._erase(db, ids)
 
     def forget_sources(self, sources: Sequence[str]) -> int:
-        """Erase all that came from some files, or drew on any version of them."""
+        """Erase all that came from some files, or drew on any version of them.
+
+        A log's replies count, unless they have become entries.
+        """
         with self._erasing() as db:
             ids = [
                 entry.id for source in sources for entry in self._store.entries.all(source=source)
             ]
             key = (self._collection, self._owner, [*sources])
             db.run("DELETE FROM documents WHERE collection = ? AND owner = ? AND source IN ?", *key)
-            return self._erase(db, ids, [file_key(source, self._owner) for source in sources])
+            files = [file_key(source, self._owner) for source in sources]
+            query = (
+                "SELECT metadata FROM completions WHERE collection = ? AND arm = ? AND entry = ''"
+            )
+            logged = (json.loads(text) for (text,) in db.rows(query, self._collection, "log"))
+            replies = sum(not {*files}.isdisjoint(own.get(QUOTED_FILES, ())) for own in logged)
+            return replies + self._erase(db, ids, files)
 
     def drop(self, ids: Sequence[str]) -> None:
         """Delete entries whose text lives on in others."""
