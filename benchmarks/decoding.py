@@ -62,7 +62,8 @@ def cases(model: Any, count: int, memory_file: str) -> list[Case]:
         else:
             memory.add(*(ROOT / "docs").glob("*.md"))
             examples = [Example(question, ("",)) for question in ABOUT_THE_MANUAL[:count]]
-        pipeline, found = Solver(model, memory, k=K, floor=-1).setup.pipeline(), []
+        solver = Solver(model, memory, retriever="dense", k=K, floor=-1)
+        pipeline, found = solver.setup.pipeline(), []
         for example in examples:
             hits = pipeline.hints(Query(Problem(example.question)))
             prompts = pipeline.prompts_by_entry(Query(Problem(example.question)), hits).values()

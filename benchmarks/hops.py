@@ -26,12 +26,12 @@ SETS = {
     "2wiki": ["2wikimultihopqa/2wiki.sample164.json"],
 }
 ARMS: dict[str, dict[str, Any]] = {
-    "dense": {},
+    "dense": {"retriever": "dense"},
     "hybrid": {"retriever": "hybrid"},
-    "reranked": {"rerank": True},
+    "reranked": {"retriever": "dense", "rerank": True},
     "late": {"retriever": "late"},
     "colbert": {"retriever": "late:colbert-ir/colbertv2.0"},
-    "two-hops": {"hops": 2},
+    "two-hops": {"retriever": "dense", "hops": 2},
 }
 
 

@@ -28,7 +28,7 @@ def ours(file: Path, questions: list[str]) -> tuple[float, list[list[int]]]:
         memory.add(file)
         memory.search(questions[0])
         seconds = time.perf_counter() - began
-        hits = (memory.search(question, 4 * K) for question in questions)
+        hits = (memory.search(question, 4 * K, retriever="dense") for question in questions)
         rows = ([hit.entry.metadata["line"] - 1 for hit in each] for each in hits)
         return seconds, [[*dict.fromkeys(each)][:K] for each in rows]
 

@@ -29,8 +29,8 @@ MARGIN = 2.0
 RANKINGS: dict[str, tuple[dict[str, Any], tuple[float, ...]]] = {
     "dense": ({"retriever": "dense"}, (0.01, 0.02, 0.03, 0.05, 0.1, 0.2)),
     "bm25": ({"retriever": "bm25"}, (0.5, 1, 2, 4, 8, 16)),
-    "hybrid": ({"retriever": "hybrid"}, (0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005)),
-    "reranked": ({"rerank": True}, (0.25, 0.5, 1, 2, 4, 8)),
+    "hybrid": ({"retriever": "hybrid"}, (0.01, 0.02, 0.03, 0.05, 0.1, 0.2)),
+    "reranked": ({"retriever": "dense", "rerank": True}, (0.25, 0.5, 1, 2, 4, 8)),
 }
 
 

@@ -41,7 +41,10 @@ def problems(examples: list[Example]) -> list[Problem]:
 def recall(memory: Memory, examples: list[Example]) -> Marks:
     """Whether one of the best passages holds an answer."""
     held = [
-        [holds_answer(hit.entry.text, e.answers) for hit in memory.search(e.question, 5)]
+        [
+            holds_answer(hit.entry.text, e.answers)
+            for hit in memory.search(e.question, 5, retriever="dense")
+        ]
         for e in examples
     ]
     return {f"recall@{k}": [any(row[:k]) for row in held] for k in (1, 5)}
@@ -49,7 +52,9 @@ def recall(memory: Memory, examples: list[Example]) -> Marks:
 
 def exact_match(model: str, memory: Memory, examples: list[Example], k: int) -> Marks:
     """Whether RAG-Sequence's answer is right."""
-    solver = Solver(open_model(model, max_tokens=MAX_TOKENS), memory, k=k, floor=-1)
+    solver = Solver(
+        open_model(model, max_tokens=MAX_TOKENS), memory, retriever="dense", k=k, floor=-1
+    )
     found = evaluate(solver, problems(examples), ["dense"], verifier="exact", decode="sequence")
     solver.model.close()
     return {"exact match": [bool(outcome.correct) for outcome in found.outcomes["dense"]]}

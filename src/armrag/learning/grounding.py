@@ -65,7 +65,7 @@ def passages_for(memory: Memory, question: str) -> list[Hit]:
     """Those that the question would be shown."""
     if not memory.stored.has("passage"):
         return []
-    return memory.search(question, retriever="dense", kind="passage", floor="auto")
+    return memory.search(question, retriever="auto", kind="passage", floor="auto")
 
 
 def links_to(entries: Iterable[Entry]) -> Links:

@@ -11,7 +11,14 @@ from armrag.core.instructions import instructions_key
 from armrag.core.records import Kind
 from armrag.memory.encoder import CollectionEncoder
 from armrag.memory.focusing import Focusing
-from armrag.memory.retrieval import Lookup, find_retriever, prior_temperature, relevant, reranked
+from armrag.memory.retrieval import (
+    BY_COSINE,
+    Lookup,
+    find_retriever,
+    prior_temperature,
+    relevant,
+    reranked,
+)
 from armrag.memory.retrieval.condensers import open_condenser
 from armrag.memory.retrieval.hops import Hopping
 from armrag.memory.retrieval.obfuscation import obfuscated
@@ -47,7 +54,7 @@ class Finder:
         """`Memory.search`, with its options as one value."""
         settings, floor, rerank = self._store.settings(), options.floor, options.rerank
         name = options.retriever or settings.get("retriever", "auto")
-        retrieve = find_retriever(name := "dense" if name == "auto" else name)
+        retrieve = find_retriever(name)
         if name == "obfuscated-model" and rewritten is None:
             raise InputError("obfuscated-model needs a model. Give one, or use obfuscated.")
         k = settings.get("k", DEFAULT_K) if options.k is None else options.k
@@ -89,11 +96,12 @@ class Finder:
         query, hits = retrieved()
         if self._focusing.caught_up(text, hits):
             query, hits = retrieved()
-        hits = self._focusing.shown(text, hits, are_cosines=name == "dense")
+        hits = self._focusing.shown(text, hits, are_cosines=name in BY_COSINE)
         if floor is not None and hits:
             tuned = {} if kind == "passage" else settings
             least = tuned.get("floor", fingerprint.floor) if floor == "auto" else floor
-            hits = relevant(self._store, query, name, hits, least)
+            keeps_named = floor == "auto" and name != "dense"
+            hits = relevant(self._store, query, name, hits, least, keeps_named=keeps_named)
         return reranked(query.text, hits, rerank)[:k] if rerank and hits else hits
 
     def size(self) -> int:

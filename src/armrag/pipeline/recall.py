@@ -133,7 +133,7 @@ class Recall:
         """What the hints' scores are divided by to make a prior. A model may be trained for one."""
         name, is_reranked = self.retrieval.retriever, bool(self.retrieval.rerank)
         usual = self.memory.finder.temperature(self.retrieval)
-        is_as_trained = name in {None, "auto", "dense"} and not is_reranked
+        is_as_trained = name in {None, "auto", "dense", "hybrid"} and not is_reranked
         return self.retrieval.prior_temperature or (trained if is_as_trained else None) or usual
 
     def _filled_hints(self, filled: Sequence[Reused], near: list[Hit]) -> list[Hit]:

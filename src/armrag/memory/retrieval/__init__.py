@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from armrag.core.answers import Hit
-from armrag.core.entries import Solution
+from armrag.core.entries import Solution, passages_in
 from armrag.core.errors import InputError
+from armrag.core.identifiers import identifiers
 from armrag.core.records import Kind, Vectors
-from armrag.memory.retrieval import likelihood
+from armrag.memory.retrieval import hybrid, likelihood
 from armrag.memory.store import Scope, Store
 from armrag.models.encoders import DEFAULT_RERANKER, Encoder, normalised, open_reranker
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from armrag.memory.structure.index import StructureIndex
 
 __all__ = [
+    "BY_COSINE",
     "COSINE_TEMPERATURE",
     "OFF_TOPIC",
     "RETRIEVERS",
@@ -29,11 +31,9 @@ __all__ = [
     "reranked",
 ]
 
-_FUSION_OFFSET = 60
-_FUSION_DEPTH = 50
 _LATE_DEPTH = 20
 COSINE_TEMPERATURE = 0.05
-_TEMPERATURES = {"bm25": 4.0, "hybrid": 0.0005}
+_TEMPERATURES = {"bm25": 4.0}
 _RERANKED_TEMPERATURE = 2.0
 
 
@@ -62,14 +62,7 @@ def _bm25(store: Store, query: Lookup, k: int) -> list[Hit]:
 
 
 def _hybrid(store: Store, query: Lookup, k: int) -> list[Hit]:
-    """Reciprocal rank fusion (Cormack et al. 2009), since the two scores share no scale."""
-    fused: dict[str, Hit] = {}
-    for retriever in (_dense, _bm25):
-        for rank, hit in enumerate(retriever(store, query, max(k, _FUSION_DEPTH)), 1):
-            earlier = fused.get(hit.entry.problem, Hit(hit.entry, 0.0))
-            score = earlier.score + 1 / (_FUSION_OFFSET + rank)
-            fused[hit.entry.problem] = Hit(earlier.entry, score)
-    return sorted(fused.values(), key=lambda hit: -hit.score)[:k]
+    return hybrid.search(store, query.text, query.vector(), k, query.scope)
 
 
 def _late(store: Store, query: Lookup, k: int, checkpoint: str | None = None) -> list[Hit]:
@@ -112,7 +105,7 @@ def _of_rationales(retriever: Retriever) -> Retriever:
     """Passages have no solution, and what they are about is what matters."""
 
     def retrieve(store: Store, query: Lookup, k: int) -> list[Hit]:
-        ways: dict[Kind, Retriever] = {"passage": _dense, "rationale": retriever}
+        ways: dict[Kind, Retriever] = {"passage": _hybrid, "rationale": retriever}
         hits = [
             hit
             for kind, way in ways.items()
@@ -131,8 +124,10 @@ OFF_TOPIC: dict[str, Retriever] = {
     "likelihood": _of_rationales(_likelihood),
 }
 """Those whose best rationales may share no topic with the query."""
+BY_COSINE = frozenset({"auto", "dense"})
+"""Those that score a rationale by its cosine alone."""
 RETRIEVERS: dict[str, Retriever] = {
-    "auto": _dense,  # a pipeline knows the task, and may choose better
+    "auto": _of_rationales(_dense),  # a pipeline knows the task, and may choose better
     "dense": _dense,
     "bm25": _bm25,
     "hybrid": _hybrid,
@@ -151,11 +146,12 @@ def find_retriever(name: str) -> Retriever:
 
 
 def relevant(
-    store: Store, query: Lookup, name: str, hits: Sequence[Hit], floor: float
+    store: Store, query: Lookup, name: str, hits: Sequence[Hit], floor: float, *, keeps_named: bool
 ) -> list[Hit]:
     """The hits whose cosine with the query reaches a floor.
 
     Where a retriever looks past the topic, its rationales all stay if any in the scope reaches it.
+    With `keeps_named`, so does a passage that holds one of the query's identifiers.
     """
     unit = normalised(query.vector())
 
@@ -164,10 +160,13 @@ def relevant(
         return {key for key, row in stored.items() if normalised(row) @ unit >= floor}
 
     kept, scope = near(hits), replace(query.scope, kind="rationale")
-    if name == "dense":  # these have been scored by what varies, and their vectors hold more
+    if name in BY_COSINE:  # these have been scored by what varies, and their vectors hold more
         kept -= {hit.entry.id for hit in hits if hit.question and hit.score < floor}
     if name in OFF_TOPIC and near(store.search.nearest(query.vector(), 1, scope)):
         kept |= {hit.entry.id for hit in hits if isinstance(hit.entry, Solution)}
+    for named in identifiers(query.text) if keeps_named else ():
+        passages = passages_in(hit.entry for hit in hits)
+        kept |= {entry.id for entry in passages if named.is_in(entry.searched)}
     return [hit for hit in hits if hit.entry.id in kept]
 
 
@@ -186,6 +185,6 @@ def prior_temperature(store: Store, retriever: str | None, *, is_reranked: bool 
     """
     if is_reranked:
         return _RERANKED_TEMPERATURE
-    name, encoder = retriever or store.settings().get("retriever", "dense"), store.fingerprint()
+    name, encoder = retriever or store.settings().get("retriever", "auto"), store.fingerprint()
     is_unit = encoder is None or abs(encoder.passage_probe @ encoder.passage_probe - 1) < 0.01
     return _TEMPERATURES.get(name, COSINE_TEMPERATURE if is_unit else 1.0)  # DPR gives logits

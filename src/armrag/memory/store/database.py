@@ -55,6 +55,9 @@ class Keywords(Protocol):
     def counts(self, db: Session, terms: list[str], most: int) -> list[int]:
         """How many entries hold each term, counted no further than `most`."""
 
+    def holding(self, db: Session, phrase: str, most: int) -> list[int]:
+        """Some positions whose terms include those of a phrase, in a row."""
+
     def ranked(
         self, db: Session, counts: Mapping[str, int], most: int | None
     ) -> list[tuple[int, float]]:

@@ -5,15 +5,16 @@ index need know nothing of deletions, retirements or filters, whichever process 
 """
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, reduce
+from math import log
 
 import numpy as np
 
 from armrag.core.answers import Hit
-from armrag.core.entries import Solution, solutions_in
+from armrag.core.entries import Entry, Solution, solutions_in
 from armrag.core.errors import InputError
 from armrag.core.records import Kind, Vectors
 from armrag.core.terms import terms
@@ -27,6 +28,10 @@ from armrag.memory.store.tags import wanted_tags
 _MOST_QUERY_TERMS = 512
 _MOST_MATCHES = 30_000
 """A large collection leaves out a query's commonest terms, until their matches are this few."""
+_MOST_RARE_MATCHES = 2000
+"""The same where vectors are searched too, and speak for the common terms."""
+_FAVOURED = 20
+"""How many of the entries with the highest bonuses have their vectors compared."""
 _SPARE = 3
 """Candidates beyond k, which exact scores may promote."""
 _DEEPEST = 1000
@@ -65,6 +70,12 @@ class Search(Part):
 
     def nearest(self, vector: Vectors, k: int, scope: Scope) -> list[Hit]:
         """The best entries by inner product. An index may miss a few, but its scores are exact."""
+        return self.favouring({}, vector, k, scope)
+
+    def favouring(
+        self, bonuses: Mapping[int, float], vector: Vectors, k: int, scope: Scope
+    ) -> list[Hit]:
+        """`nearest`, with a bonus added to the scores at some positions."""
 
         def propose(depth: int, among: "Positions | None") -> Positions:
             parts = [self._cache.matrices[kind].nearest(vector, depth, among) for kind in kinds]
@@ -76,15 +87,18 @@ class Search(Part):
             return np.asarray(positions[best_first(scores, depth)])
 
         def score(rows: list[Row]) -> list[float]:
-            scores = np.einsum("ij,j->i", from_blobs([row[2] for row in rows]), vector)
-            return [*scores.tolist()]
+            scores = np.einsum("ij,j->i", from_blobs([row[2] for row in rows]), vector).tolist()
+            return [own + bonuses.get(row[0], 0) for row, own in zip(rows, scores, strict=True)]
 
         with self._current(vector) as db:
             kinds = [
                 kind for kind in self._kinds(scope) if len(self._cache.matrices[kind].positions)
             ]
             indexed = [kind for kind in self._kinds(scope) if self._cache.covered[kind]]
-            return self._hits(db, propose, score, k, scope) if kinds or indexed else []
+            if not (kinds or indexed):
+                return []
+            favoured = self._favoured(db, bonuses, max(k, _FAVOURED), scope)
+            return self._hits(db, propose, score, k, scope, favoured)
 
     def cosines(
         self, vector: Vectors, scope: Scope, ids: Sequence[str] | None = None
@@ -163,6 +177,46 @@ class Search(Part):
                     return hits
             return self._matching(db, counts, k, scope)
 
+    def word_shares(self, text: str) -> dict[int, float]:
+        """By position, BM25 for the text's rarer words, as a share of that for all its words."""
+        words = list(dict.fromkeys(terms(text)))[:_MOST_QUERY_TERMS]
+        with self._cache.lock, self._database.reading() as db:
+            counts, size = self._counts(db, words), self._cache.counted_at
+            rarest = sorted(filter(counts.get, counts), key=counts.__getitem__)
+            within = np.cumsum([counts[word] for word in rarest]) <= _MOST_RARE_MATCHES
+            rare = {word: counts[word] for word in rarest[: within.sum()]}
+            whole = sum(log((size + 1) / (count + 0.5)) for count in counts.values())
+            found = self._database.keywords.ranked(db, rare, None) if rare else []
+        return {position: score / max(1, whole) for position, score in found}
+
+    def holding(self, phrases: Sequence[str], scope: Scope, most: int) -> dict[int, Entry]:
+        """By position, the entries with any of some runs of terms, unless there are too many."""
+        with self._database.reading() as db:
+            keywords = self._database.keywords
+            found = {at for each in phrases for at in keywords.holding(db, each, _DEEPEST + 1)}
+            if len(found) > _DEEPEST or len(own := self._within(db, [*found], scope)) > most:
+                return {}
+            rows = db.rows(f"SELECT position, {ENTRY} FROM entries WHERE position IN ?", own)
+        return {row[0]: from_row(row) for row in rows}
+
+    def _favoured(
+        self, db: Session, bonuses: Mapping[int, float], count: int, scope: Scope
+    ) -> list[int]:
+        """The positions in scope with the highest bonuses."""
+        ranked = sorted(bonuses, key=lambda position: -bonuses[position])
+        found = self._within(db, ranked[:count], scope) if ranked else []
+        if len(found) < count < len(ranked):
+            found += self._within(db, ranked[count:], scope)
+        return found[:count]
+
+    def _within(self, db: Session, positions: list[int], scope: Scope) -> list[int]:
+        """Those that are in scope, in the same order."""
+        clause, values = self._condition(scope)
+        query = "SELECT position, problem FROM entries WHERE position IN ? AND +collection = ?"
+        rows = db.rows(f"{query} AND {clause}", positions, self._collection, *values)
+        kept = {position for position, problem in rows if problem not in scope.hidden}
+        return [position for position in positions if position in kept]
+
     def _matching(self, db: Session, counts: dict[str, int], k: int, scope: Scope) -> list[Hit]:
         scores: dict[int, float] = {}
 
@@ -215,32 +269,45 @@ class Search(Part):
         return [scope.kind] if scope.kind else [*self._indexes]
 
     def _hits(
-        self, db: Session, propose: _Proposer, score: _Scorer, k: int, scope: Scope
+        self,
+        db: Session,
+        propose: _Proposer,
+        score: _Scorer,
+        k: int,
+        scope: Scope,
+        also: Sequence[int] = (),
     ) -> list[Hit]:
-        """Ask for more candidates until k problems are in scope, or none is left."""
+        """Ask for more candidates until k problems are in scope, or none is left.
+
+        Those at the positions `also` then compete with them.
+        """
         clause, values = self._condition(scope)
         query = (
             f"SELECT position, problem, vector, {ENTRY} FROM entries "
             f"WHERE position IN ? AND +collection = ? AND {clause} ORDER BY position"
         )
-        depth, among = k + _SPARE, self._narrowed(db, scope)
+        depth, among = k + max(_SPARE, len(also)), self._narrowed(db, scope)
         while True:
             if among is None and depth > _DEEPEST:
                 among = self._allowed(db, scope)
             candidates = propose(depth, among)
             rows = db.rows(query, candidates.tolist(), self._collection, *values)
-            scored = zip(rows, score(rows) if rows else (), strict=True)
-            best: dict[str, tuple[Row, float]] = {}
-            for row, found in sorted(scored, key=lambda pair: -pair[1]):
-                if len(best) < k and row[1] not in scope.hidden:
-                    best.setdefault(row[1], (row, found))
             is_short = len(candidates) < depth
-            if len(best) == k or (is_short and among is not None):
-                return self._with_corrections(db, best, scope)
+            if len({row[1] for row in rows} - scope.hidden) >= k or (
+                is_short and among is not None
+            ):
+                break
             if is_short:  # a graph may not reach every entry
                 among = self._allowed(db, scope)
             else:
                 depth *= 4
+        rows += db.rows(query, [*also], self._collection, *values) if also else []
+        scored = zip(rows, score(rows) if rows else (), strict=True)
+        best: dict[str, tuple[Row, float]] = {}
+        for row, found in sorted(scored, key=lambda pair: -pair[1]):
+            if len(best) < k and row[1] not in scope.hidden:
+                best.setdefault(row[1], (row, found))
+        return self._with_corrections(db, best, scope)
 
     def _with_corrections(
         self, db: Session, best: dict[str, tuple[Row, float]], scope: Scope

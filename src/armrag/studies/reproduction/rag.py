@@ -101,6 +101,8 @@ def _records(
     on_progress: Callable[[Progress], None],
 ) -> list[dict[str, Any]]:
     model, memory = pipeline.model, pipeline.memory
+    if pipeline.recall.retrieval.retriever in {None, "auto"}:
+        pipeline = pipeline.retrieving(retriever="dense")  # as in the paper
     search = (
         pipeline.recall.retrieval.retriever,
         pipeline.recall.retrieval.rerank,

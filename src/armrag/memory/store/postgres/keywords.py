@@ -30,6 +30,12 @@ _RANKED = f"""
         FROM asked, cardinality(array_positions(terms, stem)) AS found
     ) FROM keywords WHERE terms && ARRAY(SELECT stem FROM asked) ORDER BY 2 DESC, 1 LIMIT ?
 """
+_HOLDING = f"""
+    WITH asked AS MATERIALIZED (SELECT ARRAY(SELECT {_STEM} FROM unnest(?::text[]) AS term) AS run)
+    SELECT position FROM keywords, asked WHERE terms @> run AND strpos(
+        ' ' || array_to_string(terms, ' ') || ' ', ' ' || array_to_string(run, ' ') || ' '
+    ) > 0 LIMIT ?
+"""
 
 
 class GinKeywords:
@@ -56,6 +62,10 @@ class GinKeywords:
         )
         db.run("SET LOCAL enable_seqscan = off")  # the limit makes one look cheap
         return [count for (count,) in db.rows(query, most, [*map(_plain, terms)])]
+
+    def holding(self, db: Session, phrase: str, most: int) -> list[int]:
+        db.run("SET LOCAL enable_seqscan = off")
+        return [position for (position,) in db.rows(_HOLDING, _plain(phrase).split(), most)]
 
     def ranked(
         self, db: Session, counts: Mapping[str, int], most: int | None

@@ -20,6 +20,10 @@ class Fts5Keywords:
         query = "SELECT count(*) FROM (SELECT 1 FROM keywords WHERE keywords MATCH ? LIMIT ?)"
         return [db.rows(query, f'"{term}"', most)[0][0] for term in terms]
 
+    def holding(self, db: Session, phrase: str, most: int) -> list[int]:
+        query = "SELECT rowid FROM keywords WHERE keywords MATCH ? LIMIT ?"
+        return [position for (position,) in db.rows(query, f'"{phrase}"', most)]
+
     def ranked(
         self, db: Session, counts: Mapping[str, int], most: int | None
     ) -> list[tuple[int, float]]:

@@ -1,0 +1,48 @@
+"""Search by meaning and by words at once.
+
+A score is the dense one plus a bonus, so the floor, the priors and a trained query encoder mean
+what they do in a dense search. `benchmarks/passages.py` chose the bonuses.
+"""
+
+from collections import defaultdict
+from math import sqrt
+
+import numpy as np
+
+from armrag.core.answers import Hit
+from armrag.core.identifiers import Identifier, identifiers
+from armrag.core.records import Vectors
+from armrag.memory.store import Scope, Store
+
+WORDS_BONUS, IDENTIFIER_BONUS = 0.25, 2.0
+"""As shares of the way from the encoder's floor to a perfect match."""
+_SHORT, _SHORT_SHARE = 3, 0.25
+"""One of so few characters, such as 100 or WW2, is often an ordinary word."""
+_MOST_HOLDERS = 200
+"""A word that more entries hold identifies none of them."""
+
+
+def search(store: Store, text: str, vector: Vectors, k: int, scope: Scope) -> list[Hit]:
+    """The best by their vectors, the text's rarer words and its identifiers."""
+    encoder = store.fingerprint()
+    assert encoder
+    span = (1 - encoder.floor) * float(
+        np.linalg.norm(vector) * np.linalg.norm(encoder.passage_probe)
+    )
+    bonuses = defaultdict[int, float](float)
+    for position, share in store.search.word_shares(text).items():
+        bonuses[position] = span * WORDS_BONUS * share
+    for name in identifiers(text):
+        found = store.search.holding(name.spellings, scope, _MOST_HOLDERS)
+        holders = {at: entry for at, entry in found.items() if name.is_in(entry.searched)}
+        count = len({entry.problem for entry in holders.values()})
+        for position in holders:
+            bonuses[position] += span * _bonus(name, count)
+    return store.search.favouring(bonuses, vector, k, scope)
+
+
+def _bonus(name: Identifier, holders: int) -> float:
+    """The holders of what may be a mere amount share it, so that they cannot fill the hits."""
+    is_short = len(name.written) <= _SHORT and name.written.isalnum()
+    whole = IDENTIFIER_BONUS * (_SHORT_SHARE if is_short else 1)
+    return whole / (sqrt(sqrt(holders)) if name.is_code else holders)
