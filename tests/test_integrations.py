@@ -33,6 +33,17 @@ def as_agent(work, *words):
     asyncio.run(run())
 
 
+def test_an_agent_is_given_a_passages_page_and_sentence(memory):
+    text = "It is written in Python. Its tests run with make test."
+    memory.remember([Entry(kind="passage", text=text, source="guide.pdf", page=3)])
+
+    async def work(call):
+        (found,) = (await call("recall", question=SIMILAR))["entries"]
+        assert (found["page"], found["sentence"]) == (3, "Its tests run with make test.")
+
+    as_agent(work)
+
+
 def test_what_an_agent_remembers_waits_for_a_person(cli, memory):
     async def work(call):
         offered = await call("remember", question=TASK, solution="make test")

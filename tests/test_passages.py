@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from scripted import ScriptedModel, solved
 
-from armrag import InputError, Solver, evaluate, open_model
+from armrag import Entry, InputError, Solver, evaluate, open_model
 from armrag.models.encoders import DEFAULT_RERANKER
 
 NOTES = {
@@ -153,3 +153,59 @@ def test_letters_that_t5_cannot_spell_come_from_the_passage(memory):
     chats = [[{"role": "user", "content": "From Łomza to Øresund"}]]
     assert solver.model.text(solver.model.target("Øresund"), chats) == "Øresund"
     assert answer.prompt[0]["content"].startswith("question: who is the mayor of Kestrel Bay? con")
+
+
+LEAVE = (
+    "Staff get paid leave each year. Full-time staff get 25 days. The allowance for part-time\n"
+    "staff is 14 days. Requests go to the line manager."
+)
+
+
+@pytest.fixture
+def handbook(memory):
+    memory.remember([Entry(kind="passage", text=LEAVE, source="handbook.pdf", page=7)])
+    return memory
+
+
+def test_a_citation_leads_to_its_page_and_sentence(handbook, cli, server):
+    server.script = lambda _: "They get 14 days [1]."
+    question = "How much leave do part-time staff get?"
+    answer = cli("ask", question, "--json").last
+    (quote,) = answer["quotes"]
+    assert quote["text"] == LEAVE[quote["start"] : quote["end"]]
+    assert quote["text"] == "The allowance for part-time\nstaff is 14 days."
+    assert (quote["number"], quote["page"], quote["id"]) == (1, 7, answer["sources"][0]["id"])
+    shown = "[1] “The allowance for part-time staff is 14 days.”\n    (handbook.pdf, page 7)"
+    assert shown in cli("ask", question).out
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "It is 25 days [1]. Ask your line manager [1].",
+        "It is 25 days. [1] Ask your line manager. [1]",
+        "Full-time staff get 25 days. Requests go to your line manager.",
+    ],
+)
+def test_each_sentence_of_a_reply_leads_to_its_own(handbook, reply):
+    quotes = ask(handbook, reply, "How much leave do staff get, and who grants it?").quotes
+    assert [quote.text for quote in quotes] == [
+        "Full-time staff get 25 days.",
+        "Requests go to the line manager.",
+    ]
+
+
+def test_a_tables_row_is_a_sentence(memory):
+    rows = ["| Parcel | Fee |", "| Small | 4 euros |", "| Large | 9 euros |"]
+    memory.remember([Entry(kind="passage", text="\n".join(rows))])
+    (quote,) = ask(memory, "9 euros [1].", "What is the fee for a large parcel?").quotes
+    assert quote.text == rows[2]
+
+
+def test_the_proxy_gives_each_passages_page_and_sentence(proxy, server, handbook):
+    server.script = lambda _: "Ask your line manager."
+    question = "How much leave do part-time staff get?"
+    (whole,) = proxy.chat(question).armrag["entries"]
+    assert (whole["page"], whole["sentence"]) == (7, "Requests go to the line manager.")
+    (streamed,) = next(iter([*proxy.chat(question, stream=True)])).armrag["entries"]
+    assert "14 days" in streamed["sentence"]

@@ -120,6 +120,10 @@ def _say_sources(answer: Answer) -> None:
         say(f"\nWritten by {_WRITERS[answer.stage]}.")
     if answer.id:
         say(f"If it is right, store it with: armrag feedback {answer.id} --correct")
+    if answer.quotes:
+        say("\nCited:")
+    for quote in answer.quotes:
+        say(f"[{quote.number}] “{' '.join(quote.text.split())}”\n    ({quote.place})")
     say("\nSources:" if answer.sources else "\nSources: none. The model answered without hints.")
     output.say_hits(answer.sources)
     if seen := [token for token in answer.tokens if token.text]:

@@ -17,6 +17,7 @@ from armrag.core.errors import ArmragError, InputError
 from armrag.core.query import Query
 from armrag.core.records import Kind, Problem
 from armrag.learning.review import MOST_CHARACTERS, Review, new_id
+from armrag.pipeline.citations.quoting import located
 from armrag.pipeline.prompts import shown_reply
 from armrag.pipeline.setup import Setup
 from armrag.pipeline.trace import Attempt
@@ -52,6 +53,7 @@ class _Tools:
         """Find verified solutions to similar tasks, and relevant passages of documents.
 
         Give the task in full. Up to k entries of each kind come back, or none if nothing is close.
+        To cite a passage, give its place. Its sentence is the one nearest to the question.
         If the result has an answer, that is a verified solution with your question's values put in,
         and is ready to use: confidence is the chance that it is right, values are what it took from
         the question, and it came from the rationales in entries. Say with feedback if it was right.
@@ -72,7 +74,7 @@ class _Tools:
         if reused and kind is None:
             passages = replace(pipeline.recall, with_solutions=False)
             hits += replace(pipeline, recall=passages).hints(query)
-        entries = [_shown(hit, pipeline.task) for hit in hits]
+        entries = [_shown(hit, pipeline.task, question) for hit in hits]
         return {"id": name, **(_ready(reused) if reused else {}), "entries": entries}
 
     def remember(self, question: Text, solution: Text) -> Json:
@@ -182,9 +184,9 @@ def _ready(reused: Attempt) -> Json:
     return said | {"stage": reused.stage, "confidence": reused.confidence}
 
 
-def _shown(hit: Hit, task: Task | None) -> Json:
+def _shown(hit: Hit, task: Task | None, question: str) -> Json:
     if isinstance(entry := hit.entry, Passage):
-        own = {"title": entry.title, "text": entry.text}
+        own = {"title": entry.title, "text": entry.text, **located(entry, question)}
     else:
         own = {"question": hit.solution.asked, "rationale": shown_reply(hit.solution, task)}
     counts = {"helped": entry.helped, "hurt": entry.hurt, "score": hit.score}

@@ -23,6 +23,7 @@ from armrag.integrations.proxy.reading import ReplyReader
 from armrag.learning.review import MOST_CHARACTERS
 from armrag.models.base import estimate_tokens
 from armrag.models.windows import USUAL_WINDOW
+from armrag.pipeline.citations.quoting import located
 from armrag.pipeline.pipeline import Pipeline
 from armrag.pipeline.prompts import Prompt
 from armrag.pipeline.setup import Setup
@@ -130,15 +131,15 @@ class Hinted:
             return 0, 0
         return reader.tokens or (self.prompt.size, estimate_tokens(reader.text))
 
-    def note(self, name: str) -> Json:
-        """What the reply's `armrag` field holds."""
+    def note(self, name: str, reply: str) -> Json:
+        """What the `armrag` field holds, given as much of the reply as is known."""
         note = {
             "id": name,
             "collection": self.caller.collection,
             "memory": "failed" if self.has_failed else "on" if self.arm == "memory" else self.arm,
             "stage": self.stage,
             "confidence": self.confidence,
-            "entries": list(map(self._named, self.prompt.hints)),
+            "entries": [self._named(hit, reply) for hit in self.prompt.hints],
             "dropped": self.prompt.dropped,
         }
         if self.stage == "reuse":
@@ -148,14 +149,17 @@ class Hinted:
             return note | {"reason": self.reason, "nearest": [*map(self._named, self.nearest)]}
         return note
 
-    def _named(self, hit: Hit) -> Json:
+    def _named(self, hit: Hit, reply: str = "") -> Json:
         entry = hit.entry
         named = {"id": entry.id, "kind": entry.kind, "score": hit.score}
         if not self.caller.may_read(entry):
             return named
-        is_passage = isinstance(entry, Passage)
-        label = {"title": hit.passage.title} if is_passage else {"question": hit.solution.question}
-        return named | {"source": entry.source, "place": entry.place} | label
+        named |= {"source": entry.source, "place": entry.place}
+        if isinstance(entry, Passage):
+            return (
+                named | {"title": entry.title} | located(entry, self.prompt.query.question, reply)
+            )
+        return named | {"question": hit.solution.question}
 
 
 def query_of(caller: Caller, asked: Conversation, body: Json) -> Query:

@@ -190,7 +190,8 @@ class Proxy:
             assert hinted
             await self._traffic.keep(hinted, reader)
 
-        relay = Relay(exchange.send, reader, hinted.note(reader.name) if hinted else None, keep)
+        note = partial(hinted.note, reader.name) if hinted else None
+        relay = Relay(exchange.send, reader, note, keep)
         try:
             await relay.reply(called.response)
         finally:
@@ -215,7 +216,7 @@ async def _hold(exchange: _Exchange, called: Called) -> _Held:
 
     hinted, reader, data = called.hinted, exchange.reader(called), await read_whole(called.response)
     assert hinted
-    relay = Relay(ignore, reader, hinted.note(reader.name), ignore)
+    relay = Relay(ignore, reader, partial(hinted.note, reader.name), ignore)
     await relay.reply(called.response.holding(data))
     if not relay.is_kept:
         return _Held(called, data, None)

@@ -52,7 +52,7 @@ class Relay:
         self,
         send: Send,
         reader: ReplyReader,
-        note: Json | None,
+        note: Callable[[str], Json] | None,
         keep: Callable[[], Awaitable[None]],
     ) -> None:
         self._send, self._reader, self._note, self._keep = send, reader, note, keep
@@ -126,7 +126,7 @@ class Relay:
             return False
         reply["id"] = self._reader.shown_id(reply.get("id"))
         if not self._is_noted or reply is not value:
-            reply["armrag"], self._is_noted = self._note, True
+            reply["armrag"], self._is_noted = self._note(self._reader.text), True
         return True
 
     async def _keep_if_whole(self) -> None:
@@ -137,8 +137,9 @@ class Relay:
     def _headers(self, response: UpstreamReply) -> Headers:
         if self._note is None:
             return response.headers
-        entries = ",".join(entry["id"] for entry in self._note["entries"])
-        own = {name: self._note[name] for name in ("id", "memory", "stage")} | {"entries": entries}
+        note = self._note("")
+        entries = ",".join(entry["id"] for entry in note["entries"])
+        own = {name: note[name] for name in ("id", "memory", "stage")} | {"entries": entries}
         return [*response.headers, *((f"armrag-{k}".encode(), v.encode()) for k, v in own.items())]
 
 

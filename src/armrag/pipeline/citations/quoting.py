@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from armrag.core.answers import Hit, Quote
 from armrag.core.entries import Passage
@@ -19,14 +20,18 @@ def quotes(reply: str, question: str, numbers: Sequence[int], hits: Sequence[Hit
     """In each cited passage, the best sentence for each sentence of the reply that cites it."""
     claims, found = _claims(reply), []
     for number in numbers:
-        own = [text for text, marks in claims if number in marks] or _unmarked(
-            claims, hits[number - 1]
-        )
-        spans = {best_sentence(hits[number - 1].passage, question, text) for text in own or [reply]}
         entry = hits[number - 1].passage
+        own = [text for text, marks in claims if number in marks] or _unmarked(claims, entry)
+        spans = {best_sentence(entry, question, text) for text in own or [reply]}
         where = (entry.source, entry.page, entry.place)
         found += [Quote(number, entry.id, entry.text[a:b], a, b, *where) for a, b in sorted(spans)]
     return found
+
+
+def located(passage: Passage, question: str, reply: str = "") -> dict[str, object]:
+    """Its page, and its best sentence, for a caller that does not ask for citations."""
+    start, end = best_sentence(passage, question, reply)
+    return {"page": passage.page, "sentence": passage.text[start:end]}
 
 
 def best_sentence(passage: Passage, question: str, claim: str = "") -> tuple[int, int]:
@@ -35,21 +40,31 @@ def best_sentence(passage: Passage, question: str, claim: str = "") -> tuple[int
     A word counts for less, the more sentences have it. A table's row is a sentence.
     """
     spans = [*_spans(passage.text)] or [(0, 0)]
-    held = [stems(passage.text[start:end]) for start, end in spans]
-    counts, asked = Counter(word for words in held for word in words), stems(question)
+    held = [_phrases(passage.text[start:end]) for start, end in spans]
+    counts, asked = Counter(word for words in held for word in words), _phrases(question)
 
     def share(wanted: set[str], words: set[str]) -> float:
         whole = sum(1 / counts[word] for word in wanted if word in counts)
         return sum(1 / counts[word] for word in wanted & words) / whole if whole else 0.0
 
-    added = stems(claim) - asked
+    added = _phrases(claim) - asked
     scores = [share(added, words) + _QUESTION_WEIGHT * share(asked, words) for words in held]
     return spans[scores.index(max(scores))]
 
 
 def stems(text: str) -> set[str]:
     """Its words, without their endings."""
-    return {word.removesuffix("s")[:_STEM] if word.isalpha() else word for word in terms(text)}
+    return set(map(_stem, terms(text)))
+
+
+def _phrases(text: str) -> set[str]:
+    """Its stems, alone and in pairs."""
+    words = [*map(_stem, terms(text))]
+    return {*words, *map(" ".join, pairwise(words))}
+
+
+def _stem(word: str) -> str:
+    return word.removesuffix("s")[:_STEM] if word.isalpha() else word
 
 
 def _claims(reply: str) -> list[tuple[str, list[int]]]:
@@ -63,9 +78,9 @@ def _claims(reply: str) -> list[tuple[str, list[int]]]:
     return [(without_citations(part), cited(part)) for part in parts[:_MOST_CLAIMS] if terms(part)]
 
 
-def _unmarked(claims: Sequence[tuple[str, list[int]]], hit: Hit) -> list[str]:
+def _unmarked(claims: Sequence[tuple[str, list[int]]], passage: Passage) -> list[str]:
     """The sentences that cite nothing, and have most of their words from that passage."""
-    held = stems(hit.entry.text)
+    held = stems(passage.text)
     return [t for t, marks in claims if not marks and 2 * len(stems(t) & held) > len(stems(t))]
 
 
