@@ -20,6 +20,7 @@ from armrag.cli.options import (
     MEMORY,
     MODEL,
     OWNER,
+    PRICES,
     RETRIEVAL,
     TASK,
     VERIFIER,
@@ -31,7 +32,11 @@ from armrag.core.records import Request
 _VERDICTS = {True: "right", False: "wrong", None: "unchecked"}
 
 
-@command("serve", "--holdout 0.1", MEMORY, TASK, FORM, MODEL, FALLBACK, RETRIEVAL, KEEPING, ACCESS)
+@command(
+    "serve",
+    "--holdout 0.1",
+    *(MEMORY, TASK, FORM, MODEL, FALLBACK, RETRIEVAL, KEEPING, ACCESS, PRICES),
+)
 @real("--holdout", "SHARE", "answer this share with no hints, to measure the gain", 0, 1, default=0)
 @whole("--seed", "for the holdout's draws", 0)
 @flag("--share", "give everyone what any owner's feedback teaches")
@@ -84,6 +89,7 @@ def serve(args: SimpleNamespace) -> None:
             verifier=open_task(args.verifier) if args.verifier else None,
             holdout=args.holdout,
             seed=args.seed,
+            prices=inputs.prices(args),
             keep_days=args.keep_days,
             tokens={token: tokens.Grant()} if token else {},
             token_file=Path(args.tokens) if args.tokens else None,

@@ -15,6 +15,10 @@ class NotFoundError(InputError):
     """There is no entry or reply of that id."""
 
 
+class ConflictError(InputError):
+    """Something has changed since the caller saw it, so the caller's own change is not made."""
+
+
 class ModelError(ArmragError):
     """A model or an embedding endpoint gave no usable reply."""
 

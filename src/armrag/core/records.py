@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 Vectors: TypeAlias = "NDArray[np.float32]"
 Kind = Literal["rationale", "passage"]
 Status = Literal["pending", "active", "retired"]
+Shelf = Literal["active", "retired", "doubted"]
+"""The lists of entries that a person can look through."""
 Origin = Literal["attempt", "rationalized", "reference", "imported", "feedback"]
 Decoding = Literal["concat", "vote", "sequence", "sequence-fast", "token"]
 Stage = Literal["reuse", "model", "repair", "fallback", "abstain"]

@@ -47,6 +47,13 @@ def count(
     return tuple(counted)
 
 
+def uncount(memory: Memory, held: PendingReply) -> None:
+    """Take back the last feedback's counts."""
+    for entry in memory.stored.get(held.counted):
+        helped, hurt = entry.helped - bool(held.correct), entry.hurt - (not held.correct)
+        memory.stored.set_record(entry.id, max(0, helped), max(0, hurt))
+
+
 def lead_of(held: PendingReply, hints: Sequence[Entry], others: Sequence[Entry]) -> Entry | None:
     """The entry that a verdict bears on: one with the reply's very text, or else the best hint.
 

@@ -27,7 +27,7 @@ from armrag.core.records import (
     storable,
 )
 from armrag.core.serving import Served, Shown
-from armrag.learning import editing, grounding
+from armrag.learning import editing, grounding, undoing
 from armrag.learning.corrections import (
     Given,
     checker,
@@ -41,7 +41,7 @@ from armrag.pipeline.citations import without_citations
 from armrag.tasks import Task, Verifier
 from armrag.tasks.choosing import TaskChoice
 from armrag.tasks.spans import after_thinking
-from armrag.tasks.structured import StructuredTask, within
+from armrag.tasks.structured import StructuredTask, task_for, within
 
 _log = logging.getLogger(__name__)
 
@@ -53,11 +53,13 @@ _FLAWS = {
     "tool call": "The arguments of a call are not a JSON object. Send a correction.",
     "empty": "The reply has no text to store. Send a correction.",
     "several": "The reply has several choices. Send the right one as a correction.",
-    "tool result": "The reply rests on a tool's result, which may change, so it cannot be a hint.",
-    "no context": "The request leans on turns that the proxy has not seen, so it cannot be a hint.",
-    "not text": "The request held more than text, such as an image, so it cannot be a hint.",
-    "too long": f"The request is over {MOST_CHARACTERS:,} characters, so it cannot be a hint.",
+    "tool result": "The reply rests on a tool's result, which may change, so it is not stored.",
+    "no context": "The request leans on turns that the proxy has not seen, so it is not stored.",
+    "not text": "The request held more than text, such as an image, so it is not stored.",
+    "too long": f"The request is over {MOST_CHARACTERS:,} characters, so it is not stored.",
 }
+UNFIT = frozenset({"cut off", "tool call", "empty", "several"})
+"""With these flaws there is no whole reply to approve."""
 _NEVER_A_HINT = frozenset({"tool result", "no context", "not text", "too long"})
 _OUTDATED = "A passage that the reply drew on has changed since, so it is not stored. Ask again."
 _NO_WORDS = "The words that ended the run were not kept. Give its calls, or send correct."
@@ -157,8 +159,7 @@ class Review:
             correct = None  # the two agree
         if [correct, correction, expected].count(None) != 2:
             raise InputError("Give exactly one of correct, correction and expected.")
-        if share and self.memory.owner:
-            raise InputError("Only a reviewer can share what a reply teaches. Leave out the owner.")
+        self._check_sharing(share)
         held = self.pending(id)
         if expected is not None:
             if not (reference := expected_reference(expected, held, self._wording())):
@@ -166,15 +167,37 @@ class Review:
             if max(map(len, alternatives(reference))) > MOST_CHARACTERS:
                 raise InputError(f"Give an answer of at most {MOST_CHARACTERS:,} characters.")
             return self._check(held, self._judge(held, reference), reference, share)
-        if correction is None:
-            return self._settle(held, Lesson(correct=bool(correct), is_shared=share))
-        text = correction_text(correction, held, task := self._wording()).strip()
-        if not 0 < len(text) <= MOST_CHARACTERS:
-            raise InputError(f"Give a correction of 1 to {MOST_CHARACTERS:,} characters.")
-        if not _bar(held, text):
-            editing.vet(checker(text, held, task), text, "The correction")
-        is_same = text == held.reply and not held.flaw
-        return self._settle(held, Lesson(correct=is_same, correction=text, is_shared=share))
+        lesson = Lesson(correct=bool(correct), is_shared=share)
+        return self._settle(held, self._corrected(held, lesson, correction))
+
+    def judge(
+        self, id: str, verdict: bool | str, *, seen: str, reason: str = "", share: bool = False
+    ) -> Feedback:
+        """A reviewer's verdict or correction, unless the reply's `feedback` is no longer `seen`."""
+        self._check_sharing(share)
+        if verdict is True and (flaw := self.pending(id).flaw) in UNFIT:
+            raise InputError(_FLAWS[flaw])
+        lesson = Lesson(
+            correct=verdict is True, is_shared=share, seen=seen, reason=storable(reason)
+        )
+        held, correction = self.pending(id), verdict if isinstance(verdict, str) else None
+        return self._settle(held, self._corrected(held, lesson, correction))
+
+    def undo(self, id: str, *, seen: str) -> None:
+        """Take back a reply's verdicts and what they did, so that it waits again."""
+        self.pending(id)  # so that a wrong id makes no file
+        with self.memory.together():
+            if (held := self.pending(id)).correct is not None:
+                undoing.check_seen(held, seen)
+                undoing.undo(self.memory, held)
+
+    def reading(self, text: str, id: str | None) -> tuple[str, Task | None]:
+        """A reply's correction, or an entry's edit, as it would be stored; and what checks it."""
+        task = self._wording()
+        if id is None:
+            return (text := storable(text).strip()), task_for(text, task)
+        text = correction_text(text, held := self.pending(id), task).strip()
+        return text, checker(text, held, task)
 
     def propose(self, id: str, *, correct: bool) -> Feedback:
         """Record a verdict that nobody vouches for. At most, it puts an entry in doubt."""
@@ -263,6 +286,20 @@ class Review:
         if outcome.correct is None:
             _log.warning("Reply %s waits for feedback. %s", name, outcome.note)
         return outcome
+
+    def _check_sharing(self, share: bool) -> None:
+        if share and self.memory.owner:
+            raise InputError("Only a reviewer can share what a reply teaches. Leave out the owner.")
+
+    def _corrected(self, held: PendingReply, lesson: Lesson, correction: Given | None) -> Lesson:
+        if correction is None:
+            return lesson
+        text = correction_text(correction, held, task := self._wording()).strip()
+        if not 0 < len(text) <= MOST_CHARACTERS:
+            raise InputError(f"Give a correction of 1 to {MOST_CHARACTERS:,} characters.")
+        if not _bar(held, text):
+            editing.vet(checker(text, held, task), text, "The correction")
+        return replace(lesson, correct=text == held.reply and not held.flaw, correction=text)
 
     def _judge(self, held: PendingReply, expected: Reference) -> Task:
         if task := judge_for(expected, held, self._wording()):

@@ -14,7 +14,7 @@ from armrag.core.entries import (
     solutions_in,
 )
 from armrag.core.records import PendingReply, Reference, digest
-from armrag.learning import credit, grounding
+from armrag.learning import credit, grounding, undoing
 from armrag.memory.collection import Memory
 
 _CORRECTED = "Its question was given another answer by one owner, or under some instructions."
@@ -34,6 +34,9 @@ class Lesson:
     """It goes to everyone, though the reply was an owner's."""
     is_proposal: bool = False
     """Nobody vouches for it, so it can do no more than put an entry in doubt."""
+    seen: str | None = None
+    """The reply's feedback when the reviewer looked. If it has had other since, this is refused."""
+    reason: str = ""
 
     @property
     def is_unprompted(self) -> bool:
@@ -61,20 +64,25 @@ def teach(memory: Memory, held: PendingReply, lesson: Lesson) -> PendingReply | 
         if (now := memory.replies.get(held.id)) is None:
             return None
         if said == now.feedback or (lesson.is_unprompted and now.correct is not None):
+            if lesson.seen == said:  # only the reason can be new
+                undoing.give_reason(memory, now.id, lesson.reason)
             return now
+        undoing.check_seen(now, lesson.seen)
         keeps_correction = not (lesson.correct or lesson.correction) and now.correct is False
         taught = known or (entry.id if encoded else now.entry if keeps_correction else "")
         same = _answering(memory, now)
         lead = credit.lead_of(now, memory.stored.get(now.hints), same)
-        if lesson.is_unprompted and any(
-            e.origin == "feedback" or e.status == "retired" for e in same
-        ):
-            taught = ""  # people have spoken on this question
-        elif not lesson.is_proposal:
-            if encoded and not memory.stored.add(*encoded):
-                _renew(memory, entry)
-            _retire(memory, same, now, lesson, taught)
-        return _credit(memory, now, lesson, lead, replace(now, feedback=said, entry=taught))
+        touched = [entry.id, now.entry, *now.hints, *(other.id for other in same)]
+        with undoing.recorded(memory, now.id, touched, lesson.reason):
+            if lesson.is_unprompted and any(
+                e.origin == "feedback" or e.status == "retired" for e in same
+            ):
+                taught = ""  # people have spoken on this question
+            elif not lesson.is_proposal:
+                if encoded and not memory.stored.add(*encoded):
+                    _renew(memory, entry)
+                _retire(memory, same, now, lesson, taught)
+            return _credit(memory, now, lesson, lead, replace(now, feedback=said, entry=taught))
 
 
 def _links(memory: Memory, held: PendingReply, lesson: Lesson) -> grounding.Links:

@@ -78,6 +78,7 @@ class Memory:
         self._store, self.owner, self.update_settings = store, store.owner, store.update_settings
         self.stored, self.documents, self.notes = store.entries, store.documents, store.notes
         self.replies, self.calls, self.checks = store.replies, store.calls, store.checks
+        self.lists = store.lists
 
     def __enter__(self) -> Self:
         return self
@@ -230,6 +231,10 @@ class Memory:
         return forgotten + (
             self._store.erasure.forget(self._with_earlier_versions(ids)) if ids else 0
         )
+
+    def forget_file(self, source: str) -> int:
+        """Erase all that came from the one file that is stored under exactly that source."""
+        return self._store.erasure.forget_sources([source])
 
     def drop(self, *ids: str) -> None:
         """Delete entries whose text lives on in others, so that nothing needs to be scrubbed."""

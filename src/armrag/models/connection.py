@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from typing import Any
 import httpx
 
 from armrag.core.errors import ModelError
+from armrag.core.waits import Wait, tell
 from armrag.models.address import Address
 from armrag.models.events import EventReader, event_data, with_data
 from armrag.models.refusals import PassingFaultError, asked_wait, error_for
@@ -54,6 +56,7 @@ class Connection(httpx.Client):
         kept = {name: request.headers[name] for name in _SENT_HEADERS if name in request.headers}
         request.headers = httpx.Headers(kept | {"user-agent": "armrag"} | self._address.login)
         self._wait_for_turn()
+        tell(Wait("reply"))
         try:
             got = super().send(request, stream=True)
         except httpx.RequestError as error:
@@ -77,7 +80,9 @@ class Connection(httpx.Client):
         """The message for a connection that failed."""
         address = self._address
         remedy = f" Check {address.option}, and that the server is running."
-        reason = address.hide(str(cause) or repr(cause))
+        reason = address.hide(
+            re.sub(r"\[(?:Errno|WinError) -?\d+\] ", "", str(cause)) or repr(cause)
+        )
         return f"The connection to {address.shown} failed ({reason})." + (
             "" if self._is_reached else remedy
         )
@@ -113,6 +118,7 @@ class Connection(httpx.Client):
         if tries < TRIES:
             _log.info("%s Trying again in %.1f s.", fault, wait)
             self.hold_back(wait)
+            tell(Wait("turn", str(fault), wait))
         return wait
 
     def _wait_for_turn(self) -> None:
@@ -122,6 +128,7 @@ class Connection(httpx.Client):
                 if wait <= 0:
                     self._next_start = time.monotonic() + self._spacing
                     return
+            tell(Wait("turn", seconds=wait))
             time.sleep(wait)
 
 

@@ -10,6 +10,7 @@ from armrag.core.answers import Hit
 from armrag.core.errors import RequestRefusedError
 from armrag.core.query import Query
 from armrag.core.records import Reply, Stage
+from armrag.core.waits import Wait, tell
 from armrag.models.base import NoModel
 from armrag.pipeline import citations
 from armrag.pipeline.bound import Bound
@@ -165,6 +166,7 @@ class Cascade:
     def _answer(self, call: Call, sampling: Sampling, on_text: OnText | None) -> Attempt:
         """A refused call is an empty reply, where another stage can do without it."""
         pipeline = self.strong if self.strong and call.stage == "fallback" else self.pipeline
+        tell(Wait(call.stage, pipeline.model.name))
         try:
             if call.stage == "repair" or call.temperature:
                 seed = derive_seed(sampling.seed, call.query.question)

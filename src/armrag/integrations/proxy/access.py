@@ -13,6 +13,9 @@ from armrag.integrations.proxy.faults import RefusalError
 from armrag.integrations.proxy.tokens import ANY_OWNER, Grant, Tokens
 
 _KEY_HEADERS = ("authorization", "api-key", "x-api-key")
+_UNKNOWN_TOKEN = (
+    "The server does not know that token. Send one of its own as the API key, or in Armrag-Token."
+)
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,8 @@ class Access:
             }
             if not known:
                 message = "This server needs a token. Send it as the API key, or in Armrag-Token."
+                if any(value.strip() for value in offered.values()):
+                    message = _UNKNOWN_TOKEN
                 raise RefusalError(401, message, {"WWW-Authenticate": "Bearer"})
             grant = next(iter(known.values()))
             keys = {name: value for name, value in keys.items() if name not in known}

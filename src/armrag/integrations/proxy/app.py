@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import mimetypes
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, field
@@ -11,15 +10,14 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
-from starlette.staticfiles import StaticFiles
 
 import armrag
 from armrag.api import Solver
 from armrag.core.errors import ArmragError, InputError
+from armrag.core.prices import Prices
 from armrag.core.records import Reply
 from armrag.core.records import Request as ModelRequest
 from armrag.integrations.proxy.access import Access
@@ -27,13 +25,14 @@ from armrag.integrations.proxy.calling import Server
 from armrag.integrations.proxy.collections import Collections
 from armrag.integrations.proxy.dialects import CHAT, MESSAGES, RESPONSES, Dialect
 from armrag.integrations.proxy.faults import RefusalError, error_response
+from armrag.integrations.proxy.feedback import feedback_route
 from armrag.integrations.proxy.guard import Guard
 from armrag.integrations.proxy.health import Health
 from armrag.integrations.proxy.hosted import Hosted
 from armrag.integrations.proxy.local import Local
 from armrag.integrations.proxy.metrics import Metrics
 from armrag.integrations.proxy.model_routes import model_routes
-from armrag.integrations.proxy.own_routes import asking_routes, teaching_routes
+from armrag.integrations.proxy.page_routes import Site, add_page
 from armrag.integrations.proxy.providers import messages_address
 from armrag.integrations.proxy.proxy import Proxy
 from armrag.integrations.proxy.room import Room
@@ -50,7 +49,6 @@ from armrag.tasks import Task
 
 _log = logging.getLogger(__name__)
 
-_PAGE = Path(__file__).with_name("page")
 _EXPIRE_EVERY_SECONDS = 600
 
 
@@ -70,6 +68,7 @@ class Settings:
     verifier: Task | None = None
     holdout: float = 0.0
     seed: int | None = None
+    prices: Prices = field(default_factory=Prices)
     keep_days: float = DEFAULT_KEEP_DAYS
     tokens: Mapping[str, Grant] = field(default_factory=dict, repr=False)
     token_file: Path | None = None
@@ -147,8 +146,9 @@ def build_app(memory: Memory, settings: Settings) -> FastAPI:
     )
     proxy = Proxy(servers, fallback, traffic, name)
     app.include_router(model_routes(proxy))
-    app.include_router(teaching_routes(collections, metrics))
-    app.include_router(asking_routes(collections, shown, using))
+    app.include_router(feedback_route(collections, metrics))
+    site = Site(collections, metrics, shown, using, settings.holdout, settings.prices)
+    add_page(app, site)
     _add_fixed_routes(app, metrics, collections.health)
     # By keyword, since Starlette before 0.41.3 cannot pass these by position.
     app.add_middleware(
@@ -203,13 +203,6 @@ def _add_fixed_routes(app: FastAPI, metrics: Metrics, state: Health) -> None:
         if request.state.caller.grant.collection:
             raise RefusalError(403, "Metrics cover every collection, and this token is for one.")
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
-
-    @app.get("/", include_in_schema=False)
-    async def page() -> Response:
-        return FileResponse(_PAGE / "index.html")
-
-    mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
-    app.mount("/page", StaticFiles(directory=_PAGE))
 
 
 async def _keep_expiring(memory: Memory) -> None:

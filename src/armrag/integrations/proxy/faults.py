@@ -9,6 +9,7 @@ from starlette.types import Scope
 
 from armrag.core.errors import (
     ArmragError,
+    ConflictError,
     InputError,
     ModelError,
     NotFoundError,
@@ -20,6 +21,7 @@ _log = logging.getLogger(__name__)
 
 _STATUSES = (
     (NotFoundError, 404),
+    (ConflictError, 409),
     (InputError, 400),
     (RequestRefusedError, 400),
     (ModelError, 502),

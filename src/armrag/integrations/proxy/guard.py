@@ -21,7 +21,7 @@ _PUBLIC = ("/", "/health", "/openapi.json")
 _STOPPABLE = (
     "/v1/chat/", "/v1/responses", "/v1/messages", "/v1/embeddings", "/v1/models", "/api/ask",
 )  # fmt: skip
-_UPLOADS = "/api/documents"
+_UPLOADS = ("/api/documents", "/api/import")
 _BUSY = {"Retry-After": "1"}
 _POLICY = (
     b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -63,7 +63,7 @@ class Guard:
                     self._open += 1
                     await self._admit(headers, receive, body)
             state["body"] = bytes(body)
-            state["json"] = _parsed(body) if body and scope["path"] != _UPLOADS else None
+            state["json"] = _parsed(body) if body and scope["path"] not in _UPLOADS else None
             if state["json"] is not None:  # whatever its label, as curl -d sends it
                 others = (pair for pair in scope["headers"] if pair[0] != b"content-type")
                 scope["headers"] = [*others, (b"content-type", b"application/json")]

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
@@ -12,7 +11,7 @@ from typing import Any
 
 from armrag.core.errors import InputError, RequestRefusedError, some_of
 from armrag.core.parallel import ahead
-from armrag.core.records import Fingerprint, Progress, Vectors, storable
+from armrag.core.records import Fingerprint, Progress, Vectors
 from armrag.memory.ingestion.earlier import number
 from armrag.memory.ingestion.files import files_in, gone_from, is_gone, size_of, source_path
 from armrag.memory.ingestion.reading import Batch, File, FileReading, Part
@@ -24,12 +23,11 @@ from armrag.models import encoders
 from armrag.models.encoders import Encoder
 from armrag.models.encoders.precomputed import Precomputed
 from armrag.readers.documents import SUFFIXES, Section
+from armrag.readers.uploads import upload_name
 
 __all__ = ["AddReport", "Ingestion", "source_path"]
 
 _log = logging.getLogger(__name__)
-
-_LONGEST_NAME = 200
 
 
 class Ingestion:
@@ -88,9 +86,7 @@ class Ingestion:
 
     def add_upload(self, name: str, content: bytes) -> AddReport:
         """Add a file that is on no path here. Its source is `upload:NAME`."""
-        name = re.sub(r'[\x00-\x1f<>:"|?*]', "_", re.split(r"[/\\]", storable(name))[-1]).strip()
-        if not name.strip(".") or len(name.encode()) > _LONGEST_NAME:
-            raise InputError(f"Give the file a name of 1 to {_LONGEST_NAME} bytes.")
+        name = upload_name(name)
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, name)).write_bytes(content)
             self._add([File(path, f"upload:{name}", is_upload=True)])

@@ -15,6 +15,7 @@ from armrag.memory.store.database import Database, Index, Session, create_collec
 from armrag.memory.store.documents import Documents
 from armrag.memory.store.entries import Entries
 from armrag.memory.store.erasure import Erasure
+from armrag.memory.store.lists import Lists
 from armrag.memory.store.notes import Notes
 from armrag.memory.store.part import Part
 from armrag.memory.store.replies import Replies
@@ -54,7 +55,7 @@ class Store:
     # Made at each use, so that no cycle keeps an unused store's connection open.
     entries, documents, replies = _Made(Entries), _Made(Documents), _Made(Replies)
     calls, notes, search = _Made(Calls), _Made(Notes), _Made(Search)
-    erasure, checks = _Made(Erasure), _Made(Checks)
+    erasure, checks, lists = _Made(Erasure), _Made(Checks), _Made(Lists)
 
     def of(self, owner: str) -> Self:
         """The same collection, with the same connection and caches, as an owner sees it."""

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields, replace
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -18,6 +18,8 @@ from armrag.memory.store.rows import marks, to_json
 
 SERVED = "armrag:served"
 """Its key in the column `metadata`."""
+_RECORD = "armrag:judged"
+"""The key there of what its verdicts did, and why."""
 ASIDE, _SUPERSEDED = "aside", "superseded"
 """In the column `feedback`: the row is no reply, or is a step of a run that has gone on.
 
@@ -84,13 +86,34 @@ class Replies(Part):
 
     def waiting(self, offset: int, limit: int) -> list[PendingReply]:
         """Those without feedback, newest first."""
-        query = (
-            f"SELECT {_COLUMNS} FROM completions WHERE collection = ? AND feedback = '' "
-            f"AND expires > ? AND arm != 'recall' AND {self._whose} "
-            "ORDER BY created DESC LIMIT ? OFFSET ?"
-        )
-        rows = self._read(query, self._collection, time.time(), self._owner, limit, offset)
+        rows = self._waiting(_COLUMNS, "ORDER BY created DESC LIMIT ? OFFSET ?", limit, offset)
         return [_completion(row)[0] for row in rows]
+
+    def heads(self, limit: int) -> list[tuple[str, str, Channel]]:
+        """The id, problem and arm of each of the newest without feedback."""
+        return self._waiting("id, problem, arm", "ORDER BY created DESC LIMIT ?", limit)
+
+    def count_waiting(self) -> int:
+        """How many have had no feedback."""
+        return int(self._waiting("count(*)", "")[0][0])
+
+    def record(self, name: str) -> dict[str, Any]:
+        """What `set_record` kept with a reply."""
+        return dict(self._metadata(name).get(_RECORD, {}))
+
+    def set_record(self, name: str, record: Mapping[str, Any]) -> None:
+        """Keep some JSON values about its feedback, for as long as the reply."""
+        with self._database.writing(self._collection) as db:
+            metadata = to_json(self._metadata(name) | {_RECORD: record})
+            db.run("UPDATE completions SET metadata = ? WHERE id = ?", metadata, name)
+
+    def reopen(self, name: str) -> None:
+        """Drop its feedback and its verdict, so that it waits again."""
+        with self._database.writing(self._collection) as db:
+            blank = "correct = NULL, feedback = '', entry = '', counted = '[]'"
+            db.run(f"UPDATE completions SET {blank} WHERE id = ?", name)
+            db.run("DELETE FROM verdicts WHERE id = ?", name)
+            self.set_record(name, {})
 
     def settle(self, completion: PendingReply, lead: str, *, repeats: bool) -> None:
         """Record its feedback, as evidence on the hint `lead`, if on any."""
@@ -180,6 +203,17 @@ class Replies(Part):
         rows = self._read(query, self._collection, arm, latest)
         return [(created, bool(correct)) for created, correct in rows]
 
+    def _waiting(self, columns: str, ending: str, *values: object) -> list[Row]:
+        query = (
+            f"SELECT {columns} FROM completions WHERE collection = ? AND feedback = '' "
+            f"AND expires > ? AND arm != 'recall' AND {self._whose} {ending}"
+        )
+        return self._read(query, self._collection, time.time(), self._owner, *values)
+
+    def _metadata(self, name: str) -> dict[str, Any]:
+        rows = self._read("SELECT metadata FROM completions WHERE id = ?", name)
+        return dict(json.loads(rows[0][0])) if rows else {}
+
     def _keep_form(self, db: Session, completion: PendingReply) -> str:
         """Once for all the replies that share it, and for as long as any of them. Gives its key."""
         if (form := completion.served.form) == Form():
@@ -231,6 +265,7 @@ def _completion(row: Row) -> tuple[PendingReply, str]:
     values["correct"] = None if values["correct"] is None else bool(values["correct"])
     served = _with_tuples(values["metadata"].pop(SERVED, {}))
     key = served.pop("form", "")
+    values["metadata"].pop(_RECORD, None)
     return PendingReply(**values, served=Served(**served)), key
 
 

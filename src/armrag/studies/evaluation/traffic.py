@@ -20,16 +20,30 @@ _STAGES: dict[Stage, Channel] = {
 }
 _COUNTED_AS: dict[Channel, Channel] = dict.fromkeys(_STAGES.values(), "memory")
 _COUNTED_AS["holdout"] = "holdout"
+_DIRECT: tuple[Channel, ...] = ("direct", "direct reuse")
+_REUSED = {"reuse", "direct reuse"}
+_UNCALLED = {*_REUSED, "abstain"}
+_SERIES: dict[str, tuple[Channel, ...]] = {
+    "answers": ("memory", "direct"),
+    "direct": ("direct",),
+    **{arm: (arm,) for arm in _ARMS},
+}
+FEWEST_COMPARED = 20
+"""In each arm, before anything is said of their difference."""
+_LEVEL_WITHIN = 0.1
 _MOST_VERDICTS = 200_000
 _MOST_POINTS, _FEWEST_IN_A_POINT = 12, 20
-_DAYS = 14
+_DAYS = 30
 
 
-def traffic(memory: Memory) -> dict[str, Any]:
-    """As JSON values. Only the proxy's replies count, since only they are held out at random."""
+def traffic(memory: Memory, prices: Prices | None = None) -> dict[str, Any]:
+    """As JSON values. `answers` are all that the memory had a part in, whoever asked.
+
+    Only the proxy's replies are in the `arms`, since only they are held out at random.
+    """
     judged = sorted(
-        (created, arm, right)
-        for channel, arm in _COUNTED_AS.items()
+        (created, _COUNTED_AS.get(channel, "direct"), right)
+        for channel in (*_COUNTED_AS, *_DIRECT)
         for created, right in memory.replies.verdicts(channel, _MOST_VERDICTS)
     )
     marks = [(arm, right) for _, arm, right in judged]
@@ -39,14 +53,17 @@ def traffic(memory: Memory) -> dict[str, Any]:
         {"judged": end, **_accuracies(marks[start:end])}
         for start, end in zip([0, *ends], ends, strict=False)
     ]
-    arms, gain = _accuracies(marks), None
-    if len(arms) == len(_ARMS):
-        ours, theirs = (arms[arm] for arm in _ARMS)
-        gain = {
-            "difference": ours["accuracy"] - theirs["accuracy"],
-            "interval": unpaired_interval(ours["right"], ours["n"], theirs["right"], theirs["n"]),
-        }
-    return {"curve": curve, "arms": arms, "gain": gain, "usage": _usage(memory)}
+    overall, spent = _accuracies(marks), memory.replies.usage()
+    arms = {arm: overall[arm] for arm in _ARMS if arm in overall}
+    return {
+        "curve": curve,
+        "answers": overall.get("answers"),
+        "direct": overall.get("direct"),
+        "arms": arms,
+        "gain": _gain(*arms.values()) if len(arms) == len(_ARMS) else None,
+        "usage": _usage(spent),
+        "savings": _savings([each for each in spent if each.arm != "holdout"], prices or Prices()),
+    }
 
 
 def by_stage(memory: Memory, prices: Prices) -> dict[str, Any]:
@@ -84,8 +101,7 @@ def _served(
     ]
     accuracy = sum(marks) / len(marks) if marks else None
     calls = _calls(spent)
-    costs = [prices.cost(stage, usage) for stage, usage in calls]
-    cost = None if None in costs or prices == Prices() else float(sum(filter(None, costs)))
+    cost = _cost(calls, prices)
     right = answered * (accuracy or 0)
     return {
         "requests": requests,
@@ -121,7 +137,7 @@ def _calls(spent: Sequence[Spent]) -> list[tuple[Stage, Usage]]:
             Usage(each.number, each.prompt_tokens, each.output_tokens),
         )
         for each in spent
-        if each.unused or each.arm not in {"reuse", "abstain"}
+        if each.unused or each.arm not in _UNCALLED
     ]
 
 
@@ -136,18 +152,62 @@ def _at_fallback_price(
 
 def _accuracies(marks: list[tuple[Channel, bool]]) -> dict[str, dict[str, Any]]:
     counts = Counter(marks)
-    totals = {arm: (counts[arm, True], counts[arm, True] + counts[arm, False]) for arm in _ARMS}
+    totals = {
+        name: [sum(counts[arm, right] for arm in arms) for right in (True, False)]
+        for name, arms in _SERIES.items()
+    }
     return {
-        arm: {"n": n, "right": right, "accuracy": right / n, "interval": wilson_interval(right, n)}
-        for arm, (right, n) in totals.items()
-        if n
+        name: {"n": n, "right": right, "accuracy": right / n, "interval": wilson_interval(right, n)}
+        for name, (right, wrong) in totals.items()
+        if (n := right + wrong)
     }
 
 
-def _usage(memory: Memory) -> dict[str, Any]:
+def _gain(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
+    """A handful of verdicts shows nothing, however they fall. Many can show that little differs."""
+    low, high = unpaired_interval(ours["right"], ours["n"], theirs["right"], theirs["n"])
+    finding = "unclear"
+    if min(ours["n"], theirs["n"]) < FEWEST_COMPARED:
+        finding = "too few"
+    elif low > 0 or high < 0:
+        finding = "helps" if low > 0 else "harms"
+    elif max(-low, high) <= _LEVEL_WITHIN:
+        finding = "level"
+    difference = ours["accuracy"] - theirs["accuracy"]
+    return {"difference": difference, "interval": (low, high), "finding": finding}
+
+
+def _savings(spent: Sequence[Spent], prices: Prices) -> dict[str, Any]:
+    """Each reused answer is taken to have spared what the other requests took on average."""
+    days: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for each in spent:
+        number = 0 if each.unused else each.number
+        days[each.day].update(requests=number, reused=number * (each.arm in _REUSED))
+    total, calls = sum(days.values(), Counter[str]()), _calls(spent)
+    called = sum(each.number for each in spent if not each.unused and each.arm not in _UNCALLED)
+    tokens = sum(usage.prompt_tokens + usage.output_tokens for _, usage in calls)
+    cost, spared = _cost(calls, prices), total["reused"] / called if called else None
+    return {
+        "requests": total["requests"],
+        "reused": total["reused"],
+        "days": [{"day": day, **own} for day, own in days.items()][-_DAYS:],
+        "spent": {"tokens": tokens, "cost": cost},
+        "saved": {
+            "tokens": None if spared is None else spared * tokens,
+            "cost": None if spared is None or cost is None else spared * cost,
+        },
+    }
+
+
+def _cost(calls: Sequence[tuple[Stage, Usage]], prices: Prices) -> float | None:
+    costs = [prices.cost(stage, usage) for stage, usage in calls]
+    return None if None in costs or prices == Prices() else float(sum(filter(None, costs)))
+
+
+def _usage(spent: Sequence[Spent]) -> dict[str, Any]:
     by_arm: defaultdict[str, Counter[str]] = defaultdict(Counter)
     by_day: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for day, channel, unused, number, prompt_tokens, output_tokens in memory.replies.usage():
+    for day, channel, unused, number, prompt_tokens, output_tokens in spent:
         requests = 0 if unused else number
         for totals in (by_arm[_COUNTED_AS.get(channel, "direct")], by_day[day]):
             totals.update(

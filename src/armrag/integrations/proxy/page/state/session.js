@@ -1,0 +1,90 @@
+// Signing in and out, and choosing, creating and erasing collections.
+
+import { ask } from "./dialog.js";
+import { here } from "./place.js";
+import { call } from "./server.js";
+import { get, merge, set } from "./store.js";
+
+/** Learn what this token may do here. Resolves to whether the server said. */
+export async function readSession() {
+  const [token, collection] = [get("token"), get("collection")];
+  const isCurrent = () => token === get("token") && collection === get("collection");
+  try {
+    const session = await call(collection, "GET", "session");
+    if (!isCurrent()) return false;
+    merge([], { session, collection: session.collection, signIn: null, down: "" });
+    return true;
+  } catch (error) {
+    if (!isCurrent() || error.status === 401) return false;
+    if (error.status === 403 && collection) {
+      set(["collection"], ""); // the token is for another
+      return readSession();
+    }
+    merge([], { down: error.message, signIn: null });
+    return false;
+  }
+}
+
+export async function countWaiting(place = here()) {
+  const counted = await place.call("GET", "waiting/count").catch(() => ({}));
+  place.known.merge([], counted);
+}
+
+export function signIn(token) {
+  merge([], { token: token.trim(), signIn: { isBusy: true }, known: {} });
+}
+
+export async function signOut() {
+  const places = Object.values(get("typed"));
+  const hasDrafts = places.some((own) => Object.keys({ ...own.corrections, ...own.edits }).length);
+  const text = "You have drafts that are not saved. Signing out discards them.";
+  if (hasDrafts && !(await ask({ title: "Sign out?", text, action: "Discard and sign out" })))
+    return;
+  const nothing = { token: "", collection: "", session: null, typed: {}, known: {}, uploads: {} };
+  merge([], { ...nothing, signIn: {} });
+}
+
+export function chooseCollection(name) {
+  merge([], { collection: name, notice: "" });
+}
+
+/** Resolves to whether it was made. */
+export async function createCollection() {
+  const text = "A collection is one task's own part of the memory, with its own entries.";
+  const name = await ask({ title: "New collection", text, field: "Name", action: "Create" });
+  if (!name) return false;
+  return reported(async () => {
+    await call(name.trim(), "POST", "collection");
+    chooseCollection(name.trim());
+  });
+}
+
+/** Resolves to whether it was erased. */
+export async function eraseCollection() {
+  const { name, call: callThere } = here();
+  const typed = await ask({
+    title: `Erase “${name}”?`,
+    text: "This erases its entries, documents, replies and settings, whoever's they are, for good.",
+    field: "To confirm, type its name",
+    mustBe: name,
+    action: "Erase the collection",
+    isGrave: true,
+  });
+  if (!typed) return false;
+  return reported(async () => {
+    await callThere("DELETE", "collection", { query: { name: typed } });
+    for (const part of ["typed", "known"]) set([part, name]);
+    if (get("collection") === name) chooseCollection("");
+    set(["notice"], `The collection “${name}” is erased.`);
+  });
+}
+
+async function reported(work) {
+  try {
+    await work();
+    return true;
+  } catch (error) {
+    set(["notice"], error.message);
+    return false;
+  }
+}
