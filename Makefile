@@ -9,7 +9,7 @@ DEMO := --memory build/demo/memory.db --model $(MODEL) --max-tokens 96
 
 export PATH := $(PATH):$(TOOLS)/bin:/usr/sbin
 
-.PHONY: demo test test-all lint base-install tools postgres postgres-stop browser pooler mariadb bench-setup
+.PHONY: demo test test-all lint base-install tools postgres postgres-stop browser pooler mariadb tesseract bench-setup
 
 demo: .venv/local
 	@rm -rf build/demo && mkdir -p build/demo
@@ -69,6 +69,10 @@ pooler:
 # The tests of MySQL use Debian's MariaDB. These packages start no service.
 mariadb:
 	command -v mariadbd && command -v my_print_defaults || { $(SUDO) apt-get update --quiet && $(SUDO) apt-get install --yes --quiet --no-install-recommends mariadb-server-core mariadb-client-core; }
+
+# The tests of OCR use Debian's Tesseract. Elsewhere, put any on the PATH.
+tesseract:
+	command -v tesseract || { $(SUDO) apt-get update --quiet && $(SUDO) apt-get install --yes --quiet --no-install-recommends tesseract-ocr; }
 
 # LiteLLM's proxy and Chroma pin many versions, so they get an environment of their own.
 # pip compiles llama.cpp for this CPU. Its source also holds the script that writes GGUF files.

@@ -106,7 +106,7 @@ def test_markdown_html_and_word_give_the_same_sections():
         found = [(s.title, s.heading, s.text.removeprefix("Guide\n\n")) for s in sections(name)]
         assert found == [
             ("Guide", "", "Hello."),
-            ("Guide", "Fees > Late", "Pay 5.\n\na: 1; b: 2; c: 3"),
+            ("Guide", "Fees > Late", "Pay 5.\n\n| a | b | c |\n| 1 | 2 | 3 |"),
         ]
 
 
@@ -119,24 +119,24 @@ def test_markdown_html_and_word_give_the_same_sections():
     ],
 )
 def test_a_table_as_people_save_it(content):
-    texts = [section.text for section in sections(write("t.csv", content))]
-    assert texts[:-2] in ([], ["Stock list"])
-    assert texts[-2:] == ["part: bolt; city: Zürich; count: 4", "part: nut; city: Oslo"]
+    (table,) = sections(write("t.csv", content))
+    text = table.text.removeprefix("| Stock list |  |  |\n")
+    assert text == "| part | city | count |\n| bolt | Zürich | 4 |\n| nut | Oslo |  |"
 
 
 @pytest.mark.parametrize(
-    ("content", "texts"),
+    ("content", "lines"),
     [
-        ("Soap,2.50,2.50\nTea,4,3\n", ["Soap | 2.50 | 2.50", "Tea | 4 | 3"]),
-        ("Soap,2\n", ["Soap | 2"]),
-        ("Laptop,1999\nMouse,25\n", ["Laptop | 1999", "Mouse | 25"]),
-        ("town,2020,2021\nOslo,4,5\n", ["town: Oslo; 2020: 4; 2021: 5"]),
-        ("size,10,20\n1,4,5\n", ["size: 1; 10: 4; 20: 5"]),
+        ("Soap,2.50,2.50\nTea,4,3\n", [1, 2]),
+        ("Soap,2\n", [1]),
+        ("Laptop,1999\nMouse,25\n", [1, 2]),
+        ("town,2020,2021\nOslo,4,5\n", [2]),
+        ("size,10,20\n1,4,5\n", [2]),
     ],
 )
-def test_a_first_row_of_data_is_no_header(content, texts, caplog):
-    assert [section.text for section in sections(write("t.csv", content))] == texts
-    assert ("looks like data" in caplog.text) == ("|" in texts[0])
+def test_a_first_row_of_data_has_a_passage_of_its_own(content, lines):
+    found = read_document(Path(write("t.csv", content)), by_row=True)
+    assert [section.metadata["line"] for section in found] == lines
 
 
 def test_rows_with_title_and_text_are_documents(cli, jsonl, monkeypatch):
@@ -228,14 +228,15 @@ def test_a_file_that_turns_unreadable_keeps_its_passages(memory):
     assert memory.stats()["passages"] == 1
 
 
-def test_scanned_pages_are_named_with_the_remedy(cli, data):
+def test_scanned_pages_are_named_with_the_remedy(cli, data, monkeypatch):
+    monkeypatch.setenv("PATH", "")
     half = pypdfium2.PdfDocument.new()
     for name in ("autogen_paper_page.pdf", "no_text_layer.pdf"):
         half.import_pages(pypdfium2.PdfDocument(data / "documents" / name))
     half.save("half.pdf")
     ran = cli("add", "half.pdf", data / "documents/no_text_layer.pdf", "--json")
     assert "half.pdf, page 2" in ran.err
-    assert ["ocrmypdf" in fault for fault in ran.last["unread"]] == [True, True]
+    assert ["[ocr]" in fault for fault in ran.last["unread"]] == [True, True]
     assert {entry["page"] for entry in cli("export").lines} == {1}
 
 
@@ -246,7 +247,7 @@ def test_scanned_pages_are_named_with_the_remedy(cli, data):
         ("autogen_blog.html", "inference parameters", "Recent posts"),
         ("french_cp1252.txt", "Molière", "\ufffd"),
         ("names_cp932.csv", "東京", "\ufffd"),
-        ("penguins.csv", "species: Adelie; island: Torgersen", "species,"),
+        ("penguins.csv", "| sex | year | | Adelie | Torgersen |", "species,"),
         ("haystack_intro.md", "pip install farm-haystack", "type: intro"),
         ("autogen_paper.docx", "multi-agent", "\ufffd"),
         ("two_column.pdf", "Lorem ipsum dolor sit amet", "\ufffe"),
@@ -279,9 +280,9 @@ def test_the_multilingual_encoder_finds_across_languages():
         (
             "a.html",
             "<table><tr><td><th>A<th>B<tr><td rowspan=2>EU<td><td>1<tr><td colspan=2>2</table>",
-            "EU; B: 1 EU; A: 2; B: 2",
+            "| | A | B | | EU | | 1 | | EU | 2 | 2 |",
         ),
-        ("a.csv", "name,content\nSoap,5 ml", "name: Soap; content: 5 ml"),
+        ("a.csv", "name,content\nSoap,5 ml", "| name | content | | Soap | 5 ml |"),
         ("a.json", '{"rule": "No pets", "shops": [{"city": "Oslo"}]}', "city: Oslo rule: No pets"),
         ("a.jsonl", '{"title": "T", "abstract": ["One."], "body": "Two."}', "One. Two."),
     ],
@@ -302,18 +303,22 @@ def test_word_superscripts_hidden_runs_and_merged_cells():
         for column in range(row > 1, 3):
             table.cell(row, column).text = texts[column]
     word.save("a.docx")
-    expected = ["10^6", "Prices", "a: EU; b: 1; c: 2", "a: EU; b: 3; c: 4"]
+    expected = ["10^6", "| Prices |  |  |\n| a | b | c |\n| EU | 1 | 2 |\n| EU | 3 | 4 |"]
     assert sections("a.docx")[0].text.split("\n\n") == expected
 
 
 def test_a_late_bad_row_never_leaves_two_versions(memory, monkeypatch):
     monkeypatch.setattr("armrag.memory.ingestion.reading._BATCH", 1)
+    monkeypatch.setattr("armrag.readers.documents.sheets.is_short", lambda _: False)
     first = memory.add(write("a.csv", "x,y\nfee,1\na,b\nc,d,e\n"))
     assert first.passages == 2
     assert "2 earlier passages are added" in first.unread[0]
     with pytest.raises(InputError):
         memory.add(write("a.csv", "x,y\nfee,2\na,b\nc,d,e\n"))
-    assert [entry.text for entry in memory.entries()] == ["x: fee; y: 1", "x: a; y: b"]
+    assert [entry.text for entry in memory.entries()] == [
+        "| x | y |\n| fee | 1 |",
+        "| x | y |\n| a | b |",
+    ]
 
 
 def test_a_link_keeps_its_own_name(memory):

@@ -143,7 +143,9 @@ def test_a_file_that_breaks_off_late_changes_nothing(memory, jsonl, monkeypatch)
     assert {entry.metadata["shelf"] for entry in memory.entries()} == {"new"}
 
 
-def test_a_page_that_turns_unreadable_is_retired_not_deleted(memory, data):
+def test_a_page_that_turns_unreadable_is_retired_not_deleted(memory, data, monkeypatch):
+    monkeypatch.setenv("PATH", "")  # no OCR
+
     def add_with(second):
         pdf = pypdfium2.PdfDocument.new()
         for name in ("autogen_paper_page.pdf", second):

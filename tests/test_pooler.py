@@ -27,18 +27,18 @@ def pooled(request, postgres, program, monkeypatch):
 
 
 def fees(name, count):
-    Path(name).write_text("item,fee\n" + "".join(f"part{n},{n}\n" for n in range(count)))
+    Path(name).write_text("".join(f'{{"item": "part{n}", "fee": {n}}}\n' for n in range(count)))
     return name
 
 
 def test_commands_work_and_leave_nothing_for_other_clients(cli, pooled, soon_indexed):
-    assert cli("add", fees("fees.csv", 30), "--json").last["passages"] == 30
+    assert cli("add", fees("fees.jsonl", 30), "--json").last["passages"] == 30
     assert rows(pooled, INDEXES) == [(True,)]
     for retriever in ("dense", "bm25"):
         found = cli("search", "item: part7; fee: 7", "--retriever", retriever, "--json").last
         assert found["hits"][0]["text"] == "item: part7; fee: 7"
     assert cli("doctor").status == 0
-    assert cli("forget", "--source", "fees.csv", "--json").last == {"forgotten": 30}
+    assert cli("forget", "--source", "fees.jsonl", "--json").last == {"forgotten": 30}
     for _ in range(3):  # the pooler lends its connections in turn
         assert rows(pooled, CHANGED) == []
         assert rows(pooled, "SELECT name FROM pg_prepared_statements") == []
@@ -50,7 +50,7 @@ def test_writers_start_at_once_with_pgvector_in_a_schema_of_its_own(pooled, soon
 
     def add(number):
         with Memory(f"{pooled}?application_name=writer{number}") as memory:
-            return memory.add(fees(f"{number}.csv", 15)).passages
+            return memory.add(fees(f"{number}.jsonl", 15)).passages
 
     with ThreadPoolExecutor(3) as threads:
         assert list(threads.map(add, range(3))) == [15, 15, 15]
@@ -65,7 +65,7 @@ def test_writers_start_at_once_with_pgvector_in_a_schema_of_its_own(pooled, soon
 def test_a_vendors_version_of_pgvector(cli, postgres, version, is_old):
     rows(url := postgres.new_database(), "CREATE EXTENSION vector")
     rows(url, f"UPDATE pg_extension SET extversion = '{version}' WHERE extname = 'vector'")
-    assert cli("add", fees("fees.csv", 1), "--memory", url).status == 0
+    assert cli("add", fees("fees.jsonl", 1), "--memory", url).status == 0
     ran = cli("doctor", "--memory", url)
     assert f"pgvector {version}." in ran.out
     assert ("Prefer 0.8.4" in ran.out) == is_old

@@ -72,7 +72,7 @@ def search(args: SimpleNamespace) -> None:
 
 
 @command("add", "handbook/ prices.csv", MEMORY, OWNER, VECTORS, RAY)
-@argument("paths", "PATH...", f"text, Markdown, HTML, PDF, DOCX, {FORMATS}")
+@argument("paths", "PATH...", f"text, Markdown, HTML, PDF, DOCX, PPTX, {FORMATS}")
 @flag("--sync", "also erase files that are no longer in these folders")
 @option("--encoding", "NAME", "the text files' encoding, if it is guessed wrongly")
 def add(args: SimpleNamespace) -> None:
@@ -91,7 +91,8 @@ def add(args: SimpleNamespace) -> None:
         f"{counted(added.retired, 'passage')} retired": added.retired,
         f"{counted(added.restored, 'passage')} restored": added.restored,
         f"{counted(added.unchanged, 'file')} unchanged": added.unchanged,
-        f"{len(added.unread)} unread, as named above": added.unread,
+        f"{counted(added.reread, 'file')} read again by a newer reader": added.reread,
+        f"{counted(len(added.unread), 'warning')} above": added.unread,
     }
     passages = counted(added.passages, "new passage")
     text = f"Stored {passages} from {counted(added.documents, 'document')}"

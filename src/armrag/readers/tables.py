@@ -5,7 +5,6 @@ import datetime
 import io
 import logging
 import re
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice, zip_longest
@@ -13,7 +12,7 @@ from typing import Any
 
 from armrag.core.errors import InputError
 from armrag.readers.json_rows import Row
-from armrag.readers.text import check_unzipped_size
+from armrag.readers.text import office_file
 
 _log = logging.getLogger(__name__)
 
@@ -28,7 +27,8 @@ _HEADER_WITHIN = 100
 _MAX_CELL_CHARACTERS = 10_000_000
 
 IsHeader = Callable[[Iterable[str]], bool]
-_Lines = list[tuple[int, list[str]]]
+Line = tuple[int, list[str]]
+"""A row's number, and its cells."""
 
 
 class NoHeaderError(InputError):
@@ -60,13 +60,30 @@ def delimited_rows(text: str, name: str, is_header: IsHeader) -> list[Row]:
 
 
 def stream_delimited_rows(lines: Iterator[str], name: str) -> Iterator[Row]:
-    """Rows with any columns. The first lines settle the separator, quoting and header."""
+    """Rows with any columns, under their likeliest header."""
+    return _under_likeliest_header(stream_cells(lines, name), name)
+
+
+def stream_cells(lines: Iterator[str], name: str) -> Iterator[Line]:
+    """Every row as it stands. The first lines settle the separator and the quoting."""
     head = list(islice(lines, 10 * _HEADER_WITHIN))
     separator = _separator(head, any)
-    if 2 * _evenness(head, separator)[0] < sum(bool(line.strip()) for line in head[:3]):
+    if _is_one_column([line for line in head if line.strip()], separator):
         separator = _NO_SEPARATOR
     start = int(bool(head and _DECLARED.match(head[0])))
-    return _under_likeliest_header(_split(head[start:], lines, name, start, separator), name)
+    return _split(head[start:], lines, name, start, separator)
+
+
+def _is_one_column(head: list[str], separator: str) -> bool:
+    """Few lines split alike, or they split unevenly, and only at what looks like punctuation."""
+    alike = _evenness(head, separator)[0]
+    is_prose = separator in ",;" and not any(
+        re.search(rf'{separator}(?! [^"]|\d{{3}}\b)', line) for line in head
+    )
+    is_title = bool(head) and separator not in head[0]
+    return 2 * alike < len(head[:3]) or (
+        is_prose and alike < len(head) and (is_title or f"{separator} " in head[0])
+    )
 
 
 def _separator(head: list[str], is_header: IsHeader) -> str:
@@ -92,18 +109,7 @@ def _cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line.rstrip("\n")], delimiter=separator, skipinitialspace=True))
 
 
-def every_sheet(data: bytes, name: str) -> dict[str, Iterator[Row]]:
-    """Each sheet's rows, with any columns."""
-    return {
-        title: _under_likeliest_header(iter(lines), name, margin_notes=True)
-        for title, lines in _sheets(data, name).items()
-        if lines
-    }
-
-
-def _under_likeliest_header(
-    lines: Iterator[tuple[int, list[str]]], name: str, *, margin_notes: bool = False
-) -> Iterator[Row]:
+def _under_likeliest_header(lines: Iterator[Line], name: str) -> Iterator[Row]:
     """The header is the first row that is about as full as the rest. A title above is text."""
     head = list(islice((line for line in lines if "".join(line[1]).strip()), _HEADER_WITHIN))
     if filled := [sum(map(bool, cells)) for _, cells in head]:
@@ -111,7 +117,7 @@ def _under_likeliest_header(
         start = next(at for at, count in enumerate(filled) if count > usual / 2)
         yield from ((line, " ".join(cells)) for line, cells in head[:start])
         table = chain(head[start:], lines)
-        if _is_data(head[start][1], [cells for _, cells in head[start + 1 :]]):
+        if is_data(head[start][1], [cells for _, cells in head[start + 1 :]]):
             _log.warning(
                 "%s, line %d looks like data, so the columns have no names. To name them, put a "
                 "row of words above it.",
@@ -120,10 +126,10 @@ def _under_likeliest_header(
             )
             yield from ((line, " | ".join(cells).rstrip(" |")) for line, cells in table)
         else:
-            yield from _under_header(table, name, margin_notes=margin_notes)
+            yield from _under_header(table, name)
 
 
-def _is_data(first: list[str], below: list[list[str]]) -> bool:
+def is_data(first: list[str], below: list[list[str]]) -> bool:
     """Whether a row has numbers wherever the rows below it have. Several years are a header."""
     columns = zip(first, zip_longest(*below, fillvalue=""), strict=False)
     tops = [
@@ -142,7 +148,7 @@ def _is_number(cell: str) -> bool:
 
 def _split(
     head: list[str], rest: Iterable[str], name: str, skipped: int, separator: str
-) -> Iterator[tuple[int, list[str]]]:
+) -> Iterator[Line]:
     def read(text: Iterable[str], quoting: Any = csv.QUOTE_MINIMAL) -> Any:
         lines = (re.sub(r'" +$', '"', line) for line in text)
         return csv.reader(
@@ -187,26 +193,19 @@ def workbook_rows(data: bytes, name: str, is_header: IsHeader, sheet: str | None
     return _without_totals(_under_header(lines, name, margin_notes=True), name)
 
 
-def _sheets(data: bytes, name: str) -> dict[str, _Lines]:
+def _sheets(data: bytes, name: str) -> dict[str, list[Line]]:
     import openpyxl
 
-    try:
-        check_unzipped_size(data)
-        with warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            found = {}
-            for sheet in book.worksheets:
-                sheet.reset_dimensions()  # writers misstate them
-                rows = enumerate(([_shown(cell) for cell in row] for row in sheet.iter_rows()), 1)
-                found[sheet.title] = [(number, cells) for number, cells in rows if any(cells)]
+    with office_file(data, name, "a workbook") as file:
+        found = {}
+        for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+            sheet.reset_dimensions()  # writers misstate them
+            rows = enumerate(([cell_value(cell) for cell in row] for row in sheet.iter_rows()), 1)
+            found[sheet.title] = [(number, cells) for number, cells in rows if any(cells)]
         return found
-    except Exception as error:  # openpyxl passes on whatever its parsers raise
-        raise InputError(
-            f"Cannot read {name} as a workbook ({error}). Save it again as .xlsx or CSV."
-        ) from error
 
 
-def _shown(cell: Any) -> str:
+def cell_value(cell: Any) -> str:
     """A cell's value as its author meant it."""
     value = cell.value
     if value is None:
@@ -225,9 +224,7 @@ def _shown(cell: Any) -> str:
     return str(value).replace("_x000D_", "").replace("\r\n", "\n")
 
 
-def _under_header(
-    lines: Iterable[tuple[int, list[str]]], name: str, *, margin_notes: bool = False
-) -> Iterator[Row]:
+def _under_header(lines: Iterable[Line], name: str, *, margin_notes: bool = False) -> Iterator[Row]:
     body = ((line, [cell.strip() for cell in cells]) for line, cells in lines)
     header_line, header = next(body)
     named = [cell for cell in header if cell]
@@ -237,14 +234,21 @@ def _under_header(
     for line, cells in body:
         if not any(cells) or [cell.lstrip("\ufeff") for cell in cells] == header:
             continue
-        if any(cells[width:]) and not margin_notes:
-            raise InputError(
-                f"{name}, line {line}: this row has {len(cells)} cells, and the header has "
-                f"{width}. Put quotation marks around any cell that holds the separator."
-            )
+        if not margin_notes:
+            check_width((line, cells), width, name)
         cells = ["" if cell in _SPREADSHEET_ERRORS else cell for cell in cells]
         cells += [""] * (width - len(cells))
         yield line, {key: cell for key, cell in zip(header, cells, strict=False) if key}
+
+
+def check_width(row: Line, width: int, name: str) -> None:
+    """Refuse a row whose cells may have been shifted by a separator in one of them."""
+    line, cells = row
+    if any(cells[width:]):
+        raise InputError(
+            f"{name}, line {line}: this row has {len(cells)} cells, and the header has "
+            f"{width}. Put quotation marks around any cell that holds the separator."
+        )
 
 
 def _without_totals(found: Iterable[Row], name: str) -> list[Row]:

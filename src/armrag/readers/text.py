@@ -4,8 +4,10 @@ import io
 import logging
 import re
 import sys
+import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
@@ -42,11 +44,17 @@ def _all_of(stream: BinaryIO) -> bytes:
     return stream.read(MAX_FILE_BYTES + 1)
 
 
-def check_unzipped_size(data: bytes) -> None:
-    """Raise ValueError for an Office file that would unpack to more than the limit."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(item.file_size for item in archive.infolist()) > MAX_FILE_BYTES:
-            raise ValueError(f"it unpacks to over {MAX_FILE_BYTES >> 30} GB")
+@contextmanager
+def office_file(data: bytes, name: str, kind: str) -> Iterator[BinaryIO]:
+    """A zipped file, if it unpacks within the limit. Any fault in reading it is an InputError."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            if sum(item.file_size for item in archive.infolist()) > MAX_FILE_BYTES:
+                raise ValueError(f"it unpacks to over {MAX_FILE_BYTES >> 30} GB")
+        with warnings.catch_warnings(action="ignore"):
+            yield io.BytesIO(data)
+    except Exception as error:  # the libraries pass on whatever their parsers raise
+        raise InputError(f"Cannot read {name} as {kind} ({error}). Save it again.") from error
 
 
 def stream_lines(path: Path, encoding: str | None = None) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Read files into batches of passages. A batch may span files, and a file may span batches."""
 
 import hashlib
+import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -13,15 +14,13 @@ from armrag.core.errors import InputError
 from armrag.core.records import Vectors, digest
 from armrag.memory.ingestion.earlier import Earlier, number
 from armrag.memory.ingestion.files import reason, size_of, version_of
-from armrag.memory.store import UNFINISHED, Store
+from armrag.memory.store import READER, UNFINISHED, Store
 from armrag.models import encoders
 from armrag.models.encoders import Encoder
 from armrag.models.encoders.precomputed import Precomputed
 from armrag.readers.chunking import chunk
 from armrag.readers.documents import Section, Unread, read_document
 
-_RECIPE = 1
-"""Raised whenever reading or chunking changes, so that `add` reads each file again."""
 _BATCH, _BATCH_WITH_VECTORS = 256, 5000
 _FEWEST_TOKENS = 32
 
@@ -50,6 +49,18 @@ class File:
     kept: "array[int]" = field(default_factory=lambda: array("Q"))
     """The ids of this version's passages."""
     stored: int = 0
+
+    @property
+    def is_reread(self) -> bool:
+        """Its bytes are as they were, but another reader read them."""
+        return not self.is_unchanged and content_of(self.known_hash) == content_of(
+            self.content_hash
+        )
+
+
+def content_of(content_hash: str | None) -> str:
+    """The part of a file's hash that does not depend on the reader."""
+    return re.sub(r"^\d+:", "", content_hash or "")
 
 
 @dataclass
@@ -118,7 +129,9 @@ class FileReading:
         """Raise unless they belong to that file, before any is stored."""
         assert self._vectors
         sampled, texts, count = set(self._vectors.sampled()), [], 0
-        for section in read_document(path, self._encoding):
+        for section in read_document(path, self._encoding, by_row=True):
+            if isinstance(section, Unread) and not section.is_fault:
+                continue
             if isinstance(section, Unread) or "line" not in section.metadata:
                 raise InputError(f"{path} is not a file of rows, as --vectors needs. Give one.")
             if count in sampled:
@@ -140,7 +153,7 @@ class FileReading:
         except OSError as error:
             file.fault = reason(error)
         else:
-            file.content_hash = digest(_RECIPE, content, self._encoding)
+            file.content_hash = READER + digest(1, content, self._encoding)  # as in every release
             file.is_unchanged = file.content_hash == file.known_hash
 
     def _read(self, file: File, end: int) -> Iterator[Batch]:
@@ -169,10 +182,11 @@ class FileReading:
         self._sort(met, earlier)
 
     def _sections(self, file: File) -> Iterator[Section]:
+        by_row = self._vectors is not None
         try:
-            for part in file.sections or read_document(file.path, self._encoding):
+            for part in file.sections or read_document(file.path, self._encoding, by_row=by_row):
                 if isinstance(part, Unread):
-                    file.is_whole = False
+                    file.is_whole &= not part.is_fault
                     self._on_unread(part.message)
                 else:
                     file.rows += part.is_document and bool(part.text)

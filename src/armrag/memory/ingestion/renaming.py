@@ -7,7 +7,7 @@ from dataclasses import replace
 from armrag.core.entries import EDITS, Passage, passages_in
 from armrag.core.records import Fingerprint, Vectors
 from armrag.memory.ingestion.files import is_gone
-from armrag.memory.ingestion.reading import File
+from armrag.memory.ingestion.reading import File, content_of
 from armrag.memory.ingestion.retiring import MARK
 from armrag.memory.store import Store
 
@@ -16,15 +16,15 @@ def new_names(store: Store, files: Sequence[File], known: Mapping[str, str]) -> 
     """For each known file that is gone, from any folder, the one just stored with its content."""
     stored = store.documents.hashes()
     arrived = {
-        file.content_hash: file.source
+        content_of(file.content_hash): file.source
         for file in files
         if file.content_hash and not file.is_unchanged
         if stored.get(file.source) == file.content_hash
     }
     return {
-        source: arrived[content_hash]
+        source: arrived[content_of(content_hash)]
         for source, content_hash in known.items()
-        if content_hash in arrived and os.path.isabs(source) and is_gone(source)
+        if content_of(content_hash) in arrived and os.path.isabs(source) and is_gone(source)
     }
 
 

@@ -43,6 +43,8 @@ class AddReport:
     """Passages whose file is gone, or no longer shows them. They can be restored."""
     restored: int = 0
     """Retired passages that are active again, since their file has them again."""
+    reread: int = 0
+    """Unchanged files that were read again, since an older reader had read them."""
 
 
 class Storing:
@@ -107,7 +109,9 @@ class Storing:
         self._move(part)
         store.entries.set_status(waiting, "active")
         report.documents += file.rows or 1
+        report.reread += file.is_reread
         if file.is_whole and not file.fault:
+            outdated = self._spare_edits(file, outdated) if file.is_reread else outdated
             store.documents.set(file.source, file.content_hash, outdated)
             report.removed += len(outdated)
             return
@@ -117,6 +121,20 @@ class Storing:
         if retired := retire(store, file.source, outdated):
             report.retired += retired
             self._unread(f"Only part of {file.path} was read. {_RETIRED.format(retired)}")
+
+    def _spare_edits(self, file: File, outdated: list[str]) -> list[str]:
+        """The file has not changed, so a person's corrections of it are retired, never deleted."""
+        entries, gone = self._store.entries.all(source=file.source), {*outdated}
+        edits = [
+            e.id for e in entries if e.id in gone and EDITS in e.metadata and e.status == "active"
+        ]
+        if retired := retire(self._store, file.source, edits):
+            self._report.retired += retired
+            self._unread(
+                f"{file.path} now reads differently, so your edits of it are retired. To keep one, "
+                f"use armrag restore with its id: {', '.join(edits)}."
+            )
+        return sorted(gone - {*edits})
 
     def _abandon(self, file: File) -> None:
         """Leave what was stored before, unless a file on disk has been emptied."""

@@ -7,11 +7,12 @@ from pathlib import Path
 from armrag.core.errors import InputError, require_extra
 from armrag.memory.store.collection import Store
 from armrag.memory.store.database import Database
-from armrag.memory.store.documents import UNFINISHED
+from armrag.memory.store.documents import READER, UNFINISHED
 from armrag.memory.store.scope import Scope
 from armrag.memory.store.sqlite.database import SqliteDatabase
 
 __all__ = [
+    "READER",
     "UNFINISHED",
     "Scope",
     "Store",

@@ -4,10 +4,10 @@ from secrets import token_hex
 
 from armrag.core.errors import some_of
 from armrag.core.records import Finding
-from armrag.memory.store.documents import UNFINISHED
+from armrag.memory.store.documents import READER, UNFINISHED
 from armrag.memory.store.part import Part
 
-_MOST_NAMED = 3
+_MOST_NAMED, _MOST_OUTDATED_NAMED = 3, 20
 _PROBE = 64 << 10
 
 
@@ -43,6 +43,16 @@ class Checks(Part):
             state = f"These are not held whole: {some_of(sources, _MOST_NAMED)}."
             remedy = "Run armrag add on them, which ends the job or says what it cannot read."
             found.append(Finding("documents", "warning", state, remedy))
+        query = (  # the first reader's hashes have no number before them
+            "SELECT DISTINCT source FROM documents WHERE collection = ? AND "
+            "(length(content_hash) = 16 OR substr(content_hash, 2, 1) = ':') "
+            "AND substr(content_hash, 1, 2) <> ? ORDER BY source"
+        )
+        if sources := [source for (source,) in self._read(query, self._collection, READER)]:
+            named = some_of(sources, _MOST_OUTDATED_NAMED)
+            state = f"An older reader read these, and may have misread them: {named}."
+            remedy = "Run armrag add on them, or upload them, again."
+            found.append(Finding("readers", "warning", state, remedy))
         return found + [finding for index in self._indexes.values() if (finding := index.examine())]
 
     def mend(self) -> None:

@@ -1,75 +1,221 @@
-"""A Word document's paragraphs and tables, in reading order."""
+"""A Word document as it would print, with every tracked change accepted."""
 
-import io
-import re
+import posixpath
+import zipfile
+from collections import Counter
 from collections.abc import Iterator
+from html import escape
 from pathlib import Path
 from typing import Any
 
-import docx
-from docx.text.paragraph import Paragraph
+from lxml import etree
 
-from armrag.core.errors import InputError
-from armrag.readers.documents.section import Block, Section, table_blocks, under_headings
-from armrag.readers.text import check_unzipped_size, read_bytes
+from armrag.readers.documents.equations import linear, local_name
+from armrag.readers.documents.markup import blocks_in
+from armrag.readers.documents.numbering import Numbering, value
+from armrag.readers.documents.section import Section, Unread, under_headings
+from armrag.readers.documents.styles import in_font
+from armrag.readers.text import office_file, read_bytes
 
-_W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
-_M = "{http://schemas.openxmlformats.org/officeDocument/2006/math}"
-_FALLBACK = "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback"
-_UNSEEN = frozenset({f"{_W}moveFrom", f"{_W}del", _FALLBACK})
-_WIDEST_CELL = 63
-_SPACES = {f"{_W}tab": " ", f"{_W}br": "\n", f"{_W}p": " ", f"{_W}noBreakHyphen": "-"}
-
-
-def read(path: Path, _encoding: str | None) -> list[Section]:
-    """A section for each heading."""
-    data = read_bytes(path)
-    try:
-        check_unzipped_size(data)
-        document = docx.Document(io.BytesIO(data))
-        blocks = list(_blocks(document.element.body, document))
-        titles = [p.text for p in document.paragraphs[:5] if p.style and p.style.name == "Title"]
-    except Exception as error:  # python-docx passes on whatever its parsers raise
-        raise InputError(f"Cannot read {path} as a Word file ({error}). Save it again.") from error
-    return under_headings(blocks, next(iter(titles), ""))
+_UNSEEN = {"del", "moveFrom", "Fallback", "rt", "instrText", "pPr", "rPr", "sdtPr", "sectPr"}
+_SIGNS = {"tab": " ", "ptab": " ", "br": "<br/>", "cr": "<br/>", "noBreakHyphen": "-"}
+_NOT_READ = {
+    "chart": "charts",
+    "relIds": "diagrams",
+    "OLEObject": "embedded objects",
+    "altChunk": "embedded documents",
+    "commentReference": "comments",
+}
+_OFF = {"0", "false", "off"}
 
 
-def _blocks(body: Any, document: Any) -> Iterator[Block]:
-    for element in _children(body):
-        if element.tag == f"{_W}p":
-            style = Paragraph(element, document).style
-            level = re.fullmatch(r"Heading (\d)", (style and style.name) or "", re.IGNORECASE)
-            yield Block(_text(element).strip(), int(level[1]) if level else 0)
-        elif element.tag == f"{_W}tbl":
-            rows = _grid(element)
-            # Two columns are more often labels and values than a header and rows.
-            yield from table_blocks(rows, has_header=bool(rows) and len(rows[0]) > 2)
+def read(path: Path, _encoding: str | None) -> list[Section | Unread]:
+    """A section for each heading, and one for the pages' headers and footers."""
+    with office_file(read_bytes(path), str(path), "a Word file") as file:
+        word = _Document(zipfile.ZipFile(file))
+        body = blocks_in(word.html(word.body))
+        found: list[Section | Unread] = [*under_headings(body, word.title)]
+        margins = blocks_in(word.margins())
+    if lines := dict.fromkeys(block.text for block in margins if any(map(str.isalpha, block.text))):
+        found.append(
+            Section(text="\n\n".join(lines), title=word.title, heading="Header and footer")
+        )
+    if counts := ", ".join(f"{kind} ({count})" for kind, count in word.not_read.items()):
+        found.append(Unread(f"In {path}, these are not read: {counts}.", is_fault=False))
+    return found
 
 
-def _children(parent: Any) -> Iterator[Any]:
-    """Those inside a form's content controls too, which python-docx passes over."""
+class _Document:
+    """Turns it into HTML."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive, self.title = archive, ""
+        self.not_read: Counter[str] = Counter()
+        self._main = self._related("", "officeDocument")[0]
+        self.body = self._xml(self._main).find("{*}body")
+        styles = self._part("styles").iterfind("{*}style")
+        self._styles = {value(style, "", name="styleId"): style for style in styles}
+        self._numbering = Numbering(self._part("numbering"))
+        self._notes = {
+            (kind, value(note, "", name="id")): note
+            for kind in ("footnote", "endnote")
+            for note in self._part(f"{kind}s")
+        }
+        self._marks = 0
+        self._after: list[str] = []
+        """Notes and text boxes, which follow the paragraph that holds them."""
+
+    def margins(self) -> str:
+        names = [*self._related(self._main, "header"), *self._related(self._main, "footer")]
+        return "".join(self.html(self._xml(name)) for name in names)
+
+    def html(self, element: Any) -> str:
+        if (name := local_name(element)) in _UNSEEN:
+            return ""
+        match name:
+            case "t":
+                return escape(element.text or "")
+            case "r":
+                return self._run(element)
+            case "p":
+                return self._paragraph(element)
+            case "tbl":
+                return self._table(element)
+            case "oMath" | "oMathPara":
+                return f"<math>{escape(linear(element))}</math>"
+            case "sym":
+                sign = chr(int(value(element, "", "20", "char"), 16))
+                return escape(in_font(sign, value(element, "", name="font")))
+            case "checkBox":
+                state = self._is_on(
+                    [element], "checked", value(element, "default", "0") not in _OFF
+                )
+                return "☐☑"[state]
+            case "docPr":
+                return escape(f" {text} ") if (text := element.get("descr")) else ""
+            case "txbxContent":
+                self._after.append(self._inside(element))
+                return ""
+            case "footnoteReference" | "endnoteReference":
+                return self._note(name.removesuffix("Reference"), value(element, "", name="id"))
+        if name in _NOT_READ:
+            self.not_read[_NOT_READ[name]] += 1
+        return _SIGNS.get(name) or self._inside(element)
+
+    def _inside(self, element: Any) -> str:
+        return "".join(map(self.html, element))
+
+    def _note(self, kind: str, name: str) -> str:
+        if (note := self._notes.pop((kind, name), None)) is None:
+            return ""
+        self._marks += 1
+        mark = f"[^{self._marks}]"
+        self._after.append(self._inside(note).replace("<p>", f"<p>{mark}: ", 1))
+        return mark
+
+    def _run(self, run: Any) -> str:
+        looks = [own] if (own := run.find("{*}rPr")) is not None else []
+        looks += self._inherited(value(own, "rStyle"), "rPr")
+        if any(self._is_on(looks, name) for name in ("strike", "dstrike", "vanish")):
+            return ""
+        text = self._inside(run)
+        if not looks:
+            return text
+        font = _first(looks, "rFonts", "ascii")
+        if run.find("{*}sym") is None and (plain := run.findtext("{*}t")):
+            text = text.replace(escape(plain), escape(in_font(plain, font)), 1)
+        tag = {"superscript": "sup", "subscript": "sub"}.get(_first(looks, "vertAlign"))
+        if not tag and len(text) < 5 and (lift := _first(looks, "position").rstrip("pt")):
+            tag = "sup" if float(lift) > 3 else "sub" if float(lift) < -3 else None
+        return f"<{tag}>{text}</{tag}>" if tag else text
+
+    def _paragraph(self, paragraph: Any) -> str:
+        style = value(own := paragraph.find("{*}pPr"), "pStyle")
+        if any(self._is_on(self._inherited(style, "rPr"), name) for name in ("strike", "vanish")):
+            return ""
+        looks = [*([] if own is None else [own]), *self._inherited(style, "pPr")]
+        outer, self._after = self._after, []
+        text = self._inside(paragraph)
+        after, self._after = "".join(self._after), outer
+        if paragraph.find("{*}pPr/{*}rPr/{*}del") is not None and not text:
+            return after
+        if listed := _first(looks, "numPr/numId"):
+            label = self._numbering.next(listed, int(_first(looks, "numPr/ilvl") or 0))
+            text = text and f"{escape(label)} {text}"
+        name = value(self._styles.get(style), "name").lower()
+        if name == "title" and not self.title:
+            self.title = " ".join(block.text for block in blocks_in(text))
+        level = name.removeprefix("heading ") if name.startswith("heading ") else ""
+        level = level or str(int(_first(looks[own is not None :], "outlineLvl") or 9) + 1)
+        is_heading = len(level) == 1 and local_name(paragraph.getparent()) != "tc"
+        tag = f"h{level}" if is_heading and level.isdigit() else "p"
+        return f"<{tag}>{text}</{tag}>{after}"
+
+    def _table(self, table: Any) -> str:
+        rows: list[str] = []
+        above: dict[int, str] = {}
+        for row in _children(table, "tr"):
+            if row.find("{*}trPr/{*}del") is not None:
+                continue
+            column = int(value(row, "trPr/gridBefore", "0"))
+            cells, text = [f'<td colspan="{column}"/>'] if column else [], ""
+            for cell in _children(row, "tc"):
+                if _goes_on(cell, "vMerge"):
+                    text = above.get(column, "")
+                elif not _goes_on(cell, "hMerge"):
+                    text = self._inside(cell)
+                above[column], span = text, int(value(cell, "tcPr/gridSpan", "1"))
+                cells.append(f'<td colspan="{span}">{text}</td>')
+                column += span
+            rows.append(f"<tr>{''.join(cells)}</tr>")
+        return f"<table>{''.join(rows)}</table>"
+
+    def _inherited(self, style: str, kind: str) -> list[Any]:
+        """The properties of a style, then of those that it is based on."""
+        seen: dict[str, Any] = {}
+        while style in self._styles and style not in seen:
+            seen[style] = self._styles[style].find(f"{{*}}{kind}")
+            style = value(self._styles[style], "basedOn")
+        return [looks for looks in seen.values() if looks is not None]
+
+    @staticmethod
+    def _is_on(looks: list[Any], name: str, default: bool = False) -> bool:
+        for each in looks:
+            if (found := each.find(f"{{*}}{name}")) is not None:
+                return value(found, "") not in _OFF
+        return default
+
+    def _part(self, kind: str) -> Any:
+        names = self._related(self._main, kind)
+        return self._xml(names[0]) if names else etree.Element("none")
+
+    def _related(self, part: str, kind: str) -> list[str]:
+        folder, name = posixpath.split(part)
+        if (
+            links := posixpath.join(folder, "_rels", f"{name}.rels")
+        ) not in self._archive.NameToInfo:
+            return []
+        targets = (e.get("Target") for e in self._xml(links) if e.get("Type").endswith(f"/{kind}"))
+        return [posixpath.normpath(posixpath.join(folder, each)).lstrip("/") for each in targets]
+
+    def _xml(self, name: str) -> Any:
+        parser = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
+        return etree.fromstring(self._archive.read(name), parser)
+
+
+def _first(looks: list[Any], path: str, name: str = "val") -> str:
+    return next(filter(None, (value(each, path, name=name) for each in looks)), "")
+
+
+def _goes_on(cell: Any, merge: str) -> bool:
+    found = cell.find(f"{{*}}tcPr/{{*}}{merge}")
+    return found is not None and value(found, "") != "restart"
+
+
+def _children(parent: Any, name: str) -> Iterator[Any]:
+    """Those inside a form's content controls too."""
     for child in parent:
-        yield from _children(child) if child.tag in {f"{_W}sdt", f"{_W}sdtContent"} else [child]
-
-
-def _grid(table: Any) -> list[list[str]]:
-    rows: list[list[str]] = []
-    for row in (child for child in _children(table) if child.tag == f"{_W}tr"):
-        cells: list[str] = []
-        for cell in (child for child in _children(row) if child.tag == f"{_W}tc"):
-            above = rows[-1][len(cells) :] if rows and cell.vMerge == "continue" else []
-            cells += [above[0] if above else _text(cell)] * min(cell.grid_span, _WIDEST_CELL)
-        rows.append(cells)
-    return rows
-
-
-def _text(element: Any) -> str:
-    """As it would print with every tracked change accepted."""
-    if element.tag in {f"{_W}t", f"{_M}t"}:
-        return element.text or ""
-    is_run = element.tag == f"{_W}r"
-    if element.tag in _UNSEEN or (is_run and element.xpath("w:rPr/w:vanish[not(@w:val='0')]")):
-        return ""
-    text = _SPACES.get(element.tag, "") + "".join(map(_text, element))
-    is_raised = is_run and text.isdigit() and element.xpath("w:rPr/*[@w:val='superscript']")
-    return f"^{text}" if is_raised or (element.tag == f"{_M}sup" and text) else text
+        if (kind := local_name(child)) == name:
+            yield child
+        elif kind in {"sdt", "sdtContent", "customXml", "ins"}:
+            yield from _children(child, name)

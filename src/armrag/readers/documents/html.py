@@ -7,10 +7,11 @@ from typing import Any
 from lxml import etree, html
 
 from armrag.core.errors import InputError
-from armrag.readers.documents.section import Block, Section, table_blocks, under_headings
+from armrag.readers.documents.markup import HEADING, blocks_of
+from armrag.readers.documents.section import Section, under_headings
 from armrag.readers.text import decode, read_bytes
 
-_NEVER_TEXT = "script style noscript template svg iframe nav select dialog del s strike"
+_NEVER_TEXT = "script style noscript template iframe nav dialog del s strike rp"
 _CHROME_ROLES = {"navigation", "banner", "contentinfo", "search", "menu", "menubar", "dialog"}
 _CHROME_NAME = re.compile(
     r"(?:^|[\s_-])(?:nav|navbar|navbox|navigation|menu|sidebar|breadcrumbs?|toc|footer|dropdown"
@@ -18,16 +19,14 @@ _CHROME_NAME = re.compile(
     re.IGNORECASE,
 )
 _HIDDEN = re.compile(r"display:\s*none", re.IGNORECASE)
-_INLINE = frozenset(
-    re.findall(
-        r"\w+",
-        "a abbr b bdi bdo big cite code data dfn em font i img ins kbd label mark q samp "
-        "small span strong sub sup time tt u var wbr",
-    )
-)
-_HEADING = re.compile("h[1-6]")
+_COMMON_RULES = ".line-through, .text-decoration-line-through {text-decoration: line-through}"
+_PLAIN_SELECTOR = re.compile(r"\s*(?=\S)(?:[a-z]\w*|[.#][\w-]+|[\s>])++", re.ASCII)
+_STYLED = re.compile(r"(?P<s>line-through)|vertical-align:\s*(?:(?P<sup>super)|(?P<sub>sub))")
+_ICONS = {
+    "✓": re.compile(r"\b(?:check|checkmark|tick|yes)\b"),
+    "✗": re.compile(r"\b(?:times|xmark|cross|close|x)\b"),
+}
 _MOSTLY_LINKS = 0.6
-_WIDEST_CELL = 50
 
 
 def read(path: Path, encoding: str | None) -> list[Section]:
@@ -45,15 +44,74 @@ def read(path: Path, encoding: str | None) -> list[Section]:
     main = page.xpath("//main[not(@hidden)] | //*[@role='main']") or page.xpath("//body")
     if not main:
         return []
+    _apply_styles(page, main[0])
+    _name_pictures(main[0])
     _drop_chrome(main[0])
     title = page.findtext("head/title") or ""
     tops = [" ".join(top.text_content().split()) for top in main[0].iter("h1")]
-    return under_headings(_blocks(main[0]), tops[0] if tops and tops[0] in title else title)
+    try:
+        return under_headings(blocks_of(main[0]), tops[0] if tops and tops[0] in title else title)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"Cannot read {path} ({error}). Save it as text or PDF.") from error
+
+
+def _apply_styles(page: Any, root: Any) -> None:
+    """What the page's own styles strike out, raise or lower gets the tag for that."""
+    styled = [(element, element.get("style")) for element in root.xpath(".//*[@style]")]
+    sheets = "".join(sheet.text or "" for sheet in page.iter("style")) + _COMMON_RULES
+    for rule in filter(_STYLED.search, sheets.split("}")):
+        selectors, style = ["", *rule.split("{")][-2:]
+        for selector in selectors.rpartition("*/")[2].split(","):
+            styled += [(element, style) for element in _selected(page, selector)]
+    for element, style in styled:
+        if not (found := _STYLED.search(style.lower())):
+            continue
+        if element.tag in {"span", "font", "a", "b", "i", "em", "strong", "small"}:
+            element.tag = found.lastgroup
+        elif found["s"]:
+            for part in element.iter():  # cells stay, so that the others keep their columns
+                part.text, part.tail = "", part.tail if part is element else ""
+
+
+def _selected(page: Any, selector: str) -> Any:
+    """Only by tag, class, id and descent."""
+    if not _PLAIN_SELECTOR.fullmatch(selector):
+        return []
+    path = ""
+    for child, tag, names in re.findall(r"(>?)\s*(?=[\w.#])(\w*)([\w.#-]*)", selector):
+        path += f"{'/' if child else '//'}{tag or '*'}"
+        for sign, name in re.findall(r"([.#])([\w-]+)", names):
+            own = "@id" if sign == "#" else "@class"
+            path += f"[contains({own}, '{name}')][contains(concat(' ', {own}, ' '), ' {name} ')]"
+    return page.xpath(path) if path else []
+
+
+def _name_pictures(root: Any) -> None:
+    """A picture, an icon or a form's field becomes the words that stand for it."""
+    icons = root.xpath(".//td//*[self::i or self::span][not(node())] | .//td[not(node())]")
+    for element in [*root.iter("img", "svg", "input", "select"), *icons]:
+        if element.tag == "input":
+            kind = element.get("type", "text").lower()
+            is_shown = kind in {"text", "number", "date", "email", "tel"}
+            text = element.get("value", "") if is_shown else ""
+            text = "☐☑"["checked" in element.attrib] if kind in {"checkbox", "radio"} else text
+        elif element.tag == "select":
+            text = ", ".join(element.xpath(".//option[@selected]/text()"))
+        else:
+            labels = map(element.get, ("alt", "aria-label", "title"))
+            text = next(filter(None, labels), "") or element.findtext("title") or ""
+            if not text and element.tag != "td" and element.xpath("ancestor::td"):
+                name = element.get("class", "")
+                text = next((icon for icon, named in _ICONS.items() if named.search(name)), "")
+        element[:], element.tag = [], "td" if element.tag == "td" else "span"
+        element.text = re.sub("[\0-\x1f]", " ", f" {text} ") if text else ""
 
 
 def _drop_chrome(root: Any) -> None:
     etree.strip_elements(root, *_NEVER_TEXT.split(), with_tail=False)
     for element in list(root.iterdescendants()):
+        if not element.attrib and element.tag not in {"header", "footer", "button", "aside"}:
+            continue
         frames_page = element.tag in {"header", "footer"} and not element.xpath(
             "ancestor::main | ancestor::article | ancestor::section | .//h1"
         )
@@ -62,21 +120,27 @@ def _drop_chrome(root: Any) -> None:
         if (
             frames_page
             or element.get("role") in _CHROME_ROLES
-            or _HIDDEN.search(element.get("style", ""))
-            or element.get("hidden", "until-found") != "until-found"
+            or element.get("class") == "katex-html"  # a drawing of the equation beside it
+            or _is_hidden(element)
             or (element.tag == "button" and not _is_question(element))
             or (element.tag != "a" and (is_named or element.tag == "aside") and _is_links(element))
         ):
-            element.drop_tree()
-        elif element.tag == "sup" and element.text_content().strip().lstrip("-\u2212").isdigit():
-            element.text = f"^{element.text or ''}"  # or ten to the sixth would read 106
+            if element.tag in {"td", "th"} and not _is_hidden(element):
+                element.text, element[:] = "", []  # the cells after it keep their columns
+            elif element.getparent() is not None:
+                element.drop_tree()
+
+
+def _is_hidden(element: Any) -> bool:
+    is_marked = element.get("hidden", "until-found") != "until-found"
+    return is_marked or bool(_HIDDEN.search(element.get("style", "")))
 
 
 def _is_question(button: Any) -> bool:
     """As in a list of questions that unfold."""
     return (
         button.text_content().strip().endswith("?")
-        or _HEADING.fullmatch(button.getparent().tag) is not None
+        or HEADING.fullmatch(button.getparent().tag) is not None
     )
 
 
@@ -85,53 +149,3 @@ def _is_links(element: Any) -> bool:
         return len("".join(part.text_content().split()))
 
     return sum(map(size, element.iter("a"))) >= _MOSTLY_LINKS * size(element)
-
-
-def _blocks(element: Any) -> list[Block]:
-    if _HEADING.fullmatch(element.tag):
-        return [Block(_words(element).strip("\u200b#\xb6 "), int(element.tag[1]))]
-    if element.tag == "pre":
-        for br in element.iter("br"):
-            br.tail = f"\n{br.tail or ''}"
-        return [Block(element.text_content().strip("\n"))]
-    if element.tag == "table" and not element.xpath(".//table | .//h1 | .//h2 | .//h3"):
-        rows = [row.xpath("th | td") for row in element.iter("tr")]
-        has_header = bool(rows) and all(c.tag == "th" or not _words(c) for c in rows[0])
-        cells = _grid(rows)
-        captions = [Block(_words(caption)) for caption in element.iter("caption")]
-        return captions + table_blocks(cells, has_header=has_header)
-    blocks, run = [], [element.text or ""]
-    for child in element:
-        if child.tag == "br":
-            run.append(" ")
-        elif child.tag in _INLINE and all(inner.tag in _INLINE for inner in child.iter()):
-            run.append(child.text_content())
-        else:
-            blocks += [Block(" ".join("".join(run).split())), *_blocks(child)]
-            run = []
-        run.append(child.tail or "")
-    return [block for block in (*blocks, Block(" ".join("".join(run).split()))) if block.text]
-
-
-def _grid(rows: list[list[Any]]) -> list[list[str]]:
-    def span(cell: Any, name: str, most: int) -> range:
-        given = cell.get(name, "").strip()[:6]
-        return range(max(1, min(int(given), most)) if given.isdecimal() else 1)
-
-    grid: list[dict[int, str]] = [{} for _ in rows]
-    for at, row in enumerate(rows):
-        column = 0
-        for cell in row:
-            while column in grid[at]:
-                column += 1
-            text, columns = _words(cell), span(cell, "colspan", _WIDEST_CELL)
-            for down in span(cell, "rowspan", len(rows) - at):
-                grid[at + down].update((column + across, text) for across in columns)
-    return [[row.get(column, "") for column in range(max(row, default=-1) + 1)] for row in grid]
-
-
-def _words(element: Any) -> str:
-    for part in element.iterdescendants():
-        if part.tag not in _INLINE:
-            part.text, part.tail = f" {part.text or ''}", f" {part.tail or ''}"
-    return " ".join(element.text_content().split())

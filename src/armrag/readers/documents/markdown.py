@@ -5,7 +5,8 @@ from pathlib import Path
 
 from markdown_it import MarkdownIt
 
-from armrag.readers.documents.section import Block, Section, table_blocks, under_headings
+from armrag.readers.documents.section import Block, Section, under_headings
+from armrag.readers.grids import written
 from armrag.readers.text import decode, read_bytes
 
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n([\w-]+:.*?)\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
@@ -31,7 +32,7 @@ def read(path: Path, encoding: str | None) -> list[Section]:
         elif token.level:
             continue
         elif token.type == "table_close":
-            blocks += table_blocks(rows, has_header=True)
+            blocks.append(Block(written(rows)))
         elif token.type == "heading_open":
             words = "".join(child.content for child in tokens[at + 1].children or ())
             blocks.append(Block(words.strip(), int(token.tag[1])))

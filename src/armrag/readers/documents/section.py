@@ -1,6 +1,6 @@
 """What a document reader yields."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,9 +20,11 @@ class Section:
 
 @dataclass(frozen=True)
 class Unread:
-    """A page that gave no text. The message names it, with the remedy."""
+    """Something that was not read, or not surely. The message names it, with the remedy."""
 
     message: str
+    is_fault: bool = True
+    """Otherwise the file counts as read whole: reading it again would give no more."""
 
 
 @dataclass(frozen=True)
@@ -59,28 +61,3 @@ def under_headings(blocks: list[Block], title: str) -> list[Section]:
         for trail, paragraphs in groups
         if paragraphs
     ]
-
-
-def table_blocks(rows: list[list[str]], *, has_header: bool) -> list[Block]:
-    """A paragraph for each row. Cells carry their column's name, so a row stands alone.
-
-    A merged cell is given once for each place that it covers.
-    """
-    rows = [[" ".join(cell.split()) for cell in row] for row in rows if "".join(row).strip()]
-    header: list[str] = []
-    blocks = []
-    for row in rows:
-        if len(set(row)) == 1 and not header:  # a title across the table
-            blocks.append(Block(row[0]))
-        elif has_header and not header and row is not rows[-1]:
-            header = row
-        elif len(row) == len(header):
-            blocks.append(Block(labelled(zip(header, row, strict=True))))
-        else:
-            blocks.append(Block(" | ".join(row).rstrip(" |")))
-    return blocks
-
-
-def labelled(cells: Iterable[tuple[str, str]]) -> str:
-    """A row as `name: value; name: value`, without its empty cells."""
-    return "; ".join(f"{name}: {value}" if name else value for name, value in cells if value)
