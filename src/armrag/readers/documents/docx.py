@@ -92,7 +92,8 @@ class _Document:
                 )
                 return "☐☑"[state]
             case "docPr":
-                return escape(f" {text} ") if (text := element.get("descr")) else ""
+                text = element.get("descr", "")  # Word's own guesses end with a note, set apart
+                return escape(f" {text} ") if text and "\n\n" not in text else ""
             case "txbxContent":
                 self._after.append(self._inside(element))
                 return ""

@@ -121,6 +121,7 @@ def _integer(element: Any, name: str, default: int) -> int:
 
 def _table(table: Any) -> list[Block] | None:
     """None if it only lays out a page. A table in a cell follows the one that holds it."""
+    etree.strip_tags(table, "form", "font", "center")  # old pages put these around cells
     own = [row for row in table.iter("tr") if next(row.iterancestors("table")) is table]
     own.sort(key=lambda row: {"thead": 0, "tfoot": 2}.get(row.getparent().tag, 1))
     rows = [[cell for cell in row if cell.tag in {"td", "th"}] for row in own]

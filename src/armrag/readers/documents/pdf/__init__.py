@@ -23,7 +23,7 @@ _SCAN = "this may be a scan, and its picture is not read."
 _NO_OCR = f'{_SCAN} Install Tesseract, and in a clone of armrag, run: pip install ".[ocr]"'
 _ILLEGIBLE = f"{_SCAN} OCR found no clear words. If they are not English, set ARMRAG_OCR_LANGUAGE."
 _RECOGNISED = "read by OCR, which can mistake a character."
-_MOST_NAMED = 20
+_MOST_NAMED, _LONGEST_HEADING = 20, 150
 _PLACEHOLDER_TITLE = re.compile(r"untitled|microsoft |.*\.\w{3,4}$|\W*$", re.IGNORECASE)
 _pdfium = threading.Lock()  # PDFium is not thread-safe
 
@@ -55,7 +55,11 @@ def read(path: Path, _encoding: str | None) -> Iterator[Section | Unread]:
     headings = take_running_lines(pages)
     title = "" if _PLACEHOLDER_TITLE.match(title) else title
     for at, text in enumerate(page_texts([arranged(page.pieces) for page in pages])):
-        yield Section(text=text, title=title, heading=headings[at], page=at + 1)
+        heading = headings[at]
+        if heading and (len(heading) > _LONGEST_HEADING or not text):
+            yield Section(text=heading, title=title, page=at + 1)
+            heading = ""
+        yield Section(text=text, title=title, heading=heading, page=at + 1)
 
 
 def _page(document: Any, at: int) -> tuple[Page, str]:

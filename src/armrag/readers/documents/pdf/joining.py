@@ -133,6 +133,8 @@ def _without_breaks(texts: list[str]) -> list[str]:
 
     def mended(found: re.Match[str]) -> str:
         start, end = found.groups()
+        if (start + end).isupper() and words[(start + end).lower()] > 0:
+            return start
         if not (start.isalpha() and end.isalpha() and end.islower() and start[-1].islower()):
             return f"{start}-"
         if end in {"and", "or"} and not words[start.lower() + end]:

@@ -32,8 +32,8 @@ def take_running_lines(pages: list[Page]) -> list[str]:
                 page.pieces.remove(piece)
                 new += [] if is_number or piece.text in seen else [piece.text]
                 seen.add(piece.text)
-        firsts.append(new)
-    return [", ".join(new) if page.pieces else "" for page, new in zip(pages, firsts, strict=True)]
+        firsts.append(", ".join(new))
+    return firsts
 
 
 def _in_margins(page: Page) -> Iterator[Piece]:
