@@ -9,5 +9,12 @@ import { render } from "./vendor/preact.js";
 
 keepTyping();
 // Drawing at once lets an action move the focus before the next key arrives.
-watch(() => render(html`<${Frame} />`, document.getElementById("page")));
+watch(() =>
+  render(
+    html`
+      <${Frame} />
+    `,
+    document.getElementById("page"),
+  ),
+);
 followAddress();

@@ -16,11 +16,21 @@ export function Area({ label, value, onValue, lines = 8, ...rest }) {
     Math.max(lines, value.split("\n").length + 1, value.length / 70),
   );
   const code = isCode(value);
-  return html`<label class="field">
-    <span>${label}</span>
-    <textarea dir="auto" class=${code ? "code" : ""} spellcheck=${!code} rows=${Math.ceil(rows)} required
-      value=${value} onInput=${({ target }) => onValue(target.value)} ...${rest} />
-  </label>`;
+  return html`
+    <label class="field">
+      <span>${label}</span>
+      <textarea
+        dir="auto"
+        class=${code ? "code" : ""}
+        spellcheck=${!code}
+        rows=${Math.ceil(rows)}
+        required
+        value=${value}
+        onInput=${({ target }) => onValue(target.value)}
+        ...${rest}
+      />
+    </label>
+  `;
 }
 
 export function submitsOnControlEnter(event) {
@@ -37,18 +47,32 @@ export function Editor({ name, trial, isBusy, onSave, onClose, onDiscard, childr
     if (event.key === "Escape" && !event.isComposing) onClose();
     submitsOnControlEnter(event);
   }
-  return html`<${Form} class="editor" onSubmit=${onSave} onKeyDown=${onKeyDown}>
-    ${children}
-    <div class="actions">
-      <${Button} type="submit" kind="primary" isBusy=${isBusy}>Save<//>
-      ${
-        isRunnable &&
-        html`<${Button} icon="run" onPress=${() => run(key, trial.text, trial.reply)}>${canRun ? "Run" : "Check"}<//>`
-      }
-      <${Button} onPress=${onClose}>Close<//>
-      <${Button} kind="plain" onPress=${onDiscard}>Discard<//>
-      <p class="quiet keys"><kbd>Ctrl</kbd> <kbd>Enter</kbd> saves, and <kbd>Esc</kbd> keeps a draft</p>
-    </div>
-    <div role="status">${trial && ran?.text === trial.text && html`<${Ran} ...${ran} />`}</div>
-  <//>`;
+  return html`
+    <${Form} class="editor" onSubmit=${onSave} onKeyDown=${onKeyDown}>
+      ${children}
+      <div class="actions">
+        <${Button} type="submit" kind="primary" isBusy=${isBusy}>Save<//>
+        ${
+          isRunnable &&
+          html`
+            <${Button} icon="run" onPress=${() => run(key, trial.text, trial.reply)}>
+              ${canRun ? "Run" : "Check"}
+            <//>
+          `
+        }
+        <${Button} onPress=${onClose}>Close<//>
+        <${Button} kind="plain" onPress=${onDiscard}>Discard<//>
+        <p class="quiet keys">
+          <kbd>Ctrl</kbd> <kbd>Enter</kbd> saves, and <kbd>Esc</kbd> keeps a draft
+        </p>
+      </div>
+      <div role="status">
+        ${
+          trial &&
+          ran?.text === trial.text &&
+          html`<${Ran} ...${ran} />`
+        }
+      </div>
+    <//>
+  `;
 }

@@ -27,29 +27,39 @@ export const placeOf = ({ source, page }) =>
 
 export function Headline({ entry, level, children }) {
   const earlier = (entry.context ?? []).filter(({ role }) => role === "user");
-  return html`${earlier.map(({ content }) => html`<p class="quiet">After: <bdi>${content}</bdi></p>`)}
+  return html`
+    ${earlier.map(({ content }) => html`<p class="quiet">After: <bdi>${content}</bdi></p>`)}
     <div class="headline">
       <${`h${level}`} dir="auto">${headline(entry)}<//>
       ${children}
       ${entry.status === "retired" && html`<${Tag}>Retired<//>`}
-      ${entry.status === "active" && entry.doubt && html`<${Tag} tone="warn">In doubt<//>`}
+      ${
+        entry.status === "active" &&
+        entry.doubt &&
+        html`<${Tag} tone="warn">In doubt<//>`
+      }
       ${entry.owner && html`<${Tag} tone="info">Owner: <bdi>${entry.owner}</bdi><//>`}
-    </div>`;
+    </div>
+  `;
 }
 
-export const EntryContent = ({ entry, children }) =>
-  html`<${Content} text=${entry.rationale ?? entry.text} steps=${entry.steps} children=${children} />`;
+export const EntryContent = ({ entry, children }) => html`
+  <${Content} text=${entry.rationale ?? entry.text} steps=${entry.steps} children=${children} />
+`;
 
 export function Provenance({ entry }) {
   const { helped, hurt, created, id } = entry;
   const record = helped + hurt > 0 && `used in ${helped} right and ${hurt} wrong replies`;
-  return html`<${Facts} items=${[origin(entry), placeOf(entry), when(created), record, `id ${id}`]} />`;
+  return html`
+    <${Facts} items=${[origin(entry), placeOf(entry), when(created), record, `id ${id}`]} />
+  `;
 }
 
-export const Entry = ({ entry, level, children }) =>
-  html`<div class="inset">
+export const Entry = ({ entry, level, children }) => html`
+  <div class="inset">
     <${Headline} entry=${entry} level=${level} />
     <${EntryContent} entry=${entry} />
     <${Provenance} entry=${entry} />
     ${children}
-  </div>`;
+  </div>
+`;

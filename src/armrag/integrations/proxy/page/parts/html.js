@@ -1,5 +1,5 @@
 // Templates. A value that is put in one only ever becomes text, never markup.
-// Space next to a line break is dropped at the edge of a tag or a value, so keep "a ${b}" on one line.
+// htm drops a line break beside a tag or a value, so "a ${b}" must stay on one line.
 
 import htm from "../vendor/htm.js";
 import { h } from "../vendor/preact.js";

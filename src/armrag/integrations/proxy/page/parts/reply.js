@@ -28,23 +28,30 @@ export function ReplyCard({ id, isCurrent, onFocus }) {
   const { question, context, steps, arm, owner, model, asked, solved, verdict } = reply;
   const [tone, tag] = TAGS[arm] ?? [];
   const state = `${isCurrent ? "current" : ""} ${verdict ? "judged" : ""}`;
-  return html`<article id=${cardId(id)} class="card ${state}" tabindex="-1" onFocusIn=${onFocus}>
-    <${Turns} title="Earlier turns" turns=${context} />
-    <div class="headline">
-      <h2 dir="auto">${question || "(no text)"}</h2>
-      ${asked > 1 && html`<${Tag} tone="info">Asked ${counted(asked, "time")}<//>`}
-      ${tag && html`<${Tag} tone=${tone}>${tag}<//>`}
-      ${owner && html`<${Tag} tone="info">Owner: <bdi>${owner}</bdi><//>`}
-    </div>
-    ${reply.reply && html`<${Worked} name=${id} text=${reply.reply} steps=${steps} isWhole=${!reply.is_unfit} />`}
-    <${Facts} items=${[when(reply.created), arm !== "memory" && arm !== "draft" && model]} />
-    ${
-      !verdict &&
-      solved.length > 0 &&
-      html`<${Fold} title="The memory answers this question differently" open>
-      ${solved.map((entry) => html`<${Entry} entry=${entry} level="3" />`)}
-    <//>`
-    }
-    <${Verdict} id=${id} hasKeys=${isCurrent} />
-  </article>`;
+  return html`
+    <article id=${cardId(id)} class="card ${state}" tabindex="-1" onFocusIn=${onFocus}>
+      <${Turns} title="Earlier turns" turns=${context} />
+      <div class="headline">
+        <h2 dir="auto">${question || "(no text)"}</h2>
+        ${asked > 1 && html`<${Tag} tone="info">Asked ${counted(asked, "time")}<//>`}
+        ${tag && html`<${Tag} tone=${tone}>${tag}<//>`}
+        ${owner && html`<${Tag} tone="info">Owner: <bdi>${owner}</bdi><//>`}
+      </div>
+      ${
+        reply.reply &&
+        html`<${Worked} name=${id} text=${reply.reply} steps=${steps} isWhole=${!reply.is_unfit} />`
+      }
+      <${Facts} items=${[when(reply.created), arm !== "memory" && arm !== "draft" && model]} />
+      ${
+        !verdict &&
+        solved.length > 0 &&
+        html`
+          <${Fold} title="The memory answers this question differently" open>
+            ${solved.map((entry) => html`<${Entry} entry=${entry} level="3" />`)}
+          <//>
+        `
+      }
+      <${Verdict} id=${id} hasKeys=${isCurrent} />
+    </article>
+  `;
 }

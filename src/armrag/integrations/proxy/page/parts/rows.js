@@ -12,16 +12,22 @@ import { counted } from "./words.js";
 const NEARLY_IN_VIEW = { rootMargin: "50% 0px" };
 
 function Rows({ columns, rows, are_numbers, count, has_more }) {
-  if (!count) return html`<p class="note">It runs, and gives no rows.</p>`;
+  if (!count)
+    return html`<p class="note">It runs, and gives no rows.</p>`;
   const total = `${has_more ? "over " : ""}${counted(count, "row")}`;
-  return html`<${Table} label="Rows" header=${columns} rows=${rows} areNumbers=${are_numbers} />
-    <p class="quiet">${rows.length < count ? `The first ${rows.length} of ${total}` : total}</p>`;
+  return html`
+    <${Table} label="Rows" header=${columns} rows=${rows} areNumbers=${are_numbers} />
+    <p class="quiet">${rows.length < count ? `The first ${rows.length} of ${total}` : total}</p>
+  `;
 }
 
 export function Ran({ isRunning, fault, result, steps }) {
-  if (isRunning) return html`<${Waiting}>Running…<//>`;
-  if (fault) return html`<p class="note bad">${fault}</p>`;
-  if (result) return html`<${Rows} ...${result} />`;
+  if (isRunning)
+    return html`<${Waiting}>Running…<//>`;
+  if (fault)
+    return html`<p class="note bad">${fault}</p>`;
+  if (result)
+    return html`<${Rows} ...${result} />`;
   return steps.length
     ? html`<${Steps} steps=${steps} />`
     : html`<p class="note good">It can be stored.</p>`;
@@ -40,10 +46,12 @@ function Result({ name, text }) {
     return () => observer.disconnect();
   }, [name, text]);
   const ran = place.known.get("runs", name);
-  return html`<div ref=${node} class="result">
-    <p class="label">Result</p>
-    ${ran?.text === text && html`<${Ran} ...${ran} />`}
-  </div>`;
+  return html`
+    <div ref=${node} class="result">
+      <p class="label">Result</p>
+      ${ran?.text === text && html`<${Ran} ...${ran} />`}
+    </div>
+  `;
 }
 
 /** A reply, with its rows if it is a query and this token may see them. */
@@ -51,8 +59,13 @@ export function Worked({ name, text, steps, isWhole = true }) {
   const content = html`<${Content} text=${text} steps=${steps} />`;
   if (!(get("session", "can_run") && isWhole && !steps.length && /\bselect\b/i.test(text)))
     return content;
-  return html`<div class="beside">
-    <div><p class="label">Query</p>${content}</div>
-    <${Result} name=${name} text=${text} />
-  </div>`;
+  return html`
+    <div class="beside">
+      <div>
+        <p class="label">Query</p>
+        ${content}
+      </div>
+      <${Result} name=${name} text=${text} />
+    </div>
+  `;
 }

@@ -40,43 +40,80 @@ const fromCard = (id, action) => () => {
 
 function Correction({ id, draft }) {
   const change = (fields) => here().typed.merge(["corrections", id], fields);
-  return html`<${Editor} name=${id} trial=${{ text: draft.text, reply: id }}
-    onSave=${fromCard(id, judging.saveCorrection)} onClose=${fromCard(id, judging.closeCorrection)}
-    onDiscard=${fromCard(id, judging.discardCorrection)}>
-    <${Area} id="correction-${id}" label="The right reply" value=${draft.text} onValue=${(text) => change({ text })} />
-    <${Line} label="Reason (optional)" maxlength="1000" value=${draft.reason} onValue=${(reason) => change({ reason })} />
-    <${Sharing} reply=${draft.reply} />
-  <//>`;
+  return html`
+    <${Editor}
+      name=${id}
+      trial=${{ text: draft.text, reply: id }}
+      onSave=${fromCard(id, judging.saveCorrection)}
+      onClose=${fromCard(id, judging.closeCorrection)}
+      onDiscard=${fromCard(id, judging.discardCorrection)}
+    >
+      <${Area}
+        id="correction-${id}"
+        label="The right reply"
+        value=${draft.text}
+        onValue=${(text) => change({ text })}
+      />
+      <${Line}
+        label="Reason (optional)"
+        maxlength="1000"
+        value=${draft.reason}
+        onValue=${(reason) => change({ reason })}
+      />
+      <${Sharing} reply=${draft.reply} />
+    <//>
+  `;
 }
 
 function Sharing({ reply: { id, owner } }) {
   const { typed } = here();
   if (!(owner && get("session", "is_reviewer"))) return null;
-  return html`<${Check} label="Teach everyone, not only its owner" value=${Boolean(typed.get("shared", id))}
-    onValue=${(value) => typed.set(["shared", id], value || undefined)} />`;
+  return html`
+    <${Check}
+      label="Teach everyone, not only its owner"
+      value=${Boolean(typed.get("shared", id))}
+      onValue=${(value) => typed.set(["shared", id], value || undefined)}
+    />
+  `;
 }
 
 function Choices({ reply, hasDraft, hasKeys }) {
   const { id, is_unfit } = reply;
   const key = (letter) => (hasKeys ? letter : undefined);
   const judge = (isRight) => fromCard(id, () => judging.judge(id, isRight));
-  return html`<div class="actions">
-    ${!is_unfit && html`<${Button} kind="good" icon="review" shortcut=${key("A")} onPress=${judge(true)}>Approve<//>`}
-    <${Button} icon="edit" shortcut=${key("C")} onPress=${() => correct(id)}>Correct<//>
-    <${Button} icon="reject" shortcut=${key("R")} onPress=${judge(false)}>Reject<//>
-    ${hasDraft && html`<p class="quiet">Your draft is kept. Correct opens it.</p>`}
-    <${Sharing} reply=${reply} />
-  </div>`;
+  return html`
+    <div class="actions">
+      ${
+        !is_unfit &&
+        html`
+          <${Button} kind="good" icon="review" shortcut=${key("A")} onPress=${judge(true)}>
+            Approve
+          <//>
+        `
+      }
+      <${Button} icon="edit" shortcut=${key("C")} onPress=${() => correct(id)}>Correct<//>
+      <${Button} icon="reject" shortcut=${key("R")} onPress=${judge(false)}>Reject<//>
+      ${hasDraft && html`<p class="quiet">Your draft is kept. Correct opens it.</p>`}
+      <${Sharing} reply=${reply} />
+    </div>
+  `;
 }
 
 function Reason({ id }) {
   const { typed } = here();
   const onKeyDown = ({ key }) => key === "Escape" && focus(cardId(id));
-  return html`<${Form} class="actions" onSubmit=${fromCard(id, judging.saveReason)} onKeyDown=${onKeyDown}>
-    <${Line} id="reason-${id}" label="Reason" maxlength="1000" value=${typed.get("reasons", id)}
-      onValue=${(text) => typed.set(["reasons", id], text)} />
-    <${Button} type="submit">Save the reason<//>
-  <//>`;
+  return html`
+    <${Form} class="actions" onSubmit=${fromCard(id, judging.saveReason)} onKeyDown=${onKeyDown}>
+      <${Line}
+        id="reason-${id}"
+        label="Reason"
+        maxlength="1000"
+        value=${typed.get("reasons", id)}
+        onValue=${(text) => typed.set(["reasons", id], text)}
+      />
+      <${Button} type="submit">Save the reason<//>
+    <//>
+  `;
 }
 
 function Judged({ reply: { id, verdict }, outcome, hasDraft }) {
@@ -91,40 +128,64 @@ function Judged({ reply: { id, verdict }, outcome, hasDraft }) {
     focus(`reason-${id}`);
   }
   const change = fromCard(id, () => known.merge(["outcomes", id], { isChanging: true }));
-  return html`${
-    entry &&
-    !correct &&
-    html`<p class="label">The correction</p><${Worked} name="corrected ${id}" text=${entry.rationale} steps=${entry.steps} />`
-  }
+  return html`
+    ${
+      entry &&
+      !correct &&
+      html`
+        <p class="label">The correction</p>
+        <${Worked} name="corrected ${id}" text=${entry.rationale} steps=${entry.steps} />
+      `
+    }
     <div class="actions">
       <p class="outcome ${name === "Rejected" ? "bad" : "good"}" role="status">
         <strong>${name}.</strong> ${outcome.note || stored || "Nothing is stored."}
       </p>
       <${Button} icon="undo" onPress=${fromCard(id, judging.undo)}>Undo<//>
       ${!outcome.isChanging && html`<${Button} onPress=${change}>Change<//>`}
-      ${name !== "Corrected" && html`<${Button} kind="plain" onPress=${giveReason}>Give a reason<//>`}
-      ${hasDraft && !outcome.isChanging && html`<p class="quiet">Your draft is kept, under Change.</p>`}
+      ${
+        name !== "Corrected" &&
+        html`<${Button} kind="plain" onPress=${giveReason}>Give a reason<//>`
+      }
+      ${
+        hasDraft &&
+        !outcome.isChanging &&
+        html`<p class="quiet">Your draft is kept, under Change.</p>`
+      }
     </div>
     ${
       typed.get("reasons", id) === undefined
-        ? reason && html`<p class="quiet">Reason: <bdi>${reason}</bdi></p>`
+        ? reason &&
+          html`<p class="quiet">Reason: <bdi>${reason}</bdi></p>`
         : html`<${Reason} id=${id} />`
-    }`;
+    }
+  `;
 }
 
 export function Verdict({ id, hasKeys }) {
   const place = here();
   const [reply, draft] = [replyOf(place, id), place.typed.get("corrections", id)];
   const outcome = place.known.get("outcomes", id) ?? {};
-  if (outcome.sending) return html`<div class="actions"><${Waiting}>Saving…<//></div>`;
+  if (outcome.sending)
+    return html`<div class="actions"><${Waiting}>Saving…<//></div>`;
   const isOpen = !reply.is_superseded && (!reply.verdict || outcome.isChanging);
-  return html`${!reply.verdict && reply.flaw && html`<p class="note warn">${FLAWS[reply.flaw]}</p>`}
+  return html`
+    ${
+      !reply.verdict &&
+      reply.flaw &&
+      html`<p class="note warn">${FLAWS[reply.flaw]}</p>`
+    }
     <${Problem} text=${outcome.error} />
     ${outcome.isUndone && html`<p class="quiet" role="status">Undone. It waits again.</p>`}
-    ${reply.verdict && html`<${Judged} reply=${reply} outcome=${outcome} hasDraft=${draft && !draft.isOpen} />`}
+    ${
+      reply.verdict &&
+      html`<${Judged} reply=${reply} outcome=${outcome} hasDraft=${draft && !draft.isOpen} />`
+    }
     ${
       draft?.isOpen
         ? html`<${Correction} id=${id} draft=${draft} />`
-        : isOpen && html`<${Choices} reply=${reply} hasDraft=${draft} hasKeys=${hasKeys} />`
-    }`;
+        : isOpen &&
+          html`<${Choices} reply=${reply} hasDraft=${draft} hasKeys=${hasKeys} />`
+    }
+  `;
 }

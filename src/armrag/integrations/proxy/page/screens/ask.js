@@ -36,21 +36,30 @@ function Question() {
     onValue: (value) => here().typed.set(["ask", name], value),
   });
   const decodings = { ...DECODINGS, ...(model?.startsWith("local:") ? WORD_BY_WORD : {}) };
-  return html`<${Form} class="card" onSubmit=${askQuestion} onKeyDown=${submitsOnControlEnter}>
-    <${Area} id="question" label="Question" lines=${3} ...${bound("question")} />
-    <div class="actions">
-      ${!model && html`<${Line} label="Model" placeholder="gpt-4o-mini" required ...${bound("model")} />`}
-      <${Button} type="submit" kind="primary">Ask<//>
-      <p class="quiet keys"><kbd>Ctrl</kbd> <kbd>Enter</kbd></p>
-    </div>
-    <${Fold} title="Options">
+  return html`
+    <${Form} class="card" onSubmit=${askQuestion} onKeyDown=${submitsOnControlEnter}>
+      <${Area} id="question" label="Question" lines=${3} ...${bound("question")} />
       <div class="actions">
-        <${Select} label="Let the model read the entries" options=${decodings} ...${bound("decode")} />
-        <${Select} label="Search the documents" options=${SEARCHES} ...${bound("hops")} />
+        ${
+          !model &&
+          html`<${Line} label="Model" placeholder="gpt-4o-mini" required ...${bound("model")} />`
+        }
+        <${Button} type="submit" kind="primary">Ask<//>
+        <p class="quiet keys"><kbd>Ctrl</kbd> <kbd>Enter</kbd></p>
       </div>
-      <${Check} label="This is a claim: check it against the documents" ...${bound("claim")} />
+      <${Fold} title="Options">
+        <div class="actions">
+          <${Select}
+            label="Let the model read the entries"
+            options=${decodings}
+            ...${bound("decode")}
+          />
+          <${Select} label="Search the documents" options=${SEARCHES} ...${bound("hops")} />
+        </div>
+        <${Check} label="This is a claim: check it against the documents" ...${bound("claim")} />
+      <//>
     <//>
-  <//>`;
+  `;
 }
 
 function useClock() {
@@ -65,7 +74,7 @@ function useClock() {
 function awaited({ stage, model, text, pause }) {
   if (pause) return "Waiting to try the model again";
   if (!stage) return "Searching the memory";
-  return text ? `${model} is writing` : `Waiting for ${WAITS[stage]}, ${model}`;
+  return text ? `${model} is writing` : `Waiting for ${WAITS[stage]}${model ? `, ${model}` : ""}`;
 }
 
 function Pending({ asking }) {
@@ -75,15 +84,19 @@ function Pending({ asking }) {
     focus("question");
     cancelQuestion();
   }
-  return html`<section class="card" aria-label="Answer">
-    <div class="actions">
-      <div role="status"><${Waiting}>${awaited(asking)}<//></div>
-      <p class="quiet grow">${pause ? `in ${seconds(pause.until - now)}` : seconds(now - began)}</p>
-      <${Button} onPress=${cancel}>Cancel<//>
-    </div>
-    ${pause?.cause && html`<p class="note warn">${pause.cause}</p>`}
-    ${text && html`<${Content} text=${text} />`}
-  </section>`;
+  return html`
+    <section class="card" aria-label="Answer">
+      <div class="actions">
+        <div role="status"><${Waiting}>${awaited(asking)}<//></div>
+        <p class="quiet grow">
+          ${pause ? `in ${seconds(pause.until - now)}` : seconds(now - began)}
+        </p>
+        <${Button} onPress=${cancel}>Cancel<//>
+      </div>
+      ${pause?.cause && html`<p class="note warn">${pause.cause}</p>`}
+      ${text && html`<${Content} text=${text} />`}
+    </section>
+  `;
 }
 
 export function Ask() {
@@ -92,13 +105,18 @@ export function Ask() {
   const unsaved = Object.values(typed.get("corrections") ?? {})
     .map(({ reply }) => reply)
     .filter(({ id, arm }) => arm.startsWith("direct") && id !== answer?.id);
-  return html`<${Title} name="Ask" about="See which stage answers, how sure it is, and what it draws on." />
+  return html`
+    <${Title} name="Ask" about="See which stage answers, how sure it is, and what it draws on." />
     <${Question} />
     ${stop && html`<${Pending} asking=${known.get("asking")} />`}
     ${isCancelled && html`<p class="note" role="status">Cancelled. Your question is kept.</p>`}
-    ${error && html`<p class="note bad" role="alert"><strong>There is no answer.</strong> ${error}</p>`}
+    ${
+      error &&
+      html`<p class="note bad" role="alert"><strong>There is no answer.</strong> ${error}</p>`
+    }
     <p class="unseen" aria-live="polite">${answer && "The answer is below."}</p>
     ${answer && html`<${Answer} ...${answer} />`}
     ${unsaved.length > 0 && html`<p class="label">Corrections that you have not saved</p>`}
-    ${unsaved.map(({ id }) => html`<${ReplyCard} key=${id} id=${id} />`)}`;
+    ${unsaved.map(({ id }) => html`<${ReplyCard} key=${id} id=${id} />`)}
+  `;
 }

@@ -2,7 +2,7 @@
 
 import { Table } from "../parts/controls.js";
 import { html } from "../parts/html.js";
-import { counted, percent, whole } from "../parts/words.js";
+import { percent, whole } from "../parts/words.js";
 
 const points = (share) => `${share < 0 ? "−" : "+"}${Math.abs(100 * share).toFixed(1)}`;
 const FINDINGS = {
@@ -15,17 +15,21 @@ const FINDINGS = {
 function Finding({ gain, arms, holdout, fewest }) {
   if (Object.hasOwn(FINDINGS, gain?.finding)) {
     const [[tone, words], [low, high]] = [FINDINGS[gain.finding], gain.interval.map(points)];
-    const figures = `${points(gain.difference)} points with the memory, and likely ${low} to ${high}.`;
+    const figures = `${points(gain.difference)} points with it, and likely ${low} to ${high}.`;
     return html`<p class="finding"><strong class=${tone}>${words}</strong> ${figures}</p>`;
   }
   if (!holdout) {
-    return html`<p class="finding">
-      <strong>That is not being measured.</strong> To answer a tenth of your application's requests
-      without the memory, and compare, start the server with <code>--holdout 0.1</code>.
-    </p>`;
+    return html`
+      <p class="finding">
+        <strong>That is not being measured.</strong> To answer a tenth of your application's
+        requests without the memory, and compare, start the server with <code>--holdout 0.1</code>.
+      </p>
+    `;
   }
-  const counts = `${whole(arms.memory?.n ?? 0)} with the memory and ${whole(arms.holdout?.n ?? 0)} without`;
-  const state = `${percent(holdout)} of requests are answered without the memory. It takes at least ${fewest} verdicts on each side, and there are ${counts}.`;
+  const [ours, theirs] = [arms.memory, arms.holdout].map((arm) => whole(arm?.n ?? 0));
+  const state =
+    `${percent(holdout)} of requests are answered without the memory. It takes at least ` +
+    `${fewest} verdicts on each side, and there are ${ours} with the memory and ${theirs} without.`;
   return html`<p class="finding"><strong>It is too early to tell.</strong> ${state}</p>`;
 }
 
@@ -44,14 +48,25 @@ export function Comparison(report) {
   ]);
   const apart =
     direct &&
-    `${counted(direct.n, "verdict")} on questions asked directly, as on Ask, count above but not in this comparison, since none of those is held out. `;
-  return html`<section class="card">
-    <h2>Is the memory helping?</h2>
-    <${Finding} ...${report} />
-    ${
-      rows.length > 0 &&
-      html`<${Table} label="Comparison" header=${["Replies", "Right", "Likely", "Tokens each"]} rows=${rows} />
-      <p class="quiet">${apart}“Likely” is a 95% interval. Verdicts on drafts and logs count nowhere here.</p>`
-    }
-  </section>`;
+    `Verdicts on questions asked directly (${whole(direct.n)}) count above, but not in this ` +
+      "comparison, since none of those is held out. ";
+  return html`
+    <section class="card">
+      <h2>Is the memory helping?</h2>
+      <${Finding} ...${report} />
+      ${
+        rows.length > 0 &&
+        html`
+          <${Table}
+            label="Comparison"
+            header=${["Replies", "Right", "Likely", "Tokens each"]}
+            rows=${rows}
+          />
+          <p class="quiet">
+            ${apart}“Likely” is a 95% interval. Verdicts on drafts and logs count nowhere here.
+          </p>
+        `
+      }
+    </section>
+  `;
 }

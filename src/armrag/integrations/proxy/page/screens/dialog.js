@@ -14,15 +14,29 @@ export function Dialog({ title, text, action, isGrave, field, mustBe, value }) {
     node.current.close(); // which gives the focus back
     answer(isAgreed);
   }
-  return html`<dialog ref=${node} aria-labelledby="dialog-title" onCancel=${() => close(false)}>
-    <${Form} onSubmit=${() => isReady && close(true)}>
-      <h2 id="dialog-title">${title}</h2>
-      <p>${text}</p>
-      ${field && html`<${Line} label=${field} maxlength="200" value=${value} onValue=${(typed) => set(["dialog", "value"], typed)} />`}
-      <div class="actions">
-        <${Button} onPress=${() => close(false)}>Cancel<//>
-        <${Button} type="submit" kind=${isGrave ? "grave" : "primary"} disabled=${!isReady}>${action}<//>
-      </div>
-    <//>
-  </dialog>`;
+  return html`
+    <dialog ref=${node} aria-labelledby="dialog-title" onCancel=${() => close(false)}>
+      <${Form} onSubmit=${() => isReady && close(true)}>
+        <h2 id="dialog-title">${title}</h2>
+        <p>${text}</p>
+        ${
+          field &&
+          html`
+            <${Line}
+              label=${field}
+              maxlength="200"
+              value=${value}
+              onValue=${(typed) => set(["dialog", "value"], typed)}
+            />
+          `
+        }
+        <div class="actions">
+          <${Button} onPress=${() => close(false)}>Cancel<//>
+          <${Button} type="submit" kind=${isGrave ? "grave" : "primary"} disabled=${!isReady}>
+            ${action}
+          <//>
+        </div>
+      <//>
+    </dialog>
+  `;
 }

@@ -36,16 +36,21 @@ const NAMES = {
 
 function Sections() {
   const waiting = here().known.get("waiting");
-  const link = (name) =>
-    html`<a href="#${name}" aria-current=${name === get("screen") ? "page" : undefined}
-      onClick=${() => location.hash === `#${name}` && reopen()}>
-      <${Icon} name=${name} /><span>${NAMES[name]}</span>
+  const link = (name) => html`
+    <a
+      href="#${name}"
+      aria-current=${name === get("screen") ? "page" : undefined}
+      onClick=${() => location.hash === `#${name}` && reopen()}
+    >
+      <${Icon} name=${name} />
+      <span>${NAMES[name]}</span>
       ${
         name === "review" &&
         waiting > 0 &&
         html`<span class="count" title="${whole(waiting)} waiting">${brief(waiting)}</span>`
       }
-    </a>`;
+    </a>
+  `;
   const names = get("session", "can_teach") ? Object.keys(NAMES) : ["ask"];
   return html`<nav aria-label="Sections">${names.map(link)}</nav>`;
 }
@@ -61,38 +66,73 @@ function Account() {
     document.getElementById("menu").hidePopover();
     if (await action()) reopen();
   };
-  return html`<div class="account">
-    <${Select} label="Collection" value=${get("collection")} options=${options} onValue=${choose} />
-    ${
-      (can_manage || get("token")) &&
-      html`<${Button} icon="more" aria-label="Menu" popovertarget="menu" />
-      <div id="menu" popover="auto">
-        ${owner && html`<p class="quiet">Signed in for <bdi>${owner}</bdi></p>`}
-        ${
-          can_manage &&
-          html`<${Button} kind="plain" onPress=${thenReopen(session.createCollection)}>New collection…<//>
-          <${Button} kind="plain" onPress=${thenReopen(session.eraseCollection)}>Erase this collection…<//>`
-        }
-        ${get("token") && html`<${Button} kind="plain" onPress=${thenReopen(session.signOut)}>Sign out<//>`}
-      </div>`
-    }
-  </div>`;
+  return html`
+    <div class="account">
+      <${Select}
+        label="Collection"
+        value=${get("collection")}
+        options=${options}
+        onValue=${choose}
+      />
+      ${
+        (can_manage || get("token")) &&
+        html`
+          <${Button} icon="more" aria-label="Menu" popovertarget="menu" />
+          <div id="menu" popover="auto">
+            ${owner && html`<p class="quiet">Signed in for <bdi>${owner}</bdi></p>`}
+            ${
+              can_manage &&
+              html`
+                <${Button} kind="plain" onPress=${thenReopen(session.createCollection)}>
+                  New collection…
+                <//>
+                <${Button} kind="plain" onPress=${thenReopen(session.eraseCollection)}>
+                  Erase this collection…
+                <//>
+              `
+            }
+            ${
+              get("token") &&
+              html`<${Button} kind="plain" onPress=${thenReopen(session.signOut)}>Sign out<//>`
+            }
+          </div>
+        `
+      }
+    </div>
+  `;
 }
 
-const Notice = () =>
-  html`<div class="notice" aria-live="polite">
-    ${get("notice") && html`<p>${get("notice")}</p><${Button} onPress=${() => set(["notice"])}>Dismiss<//>`}
-  </div>`;
+const Notice = () => html`
+  <div class="notice" aria-live="polite">
+    ${
+      get("notice") &&
+      html`
+        <p>${get("notice")}</p>
+        <${Button} onPress=${() => set(["notice"])}>Dismiss<//>
+      `
+    }
+  </div>
+`;
 
 export function Frame() {
-  if (get("signIn")) return html`<${SignIn} />`;
+  if (get("signIn"))
+    return html`<${SignIn} />`;
   const [Screen, down] = [SCREENS[get("screen")], get("down")];
   const trouble = html`<${Loading} of=${down ? { error: down } : null} retry=${reopen} />`;
   if (!(Screen && get("session")))
-    return html`<main class="alone"><h1>armrag</h1>${trouble}</main>`;
-  return html`<header class="side">
+    return html`
+      <main class="alone">
+        <h1>armrag</h1>
+        ${trouble}
+      </main>
+    `;
+  return html`
+    <header class="side">
       <${Button} kind="skip" onPress=${() => focus("main")}>Skip to the content<//>
-      <p class="brand"><img src="page/icon.svg" alt="" />armrag</p>
+      <p class="brand">
+        <img src="page/icon.svg" alt="" />
+        armrag
+      </p>
       <${Account} />
       <${Sections} />
     </header>
@@ -101,5 +141,6 @@ export function Frame() {
       <${Screen} key=${get("collection")} />
       <${Notice} />
     </main>
-    ${get("dialog") && html`<${Dialog} ...${get("dialog")} />`}`;
+    ${get("dialog") && html`<${Dialog} ...${get("dialog")} />`}
+  `;
 }

@@ -22,15 +22,32 @@ function Groups({ rationales, passages, retired, groups, other_groups }) {
     counted(passages, "passage"),
     `${whole(retired)} retired`,
   ];
-  return html`<${Facts} items=${counts} />
-    ${rows.length > 0 && html`<${Table} label="Kinds" header=${["Kind of solution", "Questions", "Solved by the model"]} rows=${rows} />`}
-    ${other_groups > 0 && html`<p class="quiet">And ${counted(other_groups, "rarer kind")}.</p>`}`;
+  return html`
+    <${Facts} items=${counts} />
+    ${
+      rows.length > 0 &&
+      html`
+        <${Table}
+          label="Kinds"
+          header=${["Kind of solution", "Questions", "Solved by the model"]}
+          rows=${rows}
+        />
+      `
+    }
+    ${other_groups > 0 && html`<p class="quiet">And ${counted(other_groups, "rarer kind")}.</p>`}
+  `;
 }
 
 export function Holdings() {
   const holdings = here().known.get("holdings");
-  return html`<${Fold} class="card" title="What the memory holds" onToggle=${({ target }) => target.open && loadHoldings()}>
-    ${holdings?.report && html`<${Groups} ...${holdings.report} />`}
-    ${holdings && html`<${Loading} of=${holdings} retry=${loadHoldings} />`}
-  <//>`;
+  return html`
+    <${Fold}
+      class="card"
+      title="What the memory holds"
+      onToggle=${({ target }) => target.open && loadHoldings()}
+    >
+      ${holdings?.report && html`<${Groups} ...${holdings.report} />`}
+      ${holdings && html`<${Loading} of=${holdings} retry=${loadHoldings} />`}
+    <//>
+  `;
 }

@@ -15,12 +15,16 @@ const KEYS = { A: "approve", C: "correct", R: "reject", U: "undo", J: "next", K:
 
 const Nothing = ({ order }) =>
   order === "judged"
-    ? html`<${Empty} title="Nothing has been judged lately">
-        <p>An application's reply is kept for ${counted(get("session", "keep_days"), "day")}.</p>
-      <//>`
-    : html`<${Empty} title="Nothing is waiting">
-        <p>Replies come here from <a href="#ask">Ask</a>, and from <a href="#start">your application</a>.</p>
-      <//>`;
+    ? html`
+        <${Empty} title="Nothing has been judged lately">
+          <p>An application's reply is kept for ${counted(get("session", "keep_days"), "day")}.</p>
+        <//>
+      `
+    : html`
+        <${Empty} title="Nothing is waiting">
+          <p>Replies come from <a href="#ask">Ask</a> and <a href="#start">your application</a>.</p>
+        <//>
+      `;
 
 export function Review() {
   useReviewKeys();
@@ -34,19 +38,36 @@ export function Review() {
     focus(cardId(ids.at(-1)), { scrolls: false });
     loadMore();
   }
-  return html`<${Title} name="Review" about="${count}None is used until it is approved or corrected.">
+  return html`
+    <${Title} name="Review" about="${count}None is used until it is approved or corrected.">
       <${Segments} label="Order" value=${order} options=${ORDERS} onValue=${loadQueue} />
     <//>
-    <p class="quiet keys">${Object.entries(KEYS).map(([key, does]) => html`<span><kbd>${key}</kbd> ${does}</span>`)}</p>
+    <p class="quiet keys">
+      ${Object.entries(KEYS).map(([key, does]) => html`<span><kbd>${key}</kbd> ${does}</span>`)}
+    </p>
     <div class="cards">
-      ${ids.map((id) => html`<${ReplyCard} key=${id} id=${id} isCurrent=${id === current} onFocus=${() => choose(id)} />`)}
+      ${ids.map(
+        (id) => html`
+          <${ReplyCard}
+            key=${id}
+            id=${id}
+            isCurrent=${id === current}
+            onFocus=${() => choose(id)}
+          />
+        `,
+      )}
     </div>
     <${Loading} of=${queue} retry=${loadMore} />
     ${
       queue &&
       !loading &&
       !error &&
-      html`${!ids.length && html`<${Nothing} order=${order} />`}
-      <${Button} kind="wide" onPress=${showMore}>${more ? "Show more" : "Look for new replies"}<//>`
-    }`;
+      html`
+        ${!ids.length && html`<${Nothing} order=${order} />`}
+        <${Button} kind="wide" onPress=${showMore}>
+          ${more ? "Show more" : "Look for new replies"}
+        <//>
+      `
+    }
+  `;
 }

@@ -12,14 +12,27 @@ export function SignIn() {
     signIn(token);
     reopen();
   }
-  return html`<main class="alone">
-    <p class="brand"><img src="page/icon.svg" alt="" />armrag</p>
-    <${Form} class="card" onSubmit=${submit}>
-      <h1>Sign in</h1>
-      <p class="quiet">Whoever runs this server can give you a token. It is kept only in this tab.</p>
-      <${Problem} text=${problem} />
-      <${Line} label="Token" type="password" required value=${token} onValue=${(typed) => set(["signIn", "token"], typed)} />
-      <${Button} type="submit" kind="primary" isBusy=${isBusy}>Sign in<//>
-    <//>
-  </main>`;
+  return html`
+    <main class="alone">
+      <p class="brand">
+        <img src="page/icon.svg" alt="" />
+        armrag
+      </p>
+      <${Form} class="card" onSubmit=${submit}>
+        <h1>Sign in</h1>
+        <p class="quiet">
+          Whoever runs this server can give you a token. It is kept only in this tab.
+        </p>
+        <${Problem} text=${problem} />
+        <${Line}
+          label="Token"
+          type="password"
+          required
+          value=${token}
+          onValue=${(typed) => set(["signIn", "token"], typed)}
+        />
+        <${Button} type="submit" kind="primary" isBusy=${isBusy}>Sign in<//>
+      <//>
+    </main>
+  `;
 }

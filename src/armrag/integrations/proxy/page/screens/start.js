@@ -24,7 +24,8 @@ function snippet(client, root) {
   }
   const [maker, base] = [CLIENTS[client], client === "openai" ? `${root}/v1` : root];
   const given = pairs.map(([name, value]) => `"${name}": "${value}"`).join(", ");
-  return `from ${client} import ${maker}\n\nclient = ${maker}(\n    base_url="${base}",\n    default_headers={${given}},\n)`;
+  const settings = `    base_url="${base}",\n    default_headers={${given}},\n`;
+  return `from ${client} import ${maker}\n\nclient = ${maker}(\n${settings})`;
 }
 
 function Copyable({ name, text }) {
@@ -39,39 +40,53 @@ function Copyable({ name, text }) {
       );
     }
   }
-  return html`<div class="copyable">
-    <div class="text code">${text}</div>
-    <${Button} aria-label="Copy ${name}" onPress=${copy}>Copy<//>
-  </div>`;
+  return html`
+    <div class="copyable">
+      <div class="text code">${text}</div>
+      <${Button} aria-label="Copy ${name}" onPress=${copy}>Copy<//>
+    </div>
+  `;
 }
 
 function Connect() {
   const [root, { typed }] = [new URL(".", location).href.slice(0, -1), here()];
   const client = typed.get("client") ?? "openai";
-  return html`<section class="card">
-    <h2>Connect your application</h2>
-    <p>Give your client this base URL. Its replies will then wait for you under Review.</p>
-    <${Copyable} name="the base URL" text=${client === "anthropic" ? root : `${root}/v1`} />
-    <${Segments} label="Client" value=${client} options=${CLIENTS} onValue=${(own) => typed.set(["client"], own)} />
-    <${Copyable} name="the snippet" text=${snippet(client, root)} />
-  </section>`;
+  return html`
+    <section class="card">
+      <h2>Connect your application</h2>
+      <p>Give your client this base URL. Its replies will then wait for you under Review.</p>
+      <${Copyable} name="the base URL" text=${client === "anthropic" ? root : `${root}/v1`} />
+      <${Segments}
+        label="Client"
+        value=${client}
+        options=${CLIENTS}
+        onValue=${(own) => typed.set(["client"], own)}
+      />
+      <${Copyable} name="the snippet" text=${snippet(client, root)} />
+    </section>
+  `;
 }
 
 function Job({ name, doing, Report }) {
   const { loading, error, report } = here().known.get(name) ?? {};
-  return html`<${Problem} text=${error} />
+  return html`
+    <${Problem} text=${error} />
     <div role="status">
       ${loading && html`<${Waiting}>${doing}<//>`}
       ${report && html`<p class="note good"><${Report} ...${report} /></p>`}
-    </div>`;
+    </div>
+  `;
 }
 
 function Imported({ stored, waiting, rejected, skipped = {} }) {
   const left = Object.values(skipped).reduce((sum, count) => sum + count, 0);
-  return html`Stored <a href="#entries">${counted(stored, "new entry", "new entries")}</a>.
-    ${waiting > 0 && html` With no verdict yet: <a href="#review">${counted(waiting, "reply", "replies")}</a>.`}
+  const replies = waiting > 0 && counted(waiting, "reply", "replies");
+  return html`
+    Stored <a href="#entries">${counted(stored, "new entry", "new entries")}</a>.
+    ${replies && html` To review: <a href="#review">${replies}</a>.`}
     ${rejected > 0 && ` Judged wrong in the log: ${rejected}.`}
-    ${left > 0 && ` Left out: ${left} (${Object.keys(skipped).join(", ")}).`}`;
+    ${left > 0 && ` Left out: ${left} (${Object.keys(skipped).join(", ")}).`}
+  `;
 }
 
 const Drafted = ({ queued, waiting }) =>
@@ -81,31 +96,40 @@ const Drafted = ({ queued, waiting }) =>
 
 function Draft() {
   if (!get("session", "is_reviewer")) return null;
-  return html`<section class="card">
-    <h2>Draft questions from a database</h2>
-    <p>armrag writes questions and queries from your tables. None is used until you approve it.</p>
-    ${
-      get("session", "can_run")
-        ? html`<${Button} icon="edit" onPress=${draftQuestions}>Draft questions<//>`
-        : html`<p class="quiet">First start the server with your database:</p>
-          <${Copyable} name="the command" text="armrag serve --verifier sql:shop.db" />`
-    }
-    <${Job} name="drafts" doing="Reading the tables…" Report=${Drafted} />
-  </section>`;
+  return html`
+    <section class="card">
+      <h2>Draft questions from a database</h2>
+      <p>
+        armrag writes questions and queries from your tables. None is used until you approve it.
+      </p>
+      ${
+        get("session", "can_run")
+          ? html`<${Button} icon="edit" onPress=${draftQuestions}>Draft questions<//>`
+          : html`
+              <p class="quiet">First start the server with your database:</p>
+              <${Copyable} name="the command" text="armrag serve --verifier sql:shop.db" />
+            `
+      }
+      <${Job} name="drafts" doing="Reading the tables…" Report=${Drafted} />
+    </section>
+  `;
 }
 
-export const Start = () =>
-  html`<${Title} name=${get("session", "is_empty") ? "This memory is empty" : "Set up"} about=${ABOUT} />
-    <${Connect} />
-    <div class="columns">
-      <section class="card">
-        <h2>Import what you have</h2>
-        <p>Questions with their answers, as CSV, Excel or JSON; an export; or your application's log.</p>
-        <div class="actions">
-          <${FileButton} icon="upload" onFiles=${([file]) => importFile(file)}>Import a file<//>
-          <a class="button plain" href="#documents">Add documents</a>
-        </div>
-        <${Job} name="import" doing="Importing…" Report=${Imported} />
-      </section>
-      <${Draft} />
-    </div>`;
+export const Start = () => html`
+  <${Title} name=${get("session", "is_empty") ? "This memory is empty" : "Set up"} about=${ABOUT} />
+  <${Connect} />
+  <div class="columns">
+    <section class="card">
+      <h2>Import what you have</h2>
+      <p>
+        Questions with their answers, as CSV, Excel or JSON; an export; or your application's log.
+      </p>
+      <div class="actions">
+        <${FileButton} icon="upload" onFiles=${([file]) => importFile(file)}>Import a file<//>
+        <a class="button plain" href="#documents">Add documents</a>
+      </div>
+      <${Job} name="import" doing="Importing…" Report=${Imported} />
+    </section>
+    <${Draft} />
+  </div>
+`;

@@ -34,7 +34,7 @@ export async function askQuestion() {
 
 function progressed(asking, { text, wait }) {
   if (!wait) return { text: asking.text + text, pause: null };
-  if (wait.on === "reply") return { pause: null };
+  if (wait.on === "reply") return { stage: asking.stage ?? "model", pause: null };
   if (wait.on !== "turn") return { stage: wait.on, model: wait.detail, text: "", pause: null };
   const cause = wait.detail || asking.pause?.cause;
   return { pause: { cause, until: Date.now() + 1000 * wait.seconds } };

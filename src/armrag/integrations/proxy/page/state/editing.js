@@ -97,7 +97,7 @@ export async function forget(slot) {
   const { id } = entryIn(here(), slot);
   const isAgreed = await ask({
     title: "Forget this entry?",
-    text: "This erases it and all its versions, earlier and later, for good. Retiring can be undone.",
+    text: "This erases it and all its versions, earlier and later. Only retiring can be undone.",
     action: "Forget for good",
     isGrave: true,
   });

@@ -14,10 +14,10 @@ function load(place, ids) {
     const options = { body: { order, but: ids }, isReading: true };
     const { items, more, waiting } = await place.call("POST", "waiting", options);
     const now = place.known.get("replies");
-    // One that was judged here meanwhile is newer than the list.
+    // One that was judged here meanwhile is newer than the list, and than its count.
     const fresh = items.filter(({ id }) => now?.[id] === before?.[id]);
     const replies = { ...now, ...Object.fromEntries(fresh.map((reply) => [reply.id, reply])) };
-    place.known.merge([], { replies, waiting });
+    place.known.merge([], now === before ? { replies, waiting } : { replies });
     const all = [...ids, ...items.map(({ id }) => id)];
     return { ids: all, more, ...(place.known.get("queue", "current") ? {} : { current: all[0] }) };
   });
