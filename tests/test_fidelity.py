@@ -281,7 +281,7 @@ def test_a_wide_row_and_a_long_cell_keep_their_labels():
 
 def test_vectors_belong_to_the_rows_of_even_a_short_table(memory):
     Path("fees.csv").write_text("item,fee\nsoap,2\ntea,4\n")
-    texts = [f"fees\n| item | fee |\n| {row} |" for row in ("soap | 2", "tea | 4")]
+    texts = ["fees\nitem: soap; fee: 2", "fees\nitem: tea; fee: 4"]
     vectors = encode(open_encoder(DEFAULT_ENCODER), texts, "passage")
     assert memory.add("fees.csv", vectors=vectors).passages == 2
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Self, TypeVar
 
 from armrag.core.conversation import SEARCHED_OF_A_TURN, Message, in_context
+from armrag.core.grids import without_bars
 from armrag.core.records import (
     Kind,
     Origin,
@@ -178,7 +179,7 @@ class Passage(Entry):
     @property
     def searched(self) -> str:
         """Its text, after its title and heading."""
-        return "\n".join(filter(None, (self.title, self.heading, self.text)))
+        return "\n".join(filter(None, (self.title, self.heading, without_bars(self.text))))
 
 
 KINDS: dict[Kind, type[Entry]] = {"rationale": Solution, "passage": Passage}

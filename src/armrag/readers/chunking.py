@@ -5,7 +5,8 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from armrag.readers.grids import GRID, Grid, rows_in, shortened, top_of, written
+from armrag.core.grids import GRID, Grid, rows_in
+from armrag.readers.grids import shortened, top_of, written
 
 _FEWEST_WORDS, _MOST_WORDS, _MOST_WORDS_LEFT_WHOLE = 70, 130, 150
 _LONGEST_WORD = 30

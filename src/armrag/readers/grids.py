@@ -9,9 +9,8 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-Grid = list[list[str]]
+from armrag.core.grids import Grid
 
-GRID = re.compile(r"((?:^\| .* \|$\n?)+)", re.MULTILINE)
 TOP_WITHIN = 100
 MOST_CELLS = 50_000_000
 
@@ -56,12 +55,6 @@ def _one_line(cell: str) -> str:
     if "\n" in cell:  # two numbers must not read as one
         cell = re.sub(r"(?<=\d)[^\S\n]*\n\s*(?=\d)", "; ", cell)
     return " ".join(cell.split()).replace("|", r"\|")
-
-
-def rows_in(text: str) -> Grid:
-    """The reverse of `written`."""
-    lines = (re.split(r"(?<!\\)\|", line)[1:-1] for line in text.strip().split("\n"))
-    return [[cell.strip().replace(r"\|", "|") for cell in line] for line in lines]
 
 
 def has_number(row: Sequence[str]) -> bool:

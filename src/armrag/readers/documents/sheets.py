@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from itertools import chain, groupby, islice
 
+from armrag.core.grids import Grid
 from armrag.readers.chunking import is_short
 from armrag.readers.documents.section import Section
 from armrag.readers.grids import (
     TOP_WITHIN,
-    Grid,
     first_full,
     has_number,
     shortened,

@@ -5,10 +5,11 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
+from armrag.core.grids import Grid
 from armrag.readers.chunking import sentences
 from armrag.readers.documents.pdf.layout import MARKER
 from armrag.readers.documents.pdf.pieces import Piece
-from armrag.readers.grids import Grid, has_number, top_of, written
+from armrag.readers.grids import has_number, top_of, written
 
 _ENDED = re.compile(r"[.!?:\u3002\uff01\uff1f\u061f][\"'\u201d\u2019)\]]*(?:\[\d+\]|\^\d+)*$")
 _DANGLING = re.compile(r"(?:[,-]|\b(?:a|an|and|are|at|by|for|from|in|is|of|on|or|the|to|with))$")

@@ -10,8 +10,9 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 from statistics import median
 
+from armrag.core.grids import Grid
 from armrag.readers.documents.pdf.pieces import Piece
-from armrag.readers.grids import Grid, has_number
+from armrag.readers.grids import has_number
 
 Row = list[Piece]
 _Span = tuple[float, float]
