@@ -9,6 +9,7 @@ from armrag.cli.flags import argument, flag, option, whole
 from armrag.cli.options import DECODING, FALLBACK, SOLVING
 from armrag.cli.output import counted, note, say, say_json, say_table
 from armrag.core.answers import UNSURE, Answer
+from armrag.core.entries import Passage
 from armrag.core.errors import ModelError, RequestRefusedError
 
 _ROWS_SHOWN, _WIDEST_CELL = 50, 60
@@ -101,6 +102,10 @@ def _cell(value: object) -> str:
 
 def _say_abstention(answer: Answer) -> None:
     say(" ".join(answer.notes))
+    if answer.sources and isinstance(answer.sources[0].entry, Passage):
+        say("\nThe nearest passages:")
+        output.say_hits(answer.sources)
+        return
     if answer.sources:
         say("\nThe nearest solved questions:")
     for hit in answer.sources:
@@ -118,6 +123,8 @@ def _say_sources(answer: Answer) -> None:
             say(f"Value: {each.value}" + f" (for “{each.said}”)" * (each.said != each.value))
     elif answer.stage in _WRITERS:
         say(f"\nWritten by {_WRITERS[answer.stage]}.")
+    elif answer.confidence is not None:
+        say(f"\nFrom the documents, with confidence {min(answer.confidence, 0.99):.2f}.")
     if answer.id:
         say(f"If it is right, store it with: armrag feedback {answer.id} --correct")
     if answer.quotes:

@@ -134,7 +134,7 @@ class Answer:
     output_tokens: int = 0
     stage: Stage = "model"
     confidence: float | None = None
-    """The chance that a reused answer is right. No other stage has one."""
+    """The chance that it is right, if it is reused, or is the model's from documents."""
     values: tuple[Filled, ...] = ()
     usage: Usage = field(default_factory=Usage)
     """Of every stage that was tried."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from armrag.core.answers import Hit
@@ -15,6 +16,7 @@ from armrag.memory.retrieval import (
     BY_COSINE,
     Lookup,
     find_retriever,
+    hybrid,
     prior_temperature,
     relevant,
     reranked,
@@ -31,6 +33,27 @@ if TYPE_CHECKING:
 DEFAULT_K = 3
 _RERANK_DEPTH = 20
 _SEARCHED_CHARACTERS = 8000
+_CROWD = range(3, 10)
+"""The ranks, from 0, of passages that are near a question only by chance."""
+_UNRELATED = -1 / 3
+"""The nearness of unrelated texts, from which the floor is a quarter of the way to 1."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How near the best passages are to a text, in order. The floor is 0, and a full match 1."""
+
+    _by_id: Mapping[str, float]
+
+    def nearness(self, entry: str) -> float:
+        """One that is not among the best is no nearer than the last of them."""
+        return self._by_id.get(entry, min(self._by_id.values(), default=_UNRELATED))
+
+    @property
+    def crowd(self) -> float:
+        """The nearness that a passage must beat to stand out. It grows with a collection."""
+        found = [*self._by_id.values(), *[_UNRELATED] * _CROWD.stop]
+        return fmean(found[rank] for rank in _CROWD)
 
 
 @dataclass(frozen=True)
@@ -103,6 +126,15 @@ class Finder:
             keeps_named = floor == "auto" and name != "dense"
             hits = relevant(self._store, query, name, hits, least, keeps_named=keeps_named)
         return reranked(query.text, hits, rerank)[:k] if rerank and hits else hits
+
+    def standing(self, text: str, where: Mapping[str, object]) -> Standing:
+        """By the default search, so that it means the same whichever retriever is in use."""
+        fingerprint, text = self._store.fingerprint(), text[:_SEARCHED_CHARACTERS]
+        assert fingerprint
+        vector, scope = self._encoder.query(text, "passage"), Scope("passage", where, self._hidden)
+        full, floor = hybrid.full_score(fingerprint, vector), fingerprint.floor
+        hits = hybrid.search(self._store, text, vector, _CROWD.stop, scope)
+        return Standing({h.entry.id: min(1, (h.score / full - floor) / (1 - floor)) for h in hits})
 
     def size(self) -> int:
         """How many solutions are active, whoever's they are."""

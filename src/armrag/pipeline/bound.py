@@ -44,7 +44,7 @@ class Calibration:
 
     def confidence(self, probability: float) -> float:
         """The chance that an answer with that probability is right."""
-        return 1 / (1 + exp(-self.slope * log_odds(probability) - self.offset))
+        return scaled(probability, self.slope, self.offset)
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,11 @@ def _once_each(verdicts: Sequence[Judgement]) -> list[Judgement]:
     """One owner's verdicts on one question are not independent, so only the last is kept."""
     last = {(each.owner, each.problem): at for at, each in enumerate(verdicts)}
     return [verdicts[at] for at in sorted(last.values())]
+
+
+def scaled(probability: float, slope: float, offset: float) -> float:
+    """Platt's scaling."""
+    return 1 / (1 + exp(-slope * log_odds(probability) - offset))
 
 
 def log_odds(probability: float) -> float:

@@ -17,6 +17,7 @@ from armrag.pipeline.bound import Bound
 from armrag.pipeline.pipeline import OnText, Pipeline, Sampling, derive_seed
 from armrag.pipeline.prompts import Prompt
 from armrag.pipeline.reusing import Reused
+from armrag.pipeline.support import Support, Threshold
 from armrag.pipeline.trace import Attempt, Trace
 from armrag.tasks.spans import visible
 
@@ -50,6 +51,8 @@ class Cascade:
     pipeline: Pipeline
     strong: Pipeline | None
     bound: Bound | None
+    threshold: Threshold | None = None
+    """For answers from documents, once those have been tuned."""
 
     def run(self, query: Query, sampling: Sampling, on_text: OnText | None = None) -> Trace:
         """Answer a query, making each call as it is wanted."""
@@ -74,11 +77,17 @@ class Cascade:
         hints, made = tuple(pipeline.hints(query, found)), list[Attempt]()
         if not hints and pipeline.needs_evidence:
             return Trace(query, (), (), None)
-        accepted = (yield from self._cheaply(query, hints, found, made)) if has_model else None
+        accepted, doubt = None, ""
+        if has_model and (support := Support.of(pipeline, query, hints, self.threshold)):
+            accepted, doubt = yield from self._from_documents(support, made)
+        elif has_model:
+            accepted = yield from self._cheaply(query, hints, found, made)
         if self.strong and not accepted:
             made.append((yield Call("fallback", query, hints, not self._can_fail)))
             accepted = None if self._fault(made[-1]) else made[-1]
-        if made and not accepted:
+        if doubt:
+            refusal = doubt
+        elif made and not accepted:
             refusal = next(filter(None, map(self._fault, reversed(made))), "")
         elif refusal:
             refusal = f"the nearest solution is not reused: {refusal}"
@@ -107,6 +116,19 @@ class Cascade:
     def _can_fail(self) -> bool:
         return bool(self.pipeline.task and self.pipeline.task.can_fail)
 
+    def _from_documents(
+        self, support: Support, made: list[Attempt]
+    ) -> Generator[Call, Attempt, tuple[Attempt | None, str]]:
+        """The model's reply with its confidence, or else why there is none."""
+        if objection := support.objection():
+            return None, objection
+        is_final = not (self.strong or support.waits_for_reply)
+        made.append(attempt := (yield Call("model", support.query, tuple(support.hints), is_final)))
+        if not gives_answer(attempt):
+            return None if self.strong else attempt, ""
+        confidence, doubt = support.weigh(attempt)
+        return None if doubt else replace(attempt, confidence=confidence), doubt
+
     def _cheaply(
         self, query: Query, hints: tuple[Hit, ...], found: Sequence[Reused], made: list[Attempt]
     ) -> Generator[Call, Attempt, Attempt | None]:
@@ -133,7 +155,7 @@ class Cascade:
         """
         prompt = attempt.prompt
         if not prompt.task or prompt.is_prose:
-            return bool(attempt.answer) and not citations.is_not_found(visible(attempt.text))
+            return gives_answer(attempt)
         if attempt.ballot is None:
             return False
         if found and (found[0].probability >= _WORTH_HEARING or found[0].binder.is_strict):
@@ -179,3 +201,8 @@ class Cascade:
             return Attempt(Reply(""), pipeline.prompt(call.query, ()), stage=call.stage, calls=0)
         assert trace.accepted
         return replace(trace.accepted, stage=call.stage, calls=len(trace.attempts))
+
+
+def gives_answer(attempt: Attempt) -> bool:
+    """Whether a reply in prose neither lacks an answer nor declines."""
+    return bool(attempt.answer) and not citations.is_not_found(visible(attempt.text))

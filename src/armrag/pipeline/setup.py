@@ -18,6 +18,7 @@ from armrag.pipeline.obfuscating import by_model
 from armrag.pipeline.pipeline import Pipeline
 from armrag.pipeline.recall import Recall
 from armrag.pipeline.saving import SavedReplies
+from armrag.pipeline.support import Threshold
 from armrag.tasks import Task
 from armrag.tasks.choosing import TaskChoice
 from armrag.tasks.structured import within
@@ -62,7 +63,8 @@ class Setup:
         if self.fallback:
             saved = pipeline.saved and pipeline.saved.of(self.fallback)
             strong = replace(pipeline, model=self.fallback, saved=saved)
-        return Cascade(pipeline, strong, Bound.of(self.memory, settings))
+        bound, threshold = Bound.of(self.memory, settings), Threshold.of(pipeline, settings)
+        return Cascade(pipeline, strong, bound, threshold)
 
     def _pipeline(
         self, settings: Mapping[str, Any], task: Task | None, saved: SavedReplies | None

@@ -11,7 +11,7 @@ import numpy as np
 
 from armrag.core.answers import Hit
 from armrag.core.identifiers import Identifier, identifiers
-from armrag.core.records import Vectors
+from armrag.core.records import Fingerprint, Vectors
 from armrag.memory.store import Scope, Store
 
 WORDS_BONUS, IDENTIFIER_BONUS = 0.25, 2.0
@@ -26,9 +26,7 @@ def search(store: Store, text: str, vector: Vectors, k: int, scope: Scope) -> li
     """The best by their vectors, the text's rarer words and its identifiers."""
     encoder = store.fingerprint()
     assert encoder
-    span = (1 - encoder.floor) * float(
-        np.linalg.norm(vector) * np.linalg.norm(encoder.passage_probe)
-    )
+    span = (1 - encoder.floor) * full_score(encoder, vector)
     bonuses = defaultdict[int, float](float)
     for position, share in store.search.word_shares(text).items():
         bonuses[position] = span * WORDS_BONUS * share
@@ -39,6 +37,11 @@ def search(store: Store, text: str, vector: Vectors, k: int, scope: Scope) -> li
         for position in holders:
             bonuses[position] += span * _bonus(name, count)
     return store.search.favouring(bonuses, vector, k, scope)
+
+
+def full_score(encoder: Fingerprint, vector: Vectors) -> float:
+    """About what a cosine of 1 would score. It is 1 unless the encoder's vectors are longer."""
+    return float(np.linalg.norm(vector) * np.linalg.norm(encoder.passage_probe)) or 1.0
 
 
 def _bonus(name: Identifier, holders: int) -> float:

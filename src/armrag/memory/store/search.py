@@ -194,7 +194,7 @@ class Search(Part):
         with self._database.reading() as db:
             keywords = self._database.keywords
             found = {at for each in phrases for at in keywords.holding(db, each, _DEEPEST + 1)}
-            if len(found) > _DEEPEST or len(own := self._within(db, [*found], scope)) > most:
+            if len(found) > _DEEPEST or len(own := self._in_scope(db, [*found], scope)) > most:
                 return {}
             rows = db.rows(f"SELECT position, {ENTRY} FROM entries WHERE position IN ?", own)
         return {row[0]: from_row(row) for row in rows}
@@ -204,12 +204,12 @@ class Search(Part):
     ) -> list[int]:
         """The positions in scope with the highest bonuses."""
         ranked = sorted(bonuses, key=lambda position: -bonuses[position])
-        found = self._within(db, ranked[:count], scope) if ranked else []
+        found = self._in_scope(db, ranked[:count], scope) if ranked else []
         if len(found) < count < len(ranked):
-            found += self._within(db, ranked[count:], scope)
+            found += self._in_scope(db, ranked[count:], scope)
         return found[:count]
 
-    def _within(self, db: Session, positions: list[int], scope: Scope) -> list[int]:
+    def _in_scope(self, db: Session, positions: list[int], scope: Scope) -> list[int]:
         """Those that are in scope, in the same order."""
         clause, values = self._condition(scope)
         query = "SELECT position, problem FROM entries WHERE position IN ? AND +collection = ?"

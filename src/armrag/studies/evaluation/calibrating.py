@@ -1,9 +1,9 @@
-"""Find how sure reuse must be, for at most some share of its answers to be wrong."""
+"""Find how sure an answer must be, for at most some share of those given to be wrong."""
 
 import random
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 from typing import NamedTuple
@@ -13,11 +13,16 @@ from armrag.core.entries import Solution, solutions_in
 from armrag.core.errors import InputError
 from armrag.core.instructions import instructions_key
 from armrag.core.query import Query
-from armrag.core.records import Problem, Progress, problem_key
-from armrag.pipeline.bound import Calibration, log_odds
+from armrag.core.records import Problem, Progress, Stage, problem_key
+from armrag.memory.collection import Memory
+from armrag.models.base import NoModel
+from armrag.pipeline.bound import Calibration, log_odds, scaled
 from armrag.pipeline.prompts import shown_reply
 from armrag.pipeline.reusing import Reuse, Reused
+from armrag.pipeline.support import Threshold
 from armrag.studies.evaluation import bounds
+from armrag.studies.evaluation.abstaining import marks_on_documents
+from armrag.tasks import Task, open_task
 from armrag.tasks.problems import Problems, checkable, distinct, load_problems
 
 _MOST_HELD_OUT, _MOST_GIVEN = 1000, 5000
@@ -30,7 +35,7 @@ _STRICTER = (1, 0.75, 0.5, 0.25)
 
 
 @dataclass(frozen=True, kw_only=True)
-class CalibrationReport:
+class StageReport:
     """`coverage` is the share of the `n` questions that reuse answered, `wrong` of them wrongly."""
 
     max_error: float
@@ -45,6 +50,32 @@ class CalibrationReport:
     needed: int | None
     """If nothing is reused, about how many more judged questions would do, if any number would."""
     seconds: float
+    stage: Stage = "reuse"
+    """It is `model` where all this is of the model's answers from documents, and not of reuse."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CalibrationReport(StageReport):
+    """Where both were tuned, it is of reuse, and `documents` is of answers from documents."""
+
+    documents: StageReport | None = None
+
+
+@dataclass(frozen=True)
+class _Tuning:
+    solver: Solver
+    problems: Problems | None
+    max_error: float
+    unanswerable: bool
+    seed: int
+    dry_run: bool
+    on_progress: Callable[[Progress], None] | None
+
+    def asked(self, task: Task, chance: random.Random) -> list[Problem]:
+        assert self.problems is not None
+        given = distinct(load_problems(self.problems, task, unanswerable=self.unanswerable))
+        drawn = chance.sample(given, min(len(given), _MOST_GIVEN))
+        return checkable(drawn, task, unanswerable=self.unanswerable)
 
 
 class _Trial(NamedTuple):
@@ -70,11 +101,68 @@ def calibrate(
 
     That holds for questions like `problems`, or with none, like the memory's own, each of which is
     hidden in turn. With `unanswerable`, a problem with no answer is one to abstain on.
+
+    Given `problems` and a model, it does the same for that model's answers from documents.
     """
     if not 0 < max_error < 1:
         raise InputError(
             f"--max-error is {max_error:g}. Give a share between 0 and 1, such as 0.05."
         )
+    problems = [*problems] if isinstance(problems, Iterator) else problems
+    memory, has_model = solver.memory, not isinstance(solver.model, NoModel)
+    if memory.owner:
+        raise InputError("Reuse is tuned for a whole collection. Leave out the owner.")
+    tuning = _Tuning(solver, problems, max_error, unanswerable, seed, dry_run, on_progress)
+    if not _has_documents(memory, solver.setup.pipeline().task):
+        return _of_reuse(tuning)
+    can_ask, can_reuse = has_model and problems is not None, memory.stored.has("rationale")
+    if not (can_ask or can_reuse):
+        raise InputError(
+            "Answers from documents are tuned by asking a model judged questions. Name their "
+            "FILE, and the --model that you will ask."
+        )
+    if not can_ask:
+        return _of_reuse(tuning)
+    documents = _of_documents(tuning)
+    return replace(_of_reuse(tuning), documents=documents) if can_reuse else documents
+
+
+def _has_documents(memory: Memory, task: Task | None) -> bool:
+    """Whether the collection has passages that the task answers from, in prose."""
+    return (task is None or task.is_prose) and memory.stored.has("passage")
+
+
+def _of_documents(tuning: _Tuning) -> CalibrationReport:
+    """Where no threshold shows the bound, the usual one stays, with no bound."""
+    began, solver, memory = time.monotonic(), tuning.solver, tuning.solver.memory
+    task = solver.setup.pipeline().task or open_task("exact")
+    pipeline, encoder = solver.setup.study(task), memory.fingerprint()
+    assert encoder
+    asked = tuning.asked(task, random.Random(tuning.seed))
+    marks = sorted(marks_on_documents(pipeline, asked, tuning.on_progress), key=lambda m: -m[0])
+    sure, right = [mark[0] for mark in marks], [mark[1] for mark in marks]
+    slope, offset = bounds.scaling(sure, right)
+    answered = bounds.passing(sure, right, tuning.max_error)
+    threshold = Threshold(
+        max_error=tuning.max_error,
+        least=sure[answered - 1] if answered else 1,
+        slope=slope,
+        offset=offset,
+        model=solver.model.name,
+        encoder=encoder.name,
+    )
+    if answered and not tuning.dry_run:
+        verifier = memory.settings().get("verifier") or task.name
+        memory.update_settings({"verifier": verifier, **threshold.settings()})
+    elif not tuning.dry_run:
+        memory.update_settings(dict.fromkeys(threshold.settings()))
+    report = _report(tuning, len(asked), right, answered, began)
+    confidence = round(scaled(threshold.least, slope, offset), 4) if answered else None
+    return replace(report, stage="model", confidence=confidence)
+
+
+def _of_reuse(tuning: _Tuning) -> CalibrationReport:
+    solver, max_error, on_progress = tuning.solver, tuning.max_error, tuning.on_progress
     began, memory, task = time.monotonic(), solver.memory, solver.setup.judge()
     pipeline = solver.setup.pipeline(task)
     if not (reuse := pipeline.recall.reuse):
@@ -85,16 +173,12 @@ def calibrate(
     entries = [entry for entry in solutions_in(memory.entries()) if entry.status == "active"]
     if not entries or not (encoder := memory.fingerprint()):
         raise InputError("The collection has no rationales to reuse. Run learn or import first.")
-    if memory.owner:
-        raise InputError("Reuse is tuned for a whole collection. Leave out the owner.")
-    key, chance = instructions_key(pipeline.instructions), random.Random(seed)
+    key, chance = instructions_key(pipeline.instructions), random.Random(tuning.seed)
     reuse = replace(reuse, usual=reuse.usual | {key})
-    if problems is None:
+    if tuning.problems is None:
         trials = _held_out(reuse, entries, key, chance)
     else:
-        given = distinct(load_problems(problems, task, unanswerable=unanswerable))
-        drawn = chance.sample(given, min(len(given), _MOST_GIVEN))
-        drawn = checkable(drawn, task, unanswerable=unanswerable)
+        drawn = tuning.asked(task, chance)
         trials = [_Trial(each, "", key, frozenset([problem_key(each.question)])) for each in drawn]
     marks: list[tuple[float, bool]] = []
     for done, trial in enumerate(trials, 1):
@@ -119,20 +203,30 @@ def calibrate(
         encoder=encoder.name,
         instructions=key,
     )
-    if not dry_run:
+    if not tuning.dry_run:
         memory.update_settings({"verifier": memory.settings().get("verifier") or task.name})
         if form := solver.setup.tasks.form:
             memory.update_settings(form.settings())
         calibration.save(memory)
-    return CalibrationReport(
-        max_error=max_error,
-        coverage=calibration.coverage,
-        n=len(trials),
-        answered=answered,
-        wrong=right[:answered].count(False),
+    return replace(
+        _report(tuning, len(trials), right, answered, began),
         confidence=round(calibration.confidence(sure[answered - 1]), 4) if answered else None,
         new_shapes=sum(trial.is_new_shape for trial in trials),
-        needed=0 if answered else _needed(right, len(trials), max_error),
+    )
+
+
+def _report(
+    tuning: _Tuning, asked: int, right: Sequence[bool], answered: int, began: float
+) -> CalibrationReport:
+    return CalibrationReport(
+        max_error=tuning.max_error,
+        coverage=answered / max(1, asked),
+        n=asked,
+        answered=answered,
+        wrong=right[:answered].count(False),
+        confidence=None,
+        new_shapes=0,
+        needed=0 if answered else _needed(right, asked, tuning.max_error),
         seconds=round(time.monotonic() - began, 1),
     )
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from armrag.core.errors import InputError
 from armrag.memory.retrieval import RETRIEVERS, find_retriever
 from armrag.models.base import NoModel
-from armrag.pipeline.bound import Bound
 from armrag.pipeline.setup import Setup
 from armrag.tasks import Task
 
@@ -52,4 +51,5 @@ def _usual(setup: Setup) -> Sequence[str]:
     plain = ("none", "random", "dense")
     if setup.fallback:
         return (*plain, "fallback", "cascade")
-    return (*plain, "cascade") if Bound.of(setup.memory, setup.memory.settings()) else plain
+    cascade = setup.cascade()
+    return (*plain, "cascade") if cascade.bound or cascade.threshold else plain

@@ -67,7 +67,7 @@ def evaluate(
     leaked = sum(any(e.status == "active" for e in memory.stored.solutions(key)) for key in keys)
     if leaked:
         _log.warning("%d test questions are already in the memory.", leaked)
-    if "cascade" in names and not cascade.bound and pipeline.recall.reuse:
+    if "cascade" in names and not cascade.bound and pipeline.recall.reuse and stats["rationales"]:
         _log.warning("The cascade reuses nothing until you run: armrag tune --max-error 0.05")
 
     budgets, seen = [0] * len(questions), _seen(questions, pipeline)
