@@ -12,7 +12,7 @@ def write_pdf(name, *pages, extra=""):
     """Each page is its content stream. `extra` goes into each page's dictionary."""
     fonts = "".join(
         f"/{key} << /Type /Font /Subtype /Type1 /BaseFont /{font} >> "
-        for key, font in (("F", "Helvetica"), ("S", "Symbol"))
+        for key, font in (("F", "Helvetica"), ("S", "Symbol"), ("C", "Courier"))
     )
     kids = " ".join(f"{3 + 2 * number} 0 R" for number in range(len(pages)))
     objects = [

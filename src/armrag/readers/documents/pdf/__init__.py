@@ -23,6 +23,7 @@ _SCAN = "this may be a scan, and its picture is not read."
 _NO_OCR = f'{_SCAN} Install Tesseract, and in a clone of armrag, run: pip install ".[ocr]"'
 _ILLEGIBLE = f"{_SCAN} OCR found no clear words. If they are not English, set ARMRAG_OCR_LANGUAGE."
 _RECOGNISED = "read by OCR, which can mistake a character."
+_COMMENTS = "its comments are not read."
 _MOST_NAMED, _LONGEST_HEADING = 20, 150
 _PLACEHOLDER_TITLE = re.compile(r"untitled|microsoft |.*\.\w{3,4}$|\W*$", re.IGNORECASE)
 _pdfium = threading.Lock()  # PDFium is not thread-safe
@@ -44,17 +45,17 @@ def read(path: Path, _encoding: str | None) -> Iterator[Section | Unread]:
         for at in range(count):
             page, remark = _page(document, at)
             pages.append(page)
-            remarks[remark].append(str(at + 1))
+            for said in filter(None, [remark, _COMMENTS * page.has_comments]):
+                remarks[said].append(str(at + 1))
     finally:
         with _pdfium:
             document.close()
     for remark, numbers in remarks.items():
-        if remark:
-            named = f"page{'s' * (len(numbers) > 1)} {some_of(numbers, _MOST_NAMED)}"
-            yield Unread(f"{path}, {named}: {remark}", is_fault=remark != _RECOGNISED)
+        named = f"page{'s' * (len(numbers) > 1)} {some_of(numbers, _MOST_NAMED)}"
+        yield Unread(f"{path}, {named}: {remark}", remark not in {_RECOGNISED, _COMMENTS})
     headings = take_running_lines(pages)
     title = "" if _PLACEHOLDER_TITLE.match(title) else title
-    for at, text in enumerate(page_texts([arranged(page.pieces) for page in pages])):
+    for at, text in enumerate(page_texts([*map(arranged, pages)])):
         heading = headings[at]
         if heading and (len(heading) > _LONGEST_HEADING or not text):
             yield Section(text=heading, title=title, page=at + 1)

@@ -5,10 +5,9 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from armrag.core.grids import Grid
 from armrag.readers.chunking import sentences
 from armrag.readers.documents.pdf.layout import MARKER
-from armrag.readers.documents.pdf.pieces import Piece
+from armrag.readers.documents.pdf.pieces import Piece, Table
 from armrag.readers.grids import has_number, top_of, written
 
 _ENDED = re.compile(r"[.!?:\u3002\uff01\uff1f\u061f][\"'\u201d\u2019)\]]*(?:\[\d+\]|\^\d+)*$")
@@ -34,25 +33,26 @@ class _Paragraph:
     last: Piece
 
 
-def page_texts(pages: list[list[Piece | Grid]]) -> list[str]:
+_Part = _Paragraph | Table | str
+
+
+def page_texts(pages: list[list[Piece | Table | str]]) -> list[str]:
     """A sentence that goes over the end of a page belongs to the page where it begins."""
     parts = [*map(_paragraphs, pages)]
     for page, following in pairwise(parts):
         if page and following:
             _carry(page, following)
-    texts = [
-        "\n\n".join(p.text if isinstance(p, _Paragraph) else _table(p) for p in page).strip()
-        for page in parts
-    ]
-    return _without_breaks(texts)
+    return _without_breaks(["\n\n".join(map(_text, page)).strip() for page in parts])
 
 
-def _table(grid: Grid) -> str:
-    return written([re.sub(r"(?<=\w-)\n", _BREAK, cell) for cell in row] for row in grid)
+def _text(part: _Part) -> str:
+    if isinstance(part, Table):
+        return written([re.sub(r"(?<=\w-)\n", _BREAK, cell) for cell in row] for row in part.rows)
+    return part if isinstance(part, str) else part.text
 
 
-def _paragraphs(parts: list[Piece | Grid]) -> list[_Paragraph | Grid]:
-    found: list[_Paragraph | Grid] = []
+def _paragraphs(parts: list[Piece | Table | str]) -> list[_Part]:
+    found: list[_Part] = []
     for part in parts:
         if not isinstance(part, Piece):
             found.append(part)
@@ -93,15 +93,30 @@ def _joined(text: str, gap: str, more: str) -> str:
     )
 
 
-def _carry(page: list[_Paragraph | Grid], following: list[_Paragraph | Grid]) -> None:
+def _continue(above: Table, table: Table) -> None:
+    """Give a table the columns and the top rows of its first part. A column may be blank now."""
+    places = [
+        [at for at, (left, right) in enumerate(above.columns) if left <= end and start <= right]
+        for start, end in table.columns
+    ]
+    own = {found[0]: at for at, found in enumerate(places) if len(found) == 1}
+    if len(own) == len(places):
+        columns = [own.get(at) for at in range(len(above.columns))]
+        table.rows = [["" if at is None else row[at] for at in columns] for row in table.rows]
+        table.columns = above.columns
+    if len(above.columns) == len(table.columns) and has_number(table.rows[0]):
+        top = top_of(above.rows)
+        table.rows[:0] = [row for row in above.rows[top.start : top.stop] if not has_number(row)]
+
+
+def _carry(page: list[_Part], following: list[_Part]) -> None:
     if not isinstance(first := following[0], _Paragraph):
-        above = page[-1]
-        if isinstance(above, list) and len(above[0]) == len(first[0]) and has_number(first[0]):
-            top = top_of(above)
-            first[:0] = [row for row in above[top.start : top.stop] if not has_number(row)]
+        if isinstance(first, Table) and isinstance(page[-1], Table):
+            _continue(page[-1], first)
         return
     # Footnotes, which are smaller, may stand between.
-    alike = (p for p in page[::-1] if isinstance(p, list) or p.last.size > 0.95 * first.last.size)
+    least = 0.95 * first.last.size
+    alike = (p for p in page[::-1] if not isinstance(p, _Paragraph) or p.last.size > least)
     if not isinstance(last := next(alike, None), _Paragraph) or _ENDED.search(last.text[-20:]):
         return
     rest = next(sentences(first.text))

@@ -11,7 +11,8 @@ from itertools import groupby, pairwise
 from statistics import median
 
 from armrag.core.grids import Grid
-from armrag.readers.documents.pdf.pieces import Piece
+from armrag.readers.documents.pdf.pieces import Page, Piece, Table, is_level, rows_of
+from armrag.readers.documents.pdf.ruled import ruled_tables
 from armrag.readers.grids import has_number
 
 Row = list[Piece]
@@ -20,37 +21,55 @@ _Span = tuple[float, float]
 MARKER = re.compile(r"[^\w\s$€£¥(\"'“‘]|\(?(?:\d{1,3}|[a-zA-Z]|[ivx]+)[.)]|\d+(?:\.\d+)+\.")  # noqa: RUF001
 """Of an item in a list."""
 _CLAUSE = re.compile(r"\d+(?:\.\d+)+")
+_CODE = re.compile(r"[^=]=[^=]|[{}]|;$|\w\(|(?:^| )(?:#|//|--) ")
 _PROSE_LINES = 6
 _PROSE_WIDTH = 8
 """In font sizes."""
 
 
-def arranged(pieces: list[Piece]) -> list[Piece | Grid]:
-    """Each piece in the result is a whole line."""
+def arranged(page: Page) -> list[Piece | Table | str]:
+    """Each piece in the result is a whole line, and each text a listing of code."""
+    tables = {id(piece): table for table, held in ruled_tables(page) for piece in held}
+    whole: dict[int, Table | str] = {**tables}
+    for is_fixed, alike in groupby(page.pieces, lambda p: p.is_fixed and id(p) not in tables):
+        if is_fixed and (listing := _listing(pieces := [*alike])):
+            whole |= dict.fromkeys(map(id, pieces), listing)
+    firsts: dict[int, Piece] = {}
+    for piece in page.pieces:
+        firsts.setdefault(id(whole.get(id(piece), piece)), piece)
+    found: list[Piece | Table | str] = []
+    for is_whole, alike in groupby(firsts.values(), lambda piece: id(piece) in whole):
+        pieces = [*alike]
+        found += [whole[id(piece)] for piece in pieces] if is_whole else _by_gaps(pieces)
+    return found
+
+
+def _listing(pieces: list[Piece]) -> str:
+    """With its spaces, if it is code. A typewriter's font may also show prose or a table."""
+    rows = rows_of(pieces)
+    coded = sum(any(_CODE.search(f" {piece.text}") for piece in row) for row in rows)
+    if len(rows) < 2 or 4 * coded < len(rows):
+        return ""
+    edge, lines = min(piece.left for piece in pieces), []
+    pitch = max(1, median((piece.right - piece.left) / len(piece.text) for piece in pieces))
+    for row in rows:
+        line = ""
+        for piece in row:
+            line = f"{line.ljust(min(round((piece.left - edge) / pitch), 200))}{piece.text} "
+        lines.append(line.rstrip())
+    return "\n".join(lines)
+
+
+def _by_gaps(pieces: list[Piece]) -> list[Piece | Table]:
     pieces = _mended(pieces)
     stacks = _stacks(pieces)
     if not any(_is_prose(stack) and _has_neighbour(stack, pieces) for stack in stacks):
         return _side_by_side(pieces)
-    found: list[Piece | Grid] = []
+    found: list[Piece | Table] = []
     for is_prose, alike in groupby(stacks, key=_is_prose):
         stretch = [piece for stack in alike for piece in stack]
         found += stretch if is_prose else _side_by_side(stretch)
     return found
-
-
-def rows_of(pieces: list[Piece]) -> list[Row]:
-    """From the top down, each from left to right."""
-    rows: list[Row] = []
-    for piece in sorted(pieces, key=lambda piece: piece.y):
-        if rows and _is_level(rows[-1][0], piece):
-            rows[-1].append(piece)
-        else:
-            rows.append([piece])
-    return [sorted(row, key=lambda piece: piece.left) for row in rows]
-
-
-def _is_level(one: Piece, other: Piece) -> bool:
-    return abs(one.y - other.y) < 0.55 * min(one.size, other.size)
 
 
 def _as_one(row: Row) -> Piece:
@@ -62,7 +81,7 @@ def _mended(pieces: list[Piece]) -> list[Piece]:
     """Close the gaps that part no columns: after a list's marker, and in justified lines."""
     lines: list[Row] = []
     for piece in pieces:
-        if lines and _is_level(last := lines[-1][-1], piece) and piece.left > last.left:
+        if lines and is_level(last := lines[-1][-1], piece) and piece.left > last.left:
             lines[-1].append(piece)
         else:
             lines.append([piece])
@@ -99,8 +118,8 @@ def _stacks(pieces: list[Piece]) -> list[list[Piece]]:
     for at, piece in enumerate(pieces):
         last = stacks[-1][-1] if stacks else piece
         is_under = piece.left < last.right and last.left < piece.right
-        starts_row = any(_is_level(piece, other) for other in pieces[at + 1 : at + 2])
-        if at > 1 and len(stacks[-1]) == 1 and _is_level(pieces[at - 2], last):
+        starts_row = any(is_level(piece, other) for other in pieces[at + 1 : at + 2])
+        if at > 1 and len(stacks[-1]) == 1 and is_level(pieces[at - 2], last):
             is_under &= piece.left > pieces[at - 2].right  # or it is a line below the whole row
         if is_under and 0 < piece.y - last.y < 3 * piece.size and not starts_row:
             stacks[-1].append(piece)
@@ -128,7 +147,7 @@ def _runs_on(lines: list[Piece]) -> bool:
     return has_stop and _width(lines) > _PROSE_WIDTH and 3 * begun >= max(1, len(lines) - 1)
 
 
-def _side_by_side(pieces: list[Piece]) -> list[Piece | Grid]:
+def _side_by_side(pieces: list[Piece]) -> list[Piece | Table]:
     order = {id(piece): at for at, piece in enumerate(pieces)}
     bands = [*_bands(rows_of(pieces))]
     if all(len(band) == 1 for band in bands):
@@ -172,7 +191,7 @@ def _merged(spans: list[_Span]) -> list[_Span]:
     return merged
 
 
-def _read(band: list[Row], order: dict[int, int]) -> list[Piece | Grid]:
+def _read(band: list[Row], order: dict[int, int]) -> list[Piece | Table]:
     first = band[0]
     has_two_numbers = any(a.text[-1].isdigit() and b.text[0].isdigit() for a, b in pairwise(first))
     if len(band) == 1 and len(first) < 3 and not has_two_numbers:
@@ -186,7 +205,7 @@ def _read(band: list[Row], order: dict[int, int]) -> list[Piece | Grid]:
     wrapped = {id(piece) for stack in stacks for piece in stack[1:]} if is_by_cell else set()
     if len(sides) > 1 and 4 * len(wrapped) < len(pieces) and all(map(_runs_on, sides)):
         return [part for side in sides for part in _side_by_side(side)]
-    return [_grid(band, wrapped)]
+    return [_table(band, wrapped)]
 
 
 def _columns(band: list[Row]) -> list[_Span]:
@@ -214,7 +233,7 @@ def _under(piece: Piece, columns: list[_Span]) -> list[int]:
     ]
 
 
-def _grid(band: list[Row], wrapped: set[int]) -> Grid:
+def _table(band: list[Row], wrapped: set[int]) -> Table:
     """A line that only goes on with the cells above it is joined to them."""
     columns = _columns(band)
     drops = [0, *(below[0].y - above[0].y for above, below in pairwise(band))]
@@ -222,14 +241,16 @@ def _grid(band: list[Row], wrapped: set[int]) -> Grid:
     for row, drop in zip(band, drops, strict=True):
         cells = [""] * len(columns)
         for piece in row:
-            for at in _under(piece, columns):
+            places = _under(piece, columns)
+            is_across = len(row) == 1 and len(places) > 1
+            for at in places[:1] if is_across and not places[0] else places:
                 cells[at] = f"{cells[at]} {piece.text}".strip()
         is_lower = all(piece.text[0].islower() for piece in row)
         is_tight = drop < 0.9 * max(drops)
         is_drawn_so = all(id(piece) in wrapped for piece in row) and (is_lower or is_tight)
         goes_on = is_drawn_so or (is_lower and not all(cells) and (is_tight or not cells[0]))
-        if grid and goes_on and drop < 1.4 * row[0].size:
+        if grid and goes_on and not is_across and drop < 1.4 * row[0].size:
             grid[-1] = [f"{a}\n{b}".strip() for a, b in zip(grid[-1], cells, strict=True)]
         else:
             grid.append(cells)
-    return grid
+    return Table(grid, columns)

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from statistics import median
 
-from armrag.readers.documents.pdf.layout import rows_of
-from armrag.readers.documents.pdf.pieces import Page, Piece
+from armrag.readers.documents.pdf.pieces import Page, Piece, rows_of
 
 _MARGIN = 0.2
 _MOST_ROWS = 3

@@ -11,14 +11,21 @@ from typing import Any
 import numpy as np
 from pypdfium2 import raw
 
+from armrag.core.grids import Grid
+from armrag.readers.documents.pdf.drawings import THIN, Drawings
 from armrag.readers.documents.styles import in_font, lowered, raised, settled
 
 GAP = 0.8
 """In font sizes. A wider space parts two cells or columns."""
 
 _SCAN_TEXT_SHARE = 0.03
+_MOST_RULES = 10_000
+"""More are a picture."""
+_FIXED_FONT = re.compile("Mono(?!type)|Courier|Consol|Menlo|Code|CMTT|SFTT|MonL")
 _STRUCK = "\ufdd3"
 """Holds the place of a character that is struck out, so that no gap opens."""
+_WALL = "\t"
+"""Begins a fragment that a table's line parts from the one before."""
 _UNMAPPED = re.compile("[\0-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
 _TURNS_BACK = re.compile("(?<=[A-Za-z])(?=[\u05d0-\u05ea\u0621-\u064a])")
 _VOWEL_FIRST = re.compile(" ([\u064b-\u0652])(\\w)")
@@ -35,6 +42,16 @@ class Piece:
     right: float
     y: float
     size: float
+    is_fixed: bool = False
+    """In a typewriter's font, as code is."""
+
+
+@dataclass
+class Table:
+    """With the left and right end of each column."""
+
+    rows: Grid
+    columns: list[tuple[float, float]]
 
 
 @dataclass
@@ -44,7 +61,12 @@ class Page:
     pieces: list[Piece] = field(default_factory=list)
     top: float = 0
     bottom: float = 0
+    floors: Any = ()
+    """Level lines, each as its place, start and end."""
+    walls: Any = ()
+    """Upright lines, likewise."""
     is_scan: bool = False
+    has_comments: bool = False
 
 
 def read_page(page: Any) -> Page:
@@ -53,22 +75,42 @@ def read_page(page: Any) -> Page:
     count = max(0, layer.count_chars())
     samples = range(0, count, count // 15 + 1)
     turns = Counter(_turns(layer.raw, at) for at in samples).most_common(1)[0][0] if count else 0
-    rules, pictures, is_drawn, is_recognised = _drawings(page)
-    pieces = _joined(_fragments(layer, count, turns, rules)) if count else []
+    drawn = Drawings.of(page)
+    rules = _upright(np.reshape(drawn.rules[:_MOST_RULES], (-1, 4)), turns)
+    floors, walls = _level(rules), _level(rules[:, [1, 0, 3, 2]])
+    strokes = np.r_[floors, _level(_upright(np.reshape(drawn.struck, (-1, 4)), turns))]
+    pieces = _joined(_fragments(layer, count, turns, strokes, walls)) if count else []
     layer.close()
     text = "".join(piece.text for piece in pieces)
     if 3 * len(_UNMAPPED.findall(text)) > len(text):  # its fonts do not say what they show
         pieces = []
-    for value in _filled_in(page, turns):
-        earlier = (
-            at for at, p in enumerate(pieces, 1) if p.y < value.y + 2 and p.left < value.right
-        )
-        pieces.insert(max(earlier, default=0), value)
+    for value, box in drawn.typed:
+        left, top, right, bottom = _upright(np.array([box]), turns)[0].tolist()
+        y = min((top + bottom) / 2 + 3, top + 14)
+        at = max((n for n, p in enumerate(pieces, 1) if p.y < y + 2 and p.left < right), default=0)
+        pieces[at:at] = [Piece(value, left, right, y, 11)] if value else []
     left, top, right, bottom = _upright(np.array([page.get_bbox()]), turns)[0].tolist()
     area = (right - left) * (bottom - top)
     is_bare = sum((p.right - p.left) * p.size for p in pieces) < _SCAN_TEXT_SHARE * area
-    is_scan = (pictures > area / 2 and is_bare and not is_recognised) if pieces else is_drawn
-    return Page(pieces, top, bottom, is_scan)
+    is_stamped = drawn.picture_area > area / 2 and is_bare and not drawn.has_had_ocr
+    is_scan = is_stamped if pieces else drawn.shows_more
+    return Page(pieces, top, bottom, floors, walls, is_scan, drawn.has_comments)
+
+
+def rows_of(pieces: list[Piece]) -> list[list[Piece]]:
+    """From the top down, each from left to right."""
+    rows: list[list[Piece]] = []
+    for piece in sorted(pieces, key=lambda piece: piece.y):
+        if rows and is_level(rows[-1][0], piece):
+            rows[-1].append(piece)
+        else:
+            rows.append([piece])
+    return [sorted(row, key=lambda piece: piece.left) for row in rows]
+
+
+def is_level(one: Piece, other: Piece) -> bool:
+    """On one line."""
+    return abs(one.y - other.y) < 0.55 * min(one.size, other.size)
 
 
 def _turns(layer: Any, at: int) -> int:
@@ -85,37 +127,20 @@ def _upright(boxes: Any, turns: int) -> Any:
     return np.stack([np.fmin(x, x2), np.fmin(y, y2), np.fmax(x, x2), np.fmax(y, y2)], axis=1)
 
 
-def _drawings(page: Any) -> tuple[list[list[float]], float, bool, bool]:
-    """Thin lines, the area of pictures, whether it shows anything, and whether it has had OCR."""
-    rules, pictures, is_recognised = [], 0.0, False
-    edges = [ctypes.c_float() for _ in range(4)]
-    count = raw.FPDFPage_CountObjects(page.raw)
-    for at in range(count):
-        kind = raw.FPDFPageObj_GetType(item := raw.FPDFPage_GetObject(page.raw, at))
-        if kind == raw.FPDF_PAGEOBJ_TEXT:
-            if at in (1, count - 1):
-                mode = raw.FPDFTextObj_GetTextRenderMode(item)
-                is_recognised |= mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE
-            continue
-        raw.FPDFPageObj_GetBounds(item, *edges)
-        left, bottom, right, top = box = [edge.value for edge in edges]
-        if kind == raw.FPDF_PAGEOBJ_PATH and top - bottom < 3 < right - left:
-            rules.append(box)
-        elif _is_picture(item, kind):
-            pictures += (right - left) * (top - bottom)
-    return rules, pictures, count > len(rules), is_recognised
+def _level(rules: Any) -> Any:
+    left, top, right, bottom = rules[rules[:, 2] - rules[:, 0] > THIN].T
+    return np.stack([(top + bottom) / 2, left, right], axis=1)
 
 
-def _is_picture(item: Any, kind: int) -> bool:
-    """Or a group that holds one, as a stamping program leaves the page that it was given."""
-    count = raw.FPDFFormObj_CountObjects(item) if kind == raw.FPDF_PAGEOBJ_FORM else 0
-    inner = (raw.FPDFFormObj_GetObject(item, at) for at in range(count))
-    return kind == raw.FPDF_PAGEOBJ_IMAGE or any(
-        _is_picture(each, raw.FPDFPageObj_GetType(each)) for each in inner
-    )
+def _is_walled(walls: Any, left: Any, right: Any, y: Any) -> Any:
+    """For each gap, whether an upright line stands in it."""
+    found = np.zeros(len(y), bool)
+    for x, top, bottom in walls.tolist():
+        found |= (left < x) & (x < right) & (top < y) & (y < bottom)
+    return found
 
 
-def _fragments(layer: Any, count: int, turns: int, rules: list[list[float]]) -> Iterator[Piece]:
+def _fragments(layer: Any, count: int, turns: int, strokes: Any, walls: Any) -> Iterator[Piece]:
     """Runs of characters that have one baseline, size and font. Each keeps the space before it."""
     handle, text = layer.raw, layer.get_text_range()
     if len(text) != count:
@@ -129,7 +154,7 @@ def _fragments(layer: Any, count: int, turns: int, rules: list[list[float]]) -> 
     text = _in_reading_order(text, boxes)
     is_seen = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32) > ord(" ")
     is_seen[[found.start() for found in re.finditer("\x02", text)]] = True
-    if struck := {*_struck(boxes, is_seen, rules, turns)}:
+    if struck := {*_struck(boxes, is_seen, strokes)}:
         text = "".join(_STRUCK if at in struck else each for at, each in enumerate(text))
     if not len(seen := np.flatnonzero(is_seen)):
         return
@@ -138,6 +163,9 @@ def _fragments(layer: Any, count: int, turns: int, rules: list[list[float]]) -> 
     gaps = np.fmax(left[1:] - right[:-1], left[:-1] - right[1:])
     shifts = abs(np.diff([top, bottom]))
     moved = (shifts.sum(axis=0) > 0.1 * height[1:]) | (shifts.min(axis=0) > 0.02)
+    spaced = np.flatnonzero(gaps > 0.1 * height[1:])
+    walled = spaced[_is_walled(walls, right[spaced], left[spaced + 1], (top + height / 2)[spaced])]
+    moved[walled], before = True, dict.fromkeys(seen[walled + 1].tolist(), _WALL)
     starts = np.flatnonzero(np.r_[True, moved | (gaps > 0.55 * height[1:])])
     firsts, lasts = seen[starts].tolist(), seen[np.r_[starts[1:], len(seen)] - 1].tolist()
     lefts, rights = np.fmin.reduceat(left, starts), np.fmax.reduceat(right, starts)
@@ -147,8 +175,10 @@ def _fragments(layer: Any, count: int, turns: int, rules: list[list[float]]) -> 
         raw.FPDFText_GetCharOrigin(handle, first, x, y)
         raw.FPDFText_GetMatrix(handle, first, matrix)
         size = abs(raw.FPDFText_GetFontSize(handle, first)) * math.hypot(matrix.c, matrix.d)
-        words = " " * (text[first - 1 : first] == " ") + _spelt(handle, text, first, last + 1)
+        words = before.get(first, " " * (text[first - 1 : first] == " "))
+        words += _spelt(handle, text, first, last + 1)
         piece = Piece(words, start, end, _turned(x.value, y.value, turns)[1], size or 1)
+        piece.is_fixed = bool(_FIXED_FONT.search(_font(handle, first)))
         ahead, down = _turned(matrix.a, matrix.b, turns)
         if aslant and (abs(down) <= 0.3 * ahead or text[first - 1] == "\n"):
             yield aslant
@@ -162,15 +192,17 @@ def _fragments(layer: Any, count: int, turns: int, rules: list[list[float]]) -> 
     yield from filter(None, [aslant])
 
 
+def _font(layer: Any, at: int) -> str:
+    raw.FPDFText_GetFontInfo(layer, at, name := ctypes.create_string_buffer(128), len(name), None)
+    return name.value.decode(errors="replace")
+
+
 def _spelt(layer: Any, text: str, start: int, end: int) -> str:
     """PDFium marks a hyphen at a line's end, and leaves a symbol font's own codes as they are."""
 
     def symbol(found: re.Match[str]) -> str:
-        name = ctypes.create_string_buffer(128)
-        raw.FPDFText_GetFontInfo(layer, start + found.start(), name, len(name), None)
-        return in_font(
-            found[0], name.value.decode(errors="replace").replace("OpenSymbol", "Symbol")
-        )
+        font = _font(layer, start + found.start())
+        return in_font(found[0], font.replace("OpenSymbol", "Symbol"))
 
     words = text[start:end]
     if len(words) < 4:  # a word that is so short may be Greek letters, under Latin codes
@@ -194,14 +226,13 @@ def _in_reading_order(text: str, boxes: Any) -> str:
     return "".join(letters)
 
 
-def _struck(boxes: Any, is_seen: Any, rules: list[list[float]], turns: int) -> list[int]:
+def _struck(boxes: Any, is_seen: Any, strokes: Any) -> list[int]:
     """The characters under a line that begins and ends with them, as a table's rule does not."""
     left, top, right, bottom = boxes.T
     height, middle = bottom - top, (left + right) / 2
     low, high = top + 0.35 * height, top + 0.68 * height
     found: list[int] = []
-    for start, above, end, below in _upright(np.reshape(rules, (-1, 4)), turns).tolist():
-        y = (above + below) / 2
+    for y, start, end in strokes.tolist():
         under = np.flatnonzero(is_seen & (low < y) & (y < high) & (start < middle) & (middle < end))
         if len(under):
             spare = max(left[under].min() - start, end - right[under].max())
@@ -215,7 +246,7 @@ def _joined(fragments: Iterator[Piece]) -> list[Piece]:
         last = pieces[-1] if pieces else new
         size, rise = max(last.size, new.size), last.y - new.y
         gap = max(new.left - last.right, last.left - new.right)
-        if last is new or gap > GAP * size or abs(rise) > 0.65 * size:
+        if last is new or gap > GAP * size or abs(rise) > 0.65 * size or new.text[:1] == _WALL:
             pieces.append(new)
             continue
         text = new.text.strip()
@@ -226,39 +257,10 @@ def _joined(fragments: Iterator[Piece]) -> list[Piece]:
         elif abs(rise) > (0.08 if new.size < 0.87 * last.size else 0.25) * size:
             text = raised(text) if rise > 0 else lowered(text)
         last.text += " " * is_apart + text
+        last.is_fixed &= new.is_fixed
         last.left, last.right = min(last.left, new.left), max(last.right, new.right)
     for piece in pieces:
-        piece.text = " ".join(settled(piece.text).replace(_STRUCK, " ").split())
+        piece.text = " ".join(settled(piece.text).replace(_STRUCK, "").split())
         if not piece.text.isascii():
             piece.text = _VOWEL_FIRST.sub(r"\2\1", _TURNS_BACK.sub(" ", piece.text))
     return [piece for piece in pieces if piece.text]
-
-
-def _filled_in(page: Any, turns: int) -> Iterator[Piece]:
-    """The values of a form's fields, and text that was typed onto the page."""
-    form = page.formenv
-    for at in range(raw.FPDFPage_GetAnnotCount(page.raw)):
-        note, box = raw.FPDFPage_GetAnnot(page.raw, at), raw.FS_RECTF()
-        kind, text = raw.FPDFAnnot_GetSubtype(note), ""
-        if kind == raw.FPDF_ANNOT_FREETEXT:
-            text = _string(raw.FPDFAnnot_GetStringValue, note, b"Contents")
-        elif kind == raw.FPDF_ANNOT_WIDGET:
-            field_kind = raw.FPDFAnnot_GetFormFieldType(form, note) if form else None
-            if field_kind in (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON):
-                text = "☐☑"[bool(raw.FPDFAnnot_IsChecked(form, note))]
-            else:
-                text = _string(raw.FPDFAnnot_GetFormFieldValue, form, note) if form else ""
-                text = text or _string(raw.FPDFAnnot_GetStringValue, note, b"V")
-        is_hidden = raw.FPDFAnnot_GetFlags(note) & raw.FPDF_ANNOT_FLAG_HIDDEN
-        raw.FPDFAnnot_GetRect(note, box)
-        raw.FPDFPage_CloseAnnot(note)
-        if text and not is_hidden:
-            corners = np.array([[box.left, box.top, box.right, box.bottom]])
-            left, top, right, bottom = _upright(corners, turns)[0].tolist()
-            yield Piece(text, left, right, min((top + bottom) / 2 + 3, top + 14), 11)
-
-
-def _string(get: Any, *source: Any) -> str:
-    buffer = (ctypes.c_ushort * (get(*source, None, 0) // 2 + 1))()
-    get(*source, buffer, ctypes.sizeof(buffer))
-    return " ".join(bytes(buffer).decode("utf-16-le", "replace").replace("\0", "").split())
