@@ -5,6 +5,7 @@ what is repeated where the table is split.
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,12 +13,12 @@ from typing import NamedTuple
 from armrag.core.grids import Grid
 
 TOP_WITHIN = 100
-MOST_CELLS = 50_000_000
 
 _NUMBER = re.compile(r"(?!(?:19|20)\d\d$)\W{0,3}\d|=\w")
 """A year is as often a label."""
 _MOST_HEADER_ROWS, _MOST_TITLES = 3, 2
 _LONGEST_LABEL = 100
+_FREE_PLACES, _PLACES_TO_A_CELL, _MOST_PLACES = 1_000_000, 100, 50_000_000
 
 
 class Cell(NamedTuple):
@@ -32,8 +33,12 @@ def filled(cells: Sequence[Cell]) -> Grid:
     """With a merged cell in each place that it covers. A line across the table is given once."""
     height = max((cell.rows.stop for cell in cells), default=0)
     width = max((cell.columns.stop for cell in cells), default=0)
-    if max(height * width, sum(len(c.rows) * len(c.columns) for c in cells)) > MOST_CELLS:
-        raise ValueError(f"a table has over {MOST_CELLS:,} cells")
+    most = min(_MOST_PLACES, _FREE_PLACES + _PLACES_TO_A_CELL * len(cells))
+    if max(height * width, sum(len(c.rows) * len(c.columns) for c in cells)) > most:
+        raise ValueError(f"a table has over {most:,} cells, with blank and merged ones")
+    most = _FREE_PLACES + _PLACES_TO_A_CELL * sum(len(cell.text) for cell in cells)
+    if sum(len(c.text) * len(c.rows) * len(c.columns) for c in cells) > most:
+        raise ValueError(f"a table's merged cells repeat over {most:,} characters")
     grid = [[""] * width for _ in range(height)]
     shared = {row for cell in cells if cell.text and cell.columns.start for row in cell.rows}
     for text, rows, columns in cells:
@@ -42,6 +47,11 @@ def filled(cells: Sequence[Cell]) -> Grid:
             for column in columns[:1] if is_line else columns:
                 grid[row][column] = text
     return grid
+
+
+def among(kept: Sequence[int], places: range) -> range:
+    """Where some rows or columns are, once only those in `kept` are left."""
+    return range(bisect_left(kept, places.start), bisect_left(kept, places.stop))
 
 
 def written(rows: Iterable[Sequence[str]]) -> str:

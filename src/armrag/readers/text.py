@@ -45,12 +45,17 @@ def _all_of(stream: BinaryIO) -> bytes:
 
 
 @contextmanager
-def office_file(data: bytes, name: str, kind: str) -> Iterator[BinaryIO]:
+def office_file(
+    data: bytes, name: str, kind: str, most_xml: int = MAX_FILE_BYTES
+) -> Iterator[BinaryIO]:
     """A zipped file, if it unpacks within the limit. Any fault in reading it is an InputError."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             if sum(item.file_size for item in archive.infolist()) > MAX_FILE_BYTES:
                 raise ValueError(f"it unpacks to over {MAX_FILE_BYTES >> 30} GB")
+            parts = (item for item in archive.infolist() if item.filename.endswith(".xml"))
+            if sum(item.file_size for item in parts) > most_xml:
+                raise ValueError(f"its text unpacks to over {most_xml >> 20} MB; split it")
         with warnings.catch_warnings(action="ignore"):
             yield io.BytesIO(data)
     except Exception as error:  # the libraries pass on whatever their parsers raise

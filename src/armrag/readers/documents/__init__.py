@@ -21,7 +21,7 @@ _READERS = {
     "rows": ".csv .tsv .jsonl .ndjson .json .xlsx",
 }
 _NEEDS = {
-    "html": "lxml",
+    "html": "lxml mammoth",
     "pdf": "pypdfium2 mammoth",
     "docx": "lxml mammoth",
     "pptx": "pptx mammoth",

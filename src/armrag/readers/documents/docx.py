@@ -4,6 +4,7 @@ import posixpath
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from lxml import etree
 
 from armrag.readers.documents.equations import linear, local_name
-from armrag.readers.documents.markup import blocks_in
+from armrag.readers.documents.markup import MOST_XML, blocks_in
 from armrag.readers.documents.numbering import Numbering, value
 from armrag.readers.documents.section import Section, Unread, under_headings
 from armrag.readers.documents.styles import in_font
@@ -31,7 +32,7 @@ _OFF = {"0", "false", "off"}
 
 def read(path: Path, _encoding: str | None) -> list[Section | Unread]:
     """A section for each heading, and one for the pages' headers and footers."""
-    with office_file(read_bytes(path), str(path), "a Word file") as file:
+    with office_file(read_bytes(path), str(path), "a Word file", MOST_XML) as file:
         word = _Document(zipfile.ZipFile(file))
         body = blocks_in(word.html(word.body))
         found: list[Section | Unread] = [*under_headings(body, word.title)]
@@ -45,6 +46,13 @@ def read(path: Path, _encoding: str | None) -> list[Section | Unread]:
     return found
 
 
+@dataclass
+class _Cell:
+    html: str
+    across: int
+    down: int = 1
+
+
 class _Document:
     """Turns it into HTML."""
 
@@ -53,6 +61,8 @@ class _Document:
         self.not_read: Counter[str] = Counter()
         self._main = self._related("", "officeDocument")[0]
         self.body = self._xml(self._main).find("{*}body")
+        if self.body is None:
+            raise ValueError("it is another kind of Office file")
         styles = self._part("styles").iterfind("{*}style")
         self._styles = {value(style, "", name="styleId"): style for style in styles}
         self._numbering = Numbering(self._part("numbering"))
@@ -62,6 +72,8 @@ class _Document:
             for note in self._part(f"{kind}s")
         }
         self._marks = 0
+        self._looks: list[Any] = []
+        """What the paragraph's style says of its text."""
         self._after: list[str] = []
         """Notes and text boxes, which follow the paragraph that holds them."""
 
@@ -91,6 +103,9 @@ class _Document:
                     [element], "checked", value(element, "default", "0") not in _OFF
                 )
                 return "☐☑"[state]
+            case "ddList":
+                options = [value(each, "") for each in element.iterfind("{*}listEntry")]
+                return escape("".join(options[int(value(element, "result", "0")) :][:1]))
             case "docPr":
                 text = element.get("descr", "")  # Word's own guesses end with a note, set apart
                 return escape(f" {text} ") if text and "\n\n" not in text else ""
@@ -116,7 +131,7 @@ class _Document:
 
     def _run(self, run: Any) -> str:
         looks = [own] if (own := run.find("{*}rPr")) is not None else []
-        looks += self._inherited(value(own, "rStyle"), "rPr")
+        looks += self._inherited(value(own, "rStyle"), "rPr") + self._looks
         if any(self._is_on(looks, name) for name in ("strike", "dstrike", "vanish")):
             return ""
         text = self._inside(run)
@@ -132,12 +147,11 @@ class _Document:
 
     def _paragraph(self, paragraph: Any) -> str:
         style = value(own := paragraph.find("{*}pPr"), "pStyle")
-        if any(self._is_on(self._inherited(style, "rPr"), name) for name in ("strike", "vanish")):
-            return ""
         looks = [*([] if own is None else [own]), *self._inherited(style, "pPr")]
-        outer, self._after = self._after, []
-        text = self._inside(paragraph)
-        after, self._after = "".join(self._after), outer
+        outer = self._after, self._looks
+        self._after, self._looks = [], self._inherited(style, "rPr")
+        text, after = self._inside(paragraph), "".join(self._after)
+        self._after, self._looks = outer
         if paragraph.find("{*}pPr/{*}rPr/{*}del") is not None and not text:
             return after
         if listed := _first(looks, "numPr/numId"):
@@ -153,23 +167,27 @@ class _Document:
         return f"<{tag}>{text}</{tag}>{after}"
 
     def _table(self, table: Any) -> str:
-        rows: list[str] = []
-        above: dict[int, str] = {}
+        rows: list[list[_Cell]] = []
+        above: dict[int, _Cell] = {}
         for row in _children(table, "tr"):
             if row.find("{*}trPr/{*}del") is not None:
                 continue
-            column = int(value(row, "trPr/gridBefore", "0"))
-            cells, text = [f'<td colspan="{column}"/>'] if column else [], ""
-            for cell in _children(row, "tc"):
-                if _goes_on(cell, "vMerge"):
-                    text = above.get(column, "")
-                elif not _goes_on(cell, "hMerge"):
-                    text = self._inside(cell)
-                above[column], span = text, int(value(cell, "tcPr/gridSpan", "1"))
-                cells.append(f'<td colspan="{span}">{text}</td>')
-                column += span
-            rows.append(f"<tr>{''.join(cells)}</tr>")
-        return f"<table>{''.join(rows)}</table>"
+            column, begun = int(value(row, "trPr/gridBefore", "0")), {}
+            rows.append([_Cell("", column)] if column else [])
+            for cell, across in _spans(row):
+                if _goes_on(cell, "vMerge") and column in above and above[column].across == across:
+                    begun[column] = above[column]
+                    begun[column].down += 1
+                else:
+                    begun[column] = _Cell(self._inside(cell), across)
+                    rows[-1].append(begun[column])
+                column += across
+            above = begun
+        lines = (
+            "".join(f'<td colspan="{c.across}" rowspan="{c.down}">{c.html}</td>' for c in row)
+            for row in rows
+        )
+        return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>"
 
     def _inherited(self, style: str, kind: str) -> list[Any]:
         """The properties of a style, then of those that it is based on."""
@@ -206,6 +224,15 @@ class _Document:
 
 def _first(looks: list[Any], path: str, name: str = "val") -> str:
     return next(filter(None, (value(each, path, name=name) for each in looks)), "")
+
+
+def _spans(row: Any) -> list[tuple[Any, int]]:
+    """Its cells, with how many columns each covers."""
+    found: list[tuple[Any, int]] = []
+    for cell in _children(row, "tc"):
+        first, across = found.pop() if found and _goes_on(cell, "hMerge") else (cell, 0)
+        found.append((first, across + int(value(cell, "tcPr/gridSpan", "1"))))
+    return found
 
 
 def _goes_on(cell: Any, merge: str) -> bool:

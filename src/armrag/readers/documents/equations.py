@@ -3,9 +3,11 @@
 import re
 from typing import Any
 
-from armrag.readers.documents.styles import lowered, raised, settled
+from armrag.readers.documents.styles import APART, lowered, raised, settled
 
 _ATOM = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+|\w*\([^()]*\)|.?")
+_INVISIBLE = re.compile("[\u2061-\u2064]")
+"""Signs such as that for the product in 2x."""
 _UNSEEN = {"annotation", "annotation-xml", "mphantom", "del"}
 _SCRIPTS = {
     **dict.fromkeys(("msup", "mover", "sSup", "limUpp"), (raised,)),
@@ -22,17 +24,17 @@ def local_name(element: Any) -> str:
 
 def linear(equation: Any) -> str:
     """As one would type it: 1/2, sqrt(2), x^2."""
-    return settled(_joined([_text(equation)])).strip()
+    return settled(_text(equation)).strip()
 
 
 def _text(element: Any) -> str:
     name = local_name(element)
-    if name in _UNSEEN or name.endswith("Pr"):
+    if name in _UNSEEN or name.endswith("Pr") or "strike" in element.get("notation", ""):
         return ""
     parts = [_text(child) for child in element if not local_name(child).endswith("Pr")]
     first, second, third = [*parts, "", "", ""][:3]
     if name in _SCRIPTS:
-        base = f"({_joined([first])})" if "\0" in first else first
+        base = f"({settled(first)})" if APART in first else first
         return base + "".join(m(p) for m, p in zip(_SCRIPTS[name], parts[1:], strict=False))
     if name in _ROWS:
         return _ROWS[name].join(parts)
@@ -40,9 +42,9 @@ def _text(element: Any) -> str:
         case "mfrac" | "f":
             if _setting(element, "type", element.get("linethickness", "")) in {"noBar", "0"}:
                 return f"{first} choose {second}"
-            return f"\0{_grouped(first)}/{_grouped(second)}\0"
+            return f"{APART}{_grouped(first)}/{_grouped(second)}{APART}"
         case "msqrt":
-            return f"sqrt({_joined(parts)})"
+            return f"sqrt({''.join(parts)})"
         case "mroot" | "rad":
             base, degree = (first, second) if name == "mroot" else (parts[-1], "".join(parts[:-1]))
             return f"root({base}, {degree})" if degree else f"sqrt({base})"
@@ -62,12 +64,7 @@ def _text(element: Any) -> str:
             return f"{first}{second}" if second.startswith("(") else f"{first}({second})"
         case "acc" | "bar":
             return first + _setting(element, "chr", "\u0302" if name == "acc" else "\u0305")
-    return _joined(parts) if len(element) else element.text or ""
-
-
-def _joined(parts: list[str]) -> str:
-    """A fraction is kept apart from a neighbour that it would run into, as in 2 1/2."""
-    return re.sub(r"(?<=[\w)])\0+(?=[\w(])", " ", "".join(parts)).replace("\0", "")
+    return "".join(parts) if len(element) else _INVISIBLE.sub(APART, element.text or "")
 
 
 def _grouped(text: str) -> str:

@@ -7,8 +7,9 @@ from typing import Any
 from lxml import etree, html
 
 from armrag.core.errors import InputError
+from armrag.readers.documents.css import apply_styles
 from armrag.readers.documents.markup import HEADING, blocks_of
-from armrag.readers.documents.section import Section, under_headings
+from armrag.readers.documents.section import Section, Unread, under_headings
 from armrag.readers.text import decode, read_bytes
 
 _NEVER_TEXT = "script style noscript template iframe nav dialog del s strike rp"
@@ -18,10 +19,6 @@ _CHROME_NAME = re.compile(
     r"|pagination|skip|cookies?|editsection|portlet|catlinks|reflist|references?)(?:$|[\s_-])",
     re.IGNORECASE,
 )
-_HIDDEN = re.compile(r"display:\s*none", re.IGNORECASE)
-_COMMON_RULES = ".line-through, .text-decoration-line-through {text-decoration: line-through}"
-_PLAIN_SELECTOR = re.compile(r"\s*(?=\S)(?:[a-z]\w*|[.#][\w-]+|[\s>])++", re.ASCII)
-_STYLED = re.compile(r"(?P<s>line-through)|vertical-align:\s*(?:(?P<sup>super)|(?P<sub>sub))")
 _ICONS = {
     "✓": re.compile(r"\b(?:check|checkmark|tick|yes)\b"),
     "✗": re.compile(r"\b(?:times|xmark|cross|close|x)\b"),
@@ -29,7 +26,7 @@ _ICONS = {
 _MOSTLY_LINKS = 0.6
 
 
-def read(path: Path, encoding: str | None) -> list[Section]:
+def read(path: Path, encoding: str | None) -> list[Section | Unread]:
     """A section for each heading of the page's main content."""
     text = decode(read_bytes(path), str(path), encoding)
     if not text.strip():
@@ -44,46 +41,20 @@ def read(path: Path, encoding: str | None) -> list[Section]:
     main = page.xpath("//main[not(@hidden)] | //*[@role='main']") or page.xpath("//body")
     if not main:
         return []
-    _apply_styles(page, main[0])
+    hidden = apply_styles(page, main[0])
     _name_pictures(main[0])
     _drop_chrome(main[0])
     title = page.findtext("head/title") or ""
     tops = [" ".join(top.text_content().split()) for top in main[0].iter("h1")]
     try:
-        return under_headings(blocks_of(main[0]), tops[0] if tops and tops[0] in title else title)
+        blocks = blocks_of(main[0])
     except (ValueError, RecursionError) as error:
         raise InputError(f"Cannot read {path} ({error}). Save it as text or PDF.") from error
-
-
-def _apply_styles(page: Any, root: Any) -> None:
-    """What the page's own styles strike out, raise or lower gets the tag for that."""
-    styled = [(element, element.get("style")) for element in root.xpath(".//*[@style]")]
-    sheets = "".join(sheet.text or "" for sheet in page.iter("style")) + _COMMON_RULES
-    for rule in filter(_STYLED.search, sheets.split("}")):
-        selectors, style = ["", *rule.split("{")][-2:]
-        for selector in selectors.rpartition("*/")[2].split(","):
-            styled += [(element, style) for element in _selected(page, selector)]
-    for element, style in styled:
-        if not (found := _STYLED.search(style.lower())):
-            continue
-        if element.tag in {"span", "font", "a", "b", "i", "em", "strong", "small"}:
-            element.tag = found.lastgroup
-        elif found["s"]:
-            for part in element.iter():  # cells stay, so that the others keep their columns
-                part.text, part.tail = "", part.tail if part is element else ""
-
-
-def _selected(page: Any, selector: str) -> Any:
-    """Only by tag, class, id and descent."""
-    if not _PLAIN_SELECTOR.fullmatch(selector):
-        return []
-    path = ""
-    for child, tag, names in re.findall(r"(>?)\s*(?=[\w.#])(\w*)([\w.#-]*)", selector):
-        path += f"{'/' if child else '//'}{tag or '*'}"
-        for sign, name in re.findall(r"([.#])([\w-]+)", names):
-            own = "@id" if sign == "#" else "@class"
-            path += f"[contains({own}, '{name}')][contains(concat(' ', {own}, ' '), ' {name} ')]"
-    return page.xpath(path) if path else []
+    message = f"In {path}, these are not read: parts that its styles hide ({hidden})."
+    return [
+        *under_headings(blocks, tops[0] if tops and tops[0] in title else title),
+        *[Unread(message, is_fault=False)] * bool(hidden),
+    ]
 
 
 def _name_pictures(root: Any) -> None:
@@ -100,6 +71,7 @@ def _name_pictures(root: Any) -> None:
         else:
             labels = map(element.get, ("alt", "aria-label", "title"))
             text = next(filter(None, labels), "") or element.findtext("title") or ""
+            text = text or " ".join(element.xpath(".//text//text()"))  # the words in a drawing
             if not text and element.tag != "td" and element.xpath("ancestor::td"):
                 name = element.get("class", "")
                 text = next((icon for icon, named in _ICONS.items() if named.search(name)), "")
@@ -132,8 +104,7 @@ def _drop_chrome(root: Any) -> None:
 
 
 def _is_hidden(element: Any) -> bool:
-    is_marked = element.get("hidden", "until-found") != "until-found"
-    return is_marked or bool(_HIDDEN.search(element.get("style", "")))
+    return bool(element.get("hidden", "until-found") != "until-found")
 
 
 def _is_question(button: Any) -> bool:

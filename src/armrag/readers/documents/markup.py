@@ -8,20 +8,23 @@ from lxml import etree
 
 from armrag.readers.documents.equations import linear
 from armrag.readers.documents.section import Block
-from armrag.readers.documents.styles import lowered, raised, settled
-from armrag.readers.grids import Cell, filled, written
+from armrag.readers.documents.styles import APART, lowered, raised, settled
+from armrag.readers.grids import Cell, among, filled, written
 
 HEADING = re.compile("h[1-9]")
+MOST_XML = 50 << 20
+"""In the bytes of an Office file that is held as a tree, which takes up to 20 times as many."""
 
 _INLINE = frozenset(
     re.findall(
         r"\w+",
-        "a abbr b bdi bdo big cite code data dfn em font i img input ins kbd label mark nobr q "
-        "ruby samp small span strong time tt u var wbr",
+        "a abbr acronym b bdi bdo big cite code data dfn em font i img input ins kbd label mark "
+        "nobr q ruby samp small span strong time tt u var wbr",
     )
 )
 _AROUND = {"sup": raised, "sub": lowered, "rt": "({})".format}
-_WIDEST_CELL = 1000
+_WIDEST_CELL, _WIDEST_TABLE = 1000, 16_384
+_LONGEST_UNDER_A_HEADING = 200
 _LIST_STYLES = {"a": "lowerLetter", "A": "upperLetter", "i": "lowerRoman", "I": "upperRoman"}
 _ROMAN = (
     *((1000, "m"), (900, "cm"), (500, "d"), (400, "cd"), (100, "c"), (90, "xc"), (50, "l")),
@@ -53,14 +56,20 @@ def blocks_of(element: Any) -> list[Block]:
     if HEADING.fullmatch(element.tag):
         return [Block(" ".join(_text(element).split()).strip("\u200b#\xb6 "), int(element.tag[1]))]
     if element.tag == "pre":
-        for br in element.iter("br"):
-            br.tail = f"\n{br.tail or ''}"
-        return [Block("".join(element.itertext()).strip("\n"))]
+        return [Block(settled(_verbatim(element)).strip("\n"))]
     if element.tag == "table" and (found := _table(element)) is not None:
         return found
     if element.tag == "ol":
         return [*_numbered(element)]
     return _within(element)
+
+
+def _verbatim(element: Any) -> str:
+    """Its text with the spaces as they are, and with scripts marked."""
+    if element.tag in {"br", "math"}:
+        return "\n" if element.tag == "br" else f"{APART}{linear(element)}{APART}"
+    text = "".join([element.text or "", *(_verbatim(e) + (e.tail or "") for e in element)])
+    return _AROUND[element.tag](text) if element.tag in _AROUND else text
 
 
 def _within(element: Any) -> list[Block]:
@@ -79,10 +88,8 @@ def _within(element: Any) -> list[Block]:
                 walk(child)
             elif tag == "br":
                 run.append("\0")
-            elif tag in _AROUND:
-                run.append(_AROUND[tag]("".join(child.itertext())))
-            elif tag == "math":
-                run.append(" " * "".join(run)[-1:].isdigit() + linear(child))
+            elif tag in _AROUND or tag == "math":
+                run.append(_verbatim(child))
             else:
                 end_paragraph()
                 blocks.extend(blocks_of(child))
@@ -127,7 +134,8 @@ def _table(table: Any) -> list[Block] | None:
     rows = [[cell for cell in row if cell.tag in {"td", "th"}] for row in own]
     width = max(map(len, rows), default=0)
     is_frame = len(rows) < 2 and table.find(".//table") is not None
-    if width < 2 or is_frame or table.xpath(".//h1 | .//h2[not(ancestor::th)]"):
+    article = f".//h1 | .//td[.//h2][string-length(normalize-space()) > {_LONGEST_UNDER_A_HEADING}]"
+    if width < 2 or is_frame or table.xpath(article):
         return None
     cells: list[Cell] = []
     inner: list[Block] = []
@@ -146,6 +154,9 @@ def _table(table: Any) -> list[Block] | None:
                 nested.tag, nested.text = "p", "(table below)"
             cells.append(Cell(_text(cell), rows_covered, range(column, column + across)))
             taken_until |= dict.fromkeys(cells[-1].columns, rows_covered.stop)
-            column += across
+            if (column := column + across) > _WIDEST_TABLE:
+                raise ValueError(f"a table has over {_WIDEST_TABLE:,} columns")
+    begun = sorted({cell.columns.start for cell in cells})  # a span of 100 often means "the rest"
+    cells = [cell._replace(columns=among(begun, cell.columns)) for cell in cells]
     captions = [Block(_text(caption)) for caption in table.findall("caption")]
     return [*captions, Block(written(filled(cells))), *inner]

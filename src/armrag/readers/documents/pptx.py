@@ -1,16 +1,18 @@
 """A PowerPoint file. A slide's number is its page, and its title is the heading."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from html import escape
 from pathlib import Path
 from typing import Any
 
 import pptx
 from lxml import etree
+from xlfmt import format_value
 
 from armrag.core.errors import some_of
 from armrag.readers.documents.equations import linear, local_name
-from armrag.readers.documents.markup import blocks_in, numeral
+from armrag.readers.documents.markup import MOST_XML, blocks_in, numeral
 from armrag.readers.documents.section import Section, Unread
 from armrag.readers.documents.styles import in_font
 from armrag.readers.text import office_file, read_bytes
@@ -29,7 +31,7 @@ def read(path: Path, _encoding: str | None) -> list[Section | Unread]:
     """A section for each slide that is shown, with its notes."""
     found: list[Section | Unread] = []
     left: dict[str, list[str]] = {}
-    with office_file(read_bytes(path), str(path), "a PowerPoint file") as file:
+    with office_file(read_bytes(path), str(path), "a PowerPoint file", MOST_XML) as file:
         for number, slide in enumerate(pptx.Presentation(file).slides, 1):
             if slide.element.get("show") in {"0", "false"}:
                 left.setdefault("hidden slides", []).append(str(number))
@@ -47,6 +49,8 @@ def read(path: Path, _encoding: str | None) -> list[Section | Unread]:
                 left.setdefault("embedded objects on slides", []).append(str(number))
             elif not text and slide.element.find(".//{*}pic") is not None:
                 left.setdefault("pictures on slides", []).append(str(number))
+            if any(link.reltype.endswith("/comments") for link in slide.part.rels.values()):
+                left.setdefault("comments on slides", []).append(str(number))
             found.append(Section(text=text.strip() or heading, heading=heading, page=number))
     for kind, numbers in left.items():
         message = f"In {path}, these are not read: {kind} {some_of(numbers, _MOST_NAMED)}."
@@ -59,8 +63,11 @@ def _plain(html: str) -> str:
 
 
 def _shapes(shapes: Any) -> Iterator[str]:
-    """As HTML, from the top of the slide down."""
-    for shape in sorted(shapes, key=lambda shape: (shape.top or 0, shape.left or 0)):
+    """As HTML, from the top down. The layout's own order keeps each label with its column."""
+    shown = [s for s in shapes if not s.element.xpath("*/p:cNvPr[@hidden='1' or @hidden='true']")]
+    laid_out = (shape for shape in shown if shape.is_placeholder)
+    for place in sorted(shown, key=lambda shape: (shape.top or 0, shape.left or 0)):
+        shape = next(laid_out) if place.is_placeholder else place
         element = shape.element
         if (role := element.find("*/{*}nvPr/{*}ph")) is not None and role.get("type") in _FURNITURE:
             continue
@@ -92,16 +99,34 @@ def _cell(cell: Any) -> str:
 def _chart(chart: Any) -> Iterator[str]:
     """Its titles, and each series as the values that were saved with it."""
 
-    def points(series: Any, *names: str) -> dict[str, str]:
-        found = (point for name in names for point in series.iterfind(f"{{*}}{name}//{{*}}pt"))
-        return {point.get("idx"): point.findtext("{*}v") or "" for point in reversed([*found])}
-
     yield from map(_frame, chart.iter("{*}title"))
     for series in chart.iter("{*}ser"):
-        labels, values = points(series, "cat", "xVal"), points(series, "val", "yVal")
-        rows = [["", series.findtext("{*}tx//{*}v") or ""]]
-        rows += [[labels.get(at, ""), values[at]] for at in sorted(values, key=int)]
+        labels, values = (
+            [level for name in names for level in _levels(series.find(f"{{*}}{name}"))]
+            for names in (("cat", "xVal"), ("val", "yVal"))
+        )
+        rows = [[""] * len(labels) + [series.findtext("{*}tx//{*}v") or ""]]
+        groups = [""] * len(labels)
+        for at in sorted({at for level in labels + values for at in level}):
+            groups = [level.get(at, last) for level, last in zip(labels, groups, strict=True)]
+            rows.append([*groups, *(level.get(at, "") for level in values)])
+            groups[-1:] = [""] * bool(groups)  # only the name of a group goes on
         yield _table([[f"<td>{escape(cell)}</td>" for cell in row] for row in rows])
+
+
+def _levels(data: Any) -> Iterator[dict[int, str]]:
+    """Labels or values as displayed, by their place. Groups of labels come first."""
+    if data is None:
+        return
+    form = data.findtext(".//{*}formatCode") or "General"
+    for level in data.findall(".//{*}lvl")[::-1] or [data]:
+        points = {
+            int(point.get("idx")): point.findtext("{*}v") or "" for point in level.iter("{*}pt")
+        }
+        for at, text in points.items() if form != "General" else ():
+            with suppress(ArithmeticError, ValueError):
+                points[at] = format_value(float(text), form)
+        yield points
 
 
 def _frame(element: Any) -> str:

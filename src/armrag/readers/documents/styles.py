@@ -5,15 +5,21 @@ A reader marks what is raised or lowered as it goes, and `settled` spells out a 
 
 import re
 
+from armrag.core.errors import require_extra
+
 _UP, _DOWN, _END = "\ufdd0", "\ufdd1", "\ufdd2"  # Unicode keeps these for a program's own use
+APART = "\ufdd4"
+"""Becomes a space if what stands on its two sides would run together, as in 2 1/2."""
+_TOUCHING = re.compile(f"(?<=[\\w)]){APART}+(?=[\\w(])")
 _MARK = re.compile(f"[{_UP}{_DOWN}{_END}]")
-_NEIGHBOURS = re.compile(f"([{_UP}{_DOWN}])([^{_END}]*){_END}\\1")
+_NEIGHBOURS = re.compile(f"([{_UP}{_DOWN}])([^{_END}]*){_END}\\1(?!\\[)")
 _SCRIPT = re.compile(f"([{_UP}{_DOWN}])([^{_END}]*){_END}")
 _FRACTION = re.compile(
     f"{_UP}(\\w+){_END}[/\u2044\u2215]{_DOWN}?(\\w+){_END}?"
     f"|(?<![^\\s\\d]){_UP}(\\d+){_END}{_DOWN}(\\d+){_END}"
 )
-_PLAIN_WHEN_RAISED = re.compile(r"st|nd|rd|th|e|er|re|ème|\[.*\]|[^\w+\u2212-]*")
+_PLAIN_WHEN_RAISED = re.compile(r"st|nd|rd|th|ème|\[.*\]|[^\w+\u2212-]*")
+_FRENCH_ORDINAL = re.compile(r"[\dIVX](?:e|er|re)")
 _SIMPLE = re.compile(r"[-+\u2212]?(?:\d+(?:[.,]\d+)*|[^\W\d_]+)|[-+\u2212]")
 _PRIVATE = 0xF000
 """Where Office puts the characters of a symbol font."""
@@ -31,6 +37,8 @@ def lowered(text: str) -> str:
 
 def settled(text: str) -> str:
     """With `^` and `_` for the marks, except where those add nothing, as in 1st and H2O."""
+    if APART in text:
+        text = _TOUCHING.sub(" ", text).replace(APART, "")
     if _END not in text:
         return text
     joined = 1
@@ -50,7 +58,8 @@ def _script(found: re.Match[str]) -> str:
     if found[2][-1:].isspace():
         after = " "
     if found[1] == _UP:
-        sign, is_plain = "^", bool(_PLAIN_WHEN_RAISED.fullmatch(text))
+        is_ordinal = _FRENCH_ORDINAL.fullmatch(before + text)
+        sign, is_plain = "^", bool(is_ordinal or _PLAIN_WHEN_RAISED.fullmatch(text))
     else:
         is_formula = text.isdigit() and (before.isalpha() or before == ")") and not after.isdigit()
         sign, is_plain = "_", is_formula or not text
@@ -65,6 +74,7 @@ def in_font(text: str, font: str) -> str:
     name = re.search(r"(?:^|\+)(Symbol|W[ie][nb]g?dings)(?:[ -]?([23]))?(?:MT|-Regular)?$", font)
     if not name:
         return text
+    require_extra("documents", "Reading a symbol font", "mammoth")
     from mammoth.docx.dingbats import dingbats
 
     family = " ".join(filter(None, name.groups()))
