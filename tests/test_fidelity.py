@@ -6,6 +6,7 @@ import gzip
 import random
 import re
 import sqlite3
+import sys
 import zipfile
 from contextlib import closing
 from pathlib import Path
@@ -16,11 +17,14 @@ import pptx
 import promises
 import pypdfium2
 import pytest
+import xlsxwriter
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from lxml import etree
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
+from openpyxl.utils import get_column_letter
+from openpyxl.xml.constants import SHEET_MAIN_NS
 from pdfs import at, write_pdf
 from pptx.chart.data import CategoryChartData
 
@@ -298,12 +302,56 @@ def test_vectors_belong_to_the_rows_of_even_a_short_table(memory):
         ("<math><mfrac><mrow><mi>a</mi><mo>+</mo><mn>1</mn></mrow><mn>2</mn></mfrac>", "(a+1)/2"),
         ("<math><msup><mfrac><mn>1</mn><mn>3</mn></mfrac><mn>2</mn></msup>", "(1/3)^2"),
         ("2<math><mfrac><mn>1</mn><mn>2</mn></mfrac></math> cups", "2 1/2 cups"),
+        ("10<sup>6</sup><sup>[1]</sup>, x<sup>2<sup>n</sup></sup>", "10^6[1], x^(2^n)"),
+        ("x<sup>e</sup>, 2<sup>e</sup><pre>10<sup>3</sup></pre>", "x^e, 2e\n\n10^3"),
+        ("<math><mfrac><mn>1</mn><mn>2</mn></mfrac></math>5 cups", "1/2 5 cups"),
+        ("<math><menclose notation=horizontalstrike><mn>4</mn></menclose><mn>5</mn>", "5"),
+        ("5 <font face=Symbol>m</font>g, $19<b style='vertical-align:top'>99", "5 µg, $19^99"),
+        ("<p style='display:flex'><b>10</b><b>20</b>", "10 20"),
+        ("<style>ol{list-style:upper-roman}</style><ol start=2><li>X", "II. X"),
+        ("<style>body{display:none}@media print{p{display:none}}</style>A<p>B", "A\n\nB"),
+        ("<style>.a{display:none}.open .a{display:block}</style>Why?<p class=a>So", "Why?\n\nSo"),
+        ("<table><tr><td><h2>A</h2><td><tr><td><td colspan=999>4</table>", "| A | |\n| | 4 |"),
         ("<table><tr><td><i class='fa fa-check'></i><td>10<br>200</table>", "| ✓ | 10; 200 |"),
     ],
 )
 def test_position_and_style_in_html(markup, text):
     Path("a.html").write_text(markup)
     assert read("a.html") == (text, "")
+
+
+def test_what_a_style_sheet_hides_is_named():
+    hidden = "<b class=draft>40</b><tt style='visibility: hidden'>41</tt>"
+    Path("a.html").write_text(f"<style>.draft {{DISPLAY: none}}</style>Fee {hidden}55")
+    assert read("a.html") == (
+        "Fee 55",
+        "In a.html, these are not read: parts that its styles hide (2).",
+    )
+
+
+@pytest.mark.parametrize(
+    ("source", "text"),
+    [
+        ("Fee ~~40~~55<!-- 99 --><del>1</del> `~~a~~`", "Fee 55 `~~a~~`"),
+        ("- ~~a~~b\n\n  ```\n  ~~c~~\n  ```", "- b\n\n ```\n ~~c~~\n ```"),
+        ("3. a\n3. b\n   1. c\n   1. d", "3. a\n4. b\n 1. c\n 2. d"),
+        ("a | b\n-|-\n|| ~~1~~2 | 3 |", "| a | b | |\n| | 2 | 3 |"),
+    ],
+)
+def test_markdown_says_what_it_shows(source, text):
+    Path("a.md").write_text(source)
+    assert read("a.md") == (text, "")
+
+
+def test_word_gives_a_chosen_option_and_what_a_struck_style_spares():
+    word = docx.Document()
+    word.styles.add_style("Gone", 1).font.strike = True
+    (run := word.add_paragraph("Basic", "Gone").add_run("Plan: ")).font.strike = False
+    options = '<w:result w:val="1"/><w:listEntry w:val="Basic"/><w:listEntry w:val="Gold"/>'
+    field = f"<w:ffData><w:ddList>{options}</w:ddList></w:ffData>"
+    run.element.append(parse_xml(f"<w:fldChar {nsdecls('w')}>{field}</w:fldChar>"))
+    word.save("a.docx")
+    assert read("a.docx") == ("Plan: Gold", "")
 
 
 def test_word_numbers_clauses_as_it_shows_them_and_names_comments():
@@ -350,6 +398,88 @@ def test_a_workbook_is_read_as_displayed_and_counts_as_whole(memory):
     assert memory.add("a.xlsx").unchanged == 1
 
 
+def test_a_workbook_names_what_lies_over_its_cells_and_reads_durations_and_symbols(monkeypatch):
+    with xlsxwriter.Workbook("a.xlsx") as book:
+        sheet = book.add_worksheet("S")
+        sheet.write("A1", 1.25, book.add_format({"num_format": "[h]:mm"}))
+        sheet.write("B1", "ü", book.add_format({"font_name": "Wingdings"}))
+        sheet.write("C1", "=A1*2")  # saved with the value 0
+        sheet.write_comment("A1", "Late")
+        sheet.insert_textbox("E2", "Prices rise in May")
+    text, unread = read("a.xlsx")
+    assert text == "| 30:00 | ✓ | =A1*2 |"
+    assert all(named in unread for named in ("S!C1", "comments on 'S'", "text boxes on 'S'"))
+    monkeypatch.setitem(sys.modules, "mammoth", None)
+    assert "'documents' extra: S!B1" in read("a.xlsx")[1]
+
+
+def test_a_slide_keeps_labels_with_their_columns_and_shows_a_chart_as_displayed():
+    deck = pptx.Presentation()
+    slide = deck.slides.add_slide(deck.slide_layouts[4])
+    for shape, text in zip(slide.placeholders, ["Plans", "Basic", "5", "Gold", "50"], strict=True):
+        shape.text = text
+    (hidden := slide.shapes.add_textbox(0, 0, 9, 9)).text = "Draft"
+    hidden.element.nvSpPr.cNvPr.set("hidden", "1")
+    year = (values := CategoryChartData("0%")).add_category("2025")
+    for half in ("H1", "H2"):
+        year.add_sub_category(half)
+    values.add_series("Share", (0.1, 0.2))
+    slide.shapes.add_chart(51, 0, deck.slide_height, 100, 100, values)
+    deck.save("a.pptx")
+    chart = "| | | Share |\n| 2025 | H1 | 10% |\n| 2025 | H2 | 20% |"
+    assert read("a.pptx")[0].split("\n\n") == ["Basic", "5", "Gold", "50", chart]
+
+
+def with_part(name, part, xml):
+    (docx.Document() if name.endswith("docx") else openpyxl.Workbook()).save(name)
+    with zipfile.ZipFile(name) as archive:
+        parts = {each: archive.read(each) for each in archive.namelist()} | {part: xml}
+    with zipfile.ZipFile(name, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for each, content in parts.items():
+            archive.writestr(each, content)
+    return name
+
+
+def word_with(body):
+    xml = f"<w:document {nsdecls('w')}><w:body>{body}</w:body></w:document>"
+    return with_part("a.docx", "word/document.xml", xml)
+
+
+def sheet_with(*places):
+    rows = (f'<row r="{row}"><c r="{name}{row}"><v>1</v></c></row>' for name, row in places)
+    xml = f'<worksheet xmlns="{SHEET_MAIN_NS}"><sheetData>{"".join(rows)}</sheetData></worksheet>'
+    return with_part("a.xlsx", "xl/worksheets/sheet1.xml", xml)
+
+
+def page_with(markup):
+    Path("a.html").write_text(markup)
+    return "a.html"
+
+
+@pytest.mark.parametrize(
+    ("make", "fault"),
+    [
+        (lambda: word_with("<w:p/>" * 9_000_000), "over 50 MB"),
+        (lambda: sheet_with(("A", 2_000_000_000)), "over 1,048,576 rows"),
+        (lambda: sheet_with(*((get_column_letter(n), n) for n in range(1, 1500))), "blank and"),
+        (lambda: page_with("<table>" + "<tr><td>a<td colspan=999 rowspan=0>" * 99), "columns"),
+        (lambda: page_with(f"<table><tr><td>a<td rowspan=0>{'b' * 9999}{'<tr>' * 999}"), "repeat"),
+    ],
+)
+def test_a_small_file_that_would_swell_is_refused(make, fault):
+    with pytest.raises(InputError, match=fault):
+        read(make())
+
+
+def test_a_table_in_a_merged_cell_is_given_once():
+    body = "<w:p><w:r><w:t>core</w:t></w:r></w:p>"
+    for _ in range(8):
+        cells = (body, "<w:tcPr><w:vMerge/></w:tcPr>")
+        rows = (f"<w:tr><w:tc>{cell}</w:tc><w:tc/></w:tr>" for cell in cells)
+        body = f"<w:tbl>{''.join(rows)}</w:tbl>"
+    assert read(word_with(body))[0].count("core") == 2  # in the two rows of the innermost
+
+
 def test_a_slide_is_a_page_with_its_table_chart_and_notes(memory):
     deck = pptx.Presentation()
     hidden, slide = (deck.slides.add_slide(deck.slide_layouts[5]) for _ in range(2))
@@ -384,6 +514,15 @@ def table_at(y, *rows, columns=(72, 200, 330)):
 
 LEDGER = table_at(600, ("Item", "Debit", "Credit"), ("Rent", "500", ""), ("Refund", "", "70"))
 LEDGER_TEXT = "| Item | Debit | Credit |\n| Rent | 500 | |\n| Refund | | 70 |"
+STRIKE = "/Annots [<< /Subtype /StrikeOut /Rect [0 0 600 790] /QuadPoints [{}] >>]"
+ACROSS = "".join(f"66 {y} m 400 {y} l S " for y in (612, 596, 580, 564))
+CODE = [(72, 700, "if x:"), (98.4, 686, "rate  = 2   # tax"), (98.4, 672, "base  = 10  # flat")]
+
+
+def lines(xs, ys):
+    """A line down each of `xs`, and one across each of `ys`."""
+    down = (f"{x} {ys[0]} m {x} {ys[-1]} l S " for x in xs)
+    return "".join([*down, *(f"{xs[0]} {y} m {xs[-1]} {y} l S " for y in ys)])
 
 
 @pytest.mark.parametrize(
@@ -399,6 +538,30 @@ LEDGER_TEXT = "| Item | Debit | Credit |\n| Rent | 500 | |\n| Refund | | 70 |"
             "",
             f"{LEDGER_TEXT}\n\n| Item | Debit | Credit |\n| Tea | 3 | |\n| Sale | | 9 |",
         ),
+        ([at(72, 700, "Fee: 4055")], STRIKE.format("97 710 109 710 97 697 109 697"), "Fee: 55"),
+        (
+            ["".join(at(*line, font="C") for line in CODE)],
+            "",
+            "if x:\n rate = 2 # tax\n base = 10 # flat",
+        ),
+        (
+            [LEDGER, table_at(600, ("Tea", "", "3"), ("Sale", "", "9"))],
+            "",
+            f"{LEDGER_TEXT}\n\n| Item | Debit | Credit |\n| Tea | | 3 |\n| Sale | | 9 |",
+        ),
+        (  # cells that are close together, and one that is merged down the table
+            [
+                table_at(600, ("", "10", "20"), ("", "30", ""), columns=(72, 102, 118))
+                + at(72, 592, "Ann")
+                + lines((70, 100, 116, 132), (612, 580))
+                + "100 596 m 132 596 l S"
+            ],
+            "",
+            "| Ann | 10 | 20 |\n| Ann | 30 | |",
+        ),
+        ([LEDGER + lines((190, 320, 400), (612, 596, 580, 564)) + ACROSS], "", LEDGER_TEXT),
+        ([LEDGER + lines((66, 190, 320, 400), (612, 596, 564))], "", LEDGER_TEXT),
+        ([LEDGER + lines((66, 190, 320, 400), (596, 580, 564))], "", LEDGER_TEXT),
         (
             [at(72, 700, "Paid:")],
             "/Annots [<< /Subtype /FreeText /Rect [105 695 200 712] /Contents (in May) >>]",
@@ -408,6 +571,20 @@ LEDGER_TEXT = "| Item | Debit | Credit |\n| Rent | 500 | |\n| Refund | | 70 |"
 )
 def test_the_layout_of_a_pdf(pages, extra, text):
     assert read(write_pdf("a.pdf", *pages, extra=extra)) == (text, "")
+
+
+def test_a_pdf_names_its_comments_and_is_read_through_a_group():
+    note = "/Annots [<< /Subtype /Text /Rect [0 0 9 9] /Contents (Wrong) >>]"
+    page = at(72, 700, "Fee: 4055") + "97 703.5 m 109 703.5 l S"
+    inner = pypdfium2.PdfDocument(write_pdf("a.pdf", page, extra=note))
+    assert read("a.pdf") == ("Fee: 55", "a.pdf, page 1: its comments are not read.")
+    page = (outer := pypdfium2.PdfDocument.new()).new_page(612, 792)
+    group = inner.page_as_xobject(0, outer).as_pageobject()
+    group.transform(pypdfium2.PdfMatrix().translate(20, -90))
+    page.insert_obj(group)
+    page.gen_content()
+    outer.save("b.pdf")
+    assert read("b.pdf") == ("Fee: 55", "")
 
 
 def test_a_running_header_is_kept_once_and_page_numbers_never():
@@ -422,8 +599,7 @@ def test_a_running_header_is_kept_once_and_page_numbers_never():
 @pytest.mark.slow
 def test_a_scan_is_named_and_read_once_ocr_is_installed(memory, program, monkeypatch):
     folder = Path(program("tesseract", "tesseract")).parent
-    rules = "".join(f"66 {y} m 400 {y} l S " for y in (612, 596, 580, 564))
-    page = pypdfium2.PdfDocument(write_pdf("a.pdf", LEDGER + rules))[0]
+    page = pypdfium2.PdfDocument(write_pdf("a.pdf", LEDGER + ACROSS))[0]
     page.render(scale=3).to_pil().save("scan.pdf", resolution=216)
     monkeypatch.setenv("PATH", "")
     with pytest.raises(InputError, match="Nothing could be added"):
@@ -450,6 +626,17 @@ def test_a_released_memory_has_its_files_named_and_read_again(name):
         assert (added.reread, added.encoded, added.removed) == (1, 0, 0)
         assert not outdated(memory)
         assert memory.ingestion(None, None).add_upload("handbook.md", text).unchanged == 1
+
+
+def test_an_owner_is_named_with_a_file_that_an_older_reader_read():
+    Path("a.txt").write_text("The fee is 55.")
+    with Memory("armrag.db", owner="ann") as memory:
+        memory.add("a.txt")
+        with closing(sqlite3.connect("armrag.db")) as db, db:
+            db.execute("UPDATE documents SET content_hash = substr(content_hash, 3)")
+        assert "a.txt (--owner ann)" in outdated(memory)
+        assert memory.add("a.txt").reread == 1
+        assert [(entry.owner, entry.status) for entry in memory.entries()] == [("ann", "active")]
 
 
 def test_what_an_older_reader_misread_is_replaced_and_its_edits_can_be_restored(cli, memory):

@@ -44,11 +44,14 @@ class Checks(Part):
             remedy = "Run armrag add on them, which ends the job or says what it cannot read."
             found.append(Finding("documents", "warning", state, remedy))
         query = (  # the first reader's hashes have no number before them
-            "SELECT DISTINCT source FROM documents WHERE collection = ? AND "
+            "SELECT source, owner FROM documents WHERE collection = ? AND "
             "(length(content_hash) = 16 OR substr(content_hash, 2, 1) = ':') "
             "AND substr(content_hash, 1, 2) <> ? ORDER BY source"
         )
-        if sources := [source for (source,) in self._read(query, self._collection, READER)]:
+        rows = self._read(query, self._collection, READER)
+        if sources := [
+            f"{source} (--owner {owner})" if owner else source for source, owner in rows
+        ]:
             named = some_of(sources, _MOST_OUTDATED_NAMED)
             state = f"An older reader read these, and may have misread them: {named}."
             remedy = "Run armrag add on them, or upload them, again."
