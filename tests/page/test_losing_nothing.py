@@ -37,8 +37,11 @@ def test_words_typed_outside_a_field_give_no_verdict(proxy, visit):
 def test_correcting_again_starts_from_my_correction(proxy, visit):
     hold(proxy.memory, "First?")
     tab = visit(proxy, "review")
-    tab.correct("Right.")
-    tab.press("Change", "Correct")
+    tab.press("Correct", "Save")
+    tab.shows("it corrects nothing")
+    tab.keyboard.press("c")
+    tab.field("The right reply").fill("Right.")
+    tab.press("Save", "Change", "Correct")
     expect(tab.field("The right reply")).to_have_value("Right.")
     tab.keyboard.type(" Quite.")
     tab.keyboard.press("Control+Enter")
@@ -155,6 +158,16 @@ def test_a_stale_tab_cannot_undo_an_edit_but_forgets_it_too(proxy, visit):
     ben.shows("Forgotten.")
     assert sorted(entry.body for entry in proxy.memory.entries()) == ["Drive.", "Go."]
     assert in_use(proxy.memory) == ["Drive."]
+
+
+def test_undo_waits_for_a_verdict_that_is_on_its_way(proxy, visit):
+    hold(proxy.memory, "First?")
+    tab = visit(proxy, "review")
+    tab.shows("First?")
+    with tab.slow("/verdict"):
+        tab.keyboard.type("au")
+    tab.shows("It waits again")
+    assert (in_use(proxy.memory), waiting(proxy.memory)) == ([], ["First?"])
 
 
 def test_a_double_click_approves_once(proxy, visit):

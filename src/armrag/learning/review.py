@@ -175,13 +175,20 @@ class Review:
     ) -> Feedback:
         """A reviewer's verdict or correction, unless the reply's `feedback` is no longer `seen`."""
         self._check_sharing(share)
-        if verdict is True and (flaw := self.pending(id).flaw) in UNFIT:
-            raise InputError(_FLAWS[flaw])
-        lesson = Lesson(
-            correct=verdict is True, is_shared=share, seen=seen, reason=storable(reason)
-        )
         held, correction = self.pending(id), verdict if isinstance(verdict, str) else None
+        if verdict is True and held.flaw in UNFIT:
+            raise InputError(_FLAWS[held.flaw])
+        if correction and correction.strip() == held.reply.strip():
+            raise InputError("That is the reply as it stands, so it corrects nothing. Change it.")
+        lesson = Lesson(correct=verdict is True, is_shared=share, seen=seen, reason=reason)
         return self._settle(held, self._corrected(held, lesson, correction))
+
+    def explain(self, id: str, reason: str, *, seen: str) -> None:
+        """Say why a reply has the verdict that was `seen`."""
+        self.pending(id)  # so that a wrong id makes no file
+        with self.memory.together():
+            undoing.check_seen(held := self.pending(id), seen)
+            undoing.give_reason(self.memory, held.id, reason)
 
     def undo(self, id: str, *, seen: str) -> None:
         """Take back a reply's verdicts and what they did, so that it waits again."""

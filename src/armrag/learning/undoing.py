@@ -52,9 +52,10 @@ def undo(memory: Memory, held: PendingReply) -> None:
     stored = anyone.stored.get([held.entry]) if held.entry in changes else []
     if any(entry.status != "active" for entry in stored):
         raise ConflictError(_OVERTAKEN)
-    others = map(anyone.replies.get, anyone.lists.judged([held.entry], [held.id], _MOST_VOUCHING))
-    if any(other and other.entry == held.entry for other in others):
-        changes.pop(held.entry, None)  # another verdict stands behind it too
+    if stored and (heir := _also_teaching(anyone, held)):  # undoing that one is to retire it
+        record = replies.record(heir)
+        handed = record.get("changes", {}) | {held.entry: changes.pop(held.entry)}
+        replies.set_record(heir, record | {"changes": handed})
     for name, now in _states(memory, [*changes]).items():
         (status, doubt), after = changes[name]
         if now[0] == after[0] and (now == after or status == "retired"):
@@ -62,6 +63,12 @@ def undo(memory: Memory, held: PendingReply) -> None:
             anyone.stored.set_doubt([name], doubt)
     credit.uncount(memory, held)
     replies.reopen(held.id)
+
+
+def _also_teaching(memory: Memory, held: PendingReply) -> str | None:
+    """The id of another reply whose verdict stands behind the same entry."""
+    others = map(memory.replies.get, memory.lists.judged([held.entry], [held.id], _MOST_VOUCHING))
+    return next((other.id for other in others if other and other.entry == held.entry), None)
 
 
 def _states(memory: Memory, ids: Sequence[str]) -> dict[str, list[str]]:

@@ -143,10 +143,10 @@ def _words(text: str) -> list[str]:
 
 
 def _holds(column: str, words: Sequence[str]) -> tuple[str, list[str]]:
-    """A clause and its values. SQLite lowers only ASCII, so other words go in each usual case."""
+    """A clause and its values. Both stores lower only ASCII, so other words go in each case."""
     clauses, patterns = ["1 = 1"], []
     for word in (re.sub("[!%_]", r"!\g<0>", word) for word in words):
         cases = {word} if word.isascii() else {word, word.lower(), word.upper(), word.capitalize()}
-        clauses.append(" OR ".join([f"{column} LIKE lower(?) ESCAPE '!'"] * len(cases)))
-        patterns += [f"%{case}%" for case in cases]
+        clauses.append(" OR ".join([f"{column} LIKE ? ESCAPE '!'"] * len(cases)))
+        patterns += [f"%{case.encode().lower().decode()}%" for case in cases]
     return " AND ".join(f"({clause})" for clause in clauses), patterns

@@ -27,12 +27,17 @@ class MoreBody(Body):
     but: Annotated[list[Name], Field(max_length=100_000)]
 
 
-class VerdictBody(Body):
+class ReasonBody(Body):
+    """`version` is the reply's, as the page showed it."""
+
+    version: Version
+    reason: Annotated[str, Field(max_length=1000)] = ""
+
+
+class VerdictBody(ReasonBody):
     """True or false, or the text of a correction."""
 
     verdict: StrictBool | Text
-    version: Version
-    reason: Annotated[str, Field(max_length=1000)] = ""
     share: StrictBool = False
 
 
@@ -76,6 +81,13 @@ def judge(site: Served, caller: Teacher, id: Id, body: VerdictBody) -> Json:
     )
     site.metrics.feedback.labels(str(outcome.correct).lower()).inc()
     return reply(site, caller, id) | {"note": outcome.note}
+
+
+@router.put("/replies/{id}/reason")
+def explain(site: Served, caller: Teacher, id: Id, body: ReasonBody) -> Json:
+    """The reply, whose verdict is otherwise as it was."""
+    site.collections.review(caller).explain(id, body.reason.strip(), seen=body.version)
+    return reply(site, caller, id)
 
 
 @router.delete("/replies/{id}/verdict")

@@ -78,21 +78,18 @@ function Sharing({ reply: { id, owner } }) {
 }
 
 function Choices({ reply, hasDraft, hasKeys }) {
-  const { id, is_unfit } = reply;
+  const { id } = reply;
   const key = (letter) => (hasKeys ? letter : undefined);
-  const judge = (isRight) => fromCard(id, () => judging.judge(id, isRight));
+  function choice(isRight, words, looks) {
+    if (!judging.allows(reply, isRight)) return null;
+    const onPress = fromCard(id, () => judging.judge(id, isRight));
+    return html`<${Button} shortcut=${key(words[0])} onPress=${onPress} ...${looks}>${words}<//>`;
+  }
   return html`
     <div class="actions">
-      ${
-        !is_unfit &&
-        html`
-          <${Button} kind="good" icon="review" shortcut=${key("A")} onPress=${judge(true)}>
-            Approve
-          <//>
-        `
-      }
+      ${choice(true, "Approve", { kind: "good", icon: "review" })}
       <${Button} icon="edit" shortcut=${key("C")} onPress=${() => correct(id)}>Correct<//>
-      <${Button} icon="reject" shortcut=${key("R")} onPress=${judge(false)}>Reject<//>
+      ${choice(false, "Reject", { icon: "reject" })}
       ${hasDraft && html`<p class="quiet">Your draft is kept. Correct opens it.</p>`}
       <${Sharing} reply=${reply} />
     </div>

@@ -112,6 +112,7 @@ function sureness({ stage, confidence }) {
 export function Answer(answer) {
   const { id, text, steps, stage, notes, quotes, chain, prompt, reply, usage, cut_off } = answer;
   const [tone, words] = STAGES[stage];
+  const fromOf = (quote) => placeOf(quote) || answer.sources[quote.number - 1].title;
   const tokens = counted(usage.prompt_tokens + usage.output_tokens, "token");
   return html`
     <article id=${cardId(id)} class="card" tabindex="-1">
@@ -130,7 +131,7 @@ export function Answer(answer) {
       <${Values} values=${answer.values} />
       <${Sentences}
         title="It rests on"
-        items=${quotes.map((quote) => ({ ...quote, from: placeOf(quote) }))}
+        items=${quotes.map((quote) => ({ ...quote, from: fromOf(quote) }))}
       />
       <${Sentences}
         title="The facts that led to it"

@@ -5,9 +5,10 @@ import { focus, html } from "../parts/html.js";
 import { Icon } from "../parts/icons.js";
 import { brief, whole } from "../parts/words.js";
 import { reopen } from "../state/navigation.js";
+import { notify } from "../state/notice.js";
 import { here } from "../state/place.js";
 import * as session from "../state/session.js";
-import { get, set } from "../state/store.js";
+import { get } from "../state/store.js";
 import { Ask } from "./ask.js";
 import { Dialog } from "./dialog.js";
 import { Documents } from "./documents.js";
@@ -108,7 +109,7 @@ const Notice = () => html`
       get("notice") &&
       html`
         <p>${get("notice")}</p>
-        <${Button} onPress=${() => set(["notice"])}>Dismiss<//>
+        <${Button} onPress=${notify}>Dismiss<//>
       `
     }
   </div>

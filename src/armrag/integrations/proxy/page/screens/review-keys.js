@@ -2,7 +2,7 @@
 
 import { focus } from "../parts/html.js";
 import { cardId, correct } from "../parts/verdict.js";
-import { judge, undo } from "../state/judging.js";
+import { allows, judge, undo } from "../state/judging.js";
 import { here } from "../state/place.js";
 import { loadMore, replyOf } from "../state/queue.js";
 import { useLayoutEffect } from "../vendor/hooks.js";
@@ -25,7 +25,7 @@ function isInView(id) {
 function decide(place, correct) {
   const { ids, current, judged, more } = place.known.get("queue");
   const isWriting = place.typed.get("corrections", current, "isOpen");
-  if (!isOpen(place, current) || isWriting || (correct && replyOf(place, current).is_unfit)) return;
+  if (!isOpen(place, current) || isWriting || !allows(replyOf(place, current), correct)) return;
   if (!isInView(current)) return focus(cardId(current));
   judge(current, correct);
   place.known.set(["queue", "judged"], [...judged, current]);
@@ -38,9 +38,10 @@ function decide(place, correct) {
 function takeBack(place) {
   const { current, judged } = place.known.get("queue");
   const id = [...judged, current].findLast((each) => !isOpen(place, each));
-  if (!id) return;
+  // After a refusal, the verdict that is shown may be someone else's.
+  if (!id || place.known.get("outcomes", id, "error")) return;
   focus(cardId(id));
-  if (replyOf(place, id).verdict) undo(id);
+  undo(id);
 }
 
 function move(place, step) {

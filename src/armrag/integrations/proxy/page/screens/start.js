@@ -3,9 +3,10 @@
 import { Button, FileButton, Problem, Segments, Title, Waiting } from "../parts/controls.js";
 import { html } from "../parts/html.js";
 import { counted } from "../parts/words.js";
+import { notify } from "../state/notice.js";
 import { here } from "../state/place.js";
 import { draftQuestions, importFile } from "../state/starting.js";
-import { get, set } from "../state/store.js";
+import { get } from "../state/store.js";
 
 const ABOUT =
   "This memory keeps the replies that your team has approved, and your documents. It shows the " +
@@ -32,12 +33,9 @@ function Copyable({ name, text }) {
   async function copy() {
     try {
       await navigator.clipboard.writeText(text);
-      set(["notice"], `Copied ${name}.`);
+      notify(`Copied ${name}.`);
     } catch {
-      set(
-        ["notice"],
-        "The browser lets only an https or local page copy. Select the text instead.",
-      );
+      notify("The browser lets only an https or local page copy. Select the text instead.");
     }
   }
   return html`

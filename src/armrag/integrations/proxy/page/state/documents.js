@@ -1,8 +1,8 @@
 // The list of documents, and removing one.
 
 import { ask } from "./dialog.js";
+import { notify } from "./notice.js";
 import { here } from "./place.js";
-import { set } from "./store.js";
 
 export const fileName = (source) =>
   source
@@ -42,6 +42,6 @@ export async function removeDocument({ source, owner, version }) {
       () => `${fileName(source)} is removed.`,
       (error) => error.message,
     );
-  set(["notice"], notice);
+  notify(notice);
   await loadDocuments(place);
 }

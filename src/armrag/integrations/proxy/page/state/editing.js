@@ -2,9 +2,9 @@
 
 import { ask } from "./dialog.js";
 import { entryIn, loadHistory } from "./entries.js";
+import { notify } from "./notice.js";
 import { here } from "./place.js";
-
-const CONFLICT = 409;
+import { CONFLICT, SIGNED_OUT } from "./server.js";
 
 function fieldsOf({ kind, question, rationale, text, answer }) {
   if (kind === "passage") return { text };
@@ -54,6 +54,7 @@ async function change(slot, request) {
   } catch (error) {
     if (error.status === CONFLICT) await catchUp(place, slot).catch(() => {});
     say({ sending: false, error: error.message });
+    if (error.status !== SIGNED_OUT) notify("A change to an entry was not saved.");
   }
 }
 

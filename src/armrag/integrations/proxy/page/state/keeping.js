@@ -1,5 +1,6 @@
 // Keep this tab's token, collection and typing through a reload. None of it outlasts the tab.
 
+import { notify } from "./notice.js";
 import { get, merge, watch } from "./store.js";
 
 const KEPT = { token: "", collection: "", typed: {} };
@@ -11,9 +12,7 @@ function save() {
     try {
       sessionStorage.setItem(`armrag:${name}`, JSON.stringify(saved[name]));
     } catch {
-      merge([], {
-        notice: "The browser has no room for your drafts. Save them before you reload.",
-      });
+      notify("The browser has no room for your drafts. Save them before you reload.");
     }
   }
 }

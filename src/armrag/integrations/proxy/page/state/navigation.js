@@ -8,7 +8,7 @@ import { countWaiting, readSession } from "./session.js";
 import { get, set } from "./store.js";
 
 const LOADERS = {
-  start: null,
+  start: readSession,
   ask: null,
   review: loadQueue,
   entries: loadEntries,

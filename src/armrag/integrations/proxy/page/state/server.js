@@ -2,6 +2,7 @@
 
 import { get, merge } from "./store.js";
 
+export const [SIGNED_OUT, CONFLICT] = [401, 409];
 const UNREACHABLE = "The server cannot be reached. Check that armrag serve is running.";
 let changesUnderWay = 0;
 
@@ -20,14 +21,14 @@ async function send(collection, method, path, { query = {}, body, signal }) {
     throw failure(UNREACHABLE);
   });
   if (response.ok) return response;
-  if (response.status === 401 && token === get("token")) {
+  if (response.status === SIGNED_OUT && token === get("token")) {
     const hasWorked = Boolean(get("session")) && !get("signIn");
     const stale = "Your token no longer works. Sign in again: what you typed is kept.";
     const unknown = token && "The server does not know that token.";
     if (!get("signIn") || get("signIn", "isBusy")) {
       merge([], { signIn: { problem: hasWorked ? stale : unknown } });
     }
-    throw failure("You were signed out, so that was not done. Try again.", 401);
+    throw failure("You were signed out, so that was not done. Try again.", SIGNED_OUT);
   }
   const { error } = await response.json().catch(() => ({}));
   throw failure(error?.message ?? `The server answered ${response.status}.`, response.status);

@@ -1,8 +1,9 @@
 // Signing in and out, and choosing, creating and erasing collections.
 
 import { ask } from "./dialog.js";
+import { notify } from "./notice.js";
 import { here } from "./place.js";
-import { call } from "./server.js";
+import { call, SIGNED_OUT } from "./server.js";
 import { get, merge, set } from "./store.js";
 
 /** Learn what this token may do here. Resolves to whether the server said. */
@@ -15,7 +16,7 @@ export async function readSession() {
     merge([], { session, collection: session.collection, signIn: null, down: "" });
     return true;
   } catch (error) {
-    if (!isCurrent() || error.status === 401) return false;
+    if (!isCurrent() || error.status === SIGNED_OUT) return false;
     if (error.status === 403 && collection) {
       set(["collection"], ""); // the token is for another
       return readSession();
@@ -75,7 +76,7 @@ export async function eraseCollection() {
     await callThere("DELETE", "collection", { query: { name: typed } });
     for (const part of ["typed", "known"]) set([part, name]);
     if (get("collection") === name) chooseCollection("");
-    set(["notice"], `The collection “${name}” is erased.`);
+    notify(`The collection “${name}” is erased.`);
   });
 }
 
@@ -84,7 +85,7 @@ async function reported(work) {
     await work();
     return true;
   } catch (error) {
-    set(["notice"], error.message);
+    notify(error.message);
     return false;
   }
 }

@@ -1,10 +1,11 @@
 // Send files one after another, each to the collection in which it was chosen.
 
 import { fileName, loadDocuments } from "./documents.js";
+import { notify } from "./notice.js";
 import { here } from "./place.js";
+import { CONFLICT } from "./server.js";
 import { get, merge, set } from "./store.js";
 
-const CONFLICT = 409;
 let [latest, count] = [Promise.resolve(), 0];
 
 const suffix = (name) => name.toLowerCase().match(/\.[^.]*$/)?.[0] ?? "";
@@ -43,7 +44,7 @@ export function replaceTaken({ key, place, file, name, version }) {
 export function replaceDocument({ source, owner, version }, file) {
   const name = fileName(source);
   if (suffix(file.name) === suffix(name)) enqueue(++count, here(), file, { name, owner, version });
-  else set(["notice"], `${file.name} is another kind of file. Add it, and then remove ${name}.`);
+  else notify(`${file.name} is another kind of file. Add it, and then remove ${name}.`);
 }
 
 export const dismissUpload = (key) => set(["uploads", key]);
