@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from lxml import etree
+
 from armrag.readers.documents.styles import in_font
 
 _COMMON_RULES = ".line-through, .text-decoration-line-through {text-decoration: line-through}"
-_PLAIN_SELECTOR = re.compile(r"\s*(?=\S)(?:[a-z]\w*|[.#][\w-]+|[\s>])++", re.ASCII)
+_PLAIN_SELECTOR = re.compile(r"\s*(?=\S)(?:[a-z]\w*+|[.#][\w-]++|[\s>]++){1,30}", re.ASCII)
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
 _FOR_SOME_SCREENS = re.compile(r"@media[^{}]*+\{(?:[^{}]*+\{[^{}]*+\})*+\s*\}")
 _HIDES = re.compile(r"display:\s*none|visibility:\s*hidden", re.IGNORECASE)
@@ -25,8 +27,8 @@ _INLINE = {"span", "font", "a", "b", "i", "em", "strong", "small"}
 def apply_styles(page: Any, root: Any) -> int:
     """Turn them into tags and attributes. Returns how many parts with text they hide."""
     styled = [*_by_sheets(page)]
-    for element in root.xpath(".//*[@style] | .//font[@face]"):
-        styled.append((element, f"{element.get('style')};font-family:{element.get('face')}"))
+    styled += [(style.getparent(), style) for style in root.xpath(".//*/@style")]
+    styled += [(font, f"font-family:{font.get('face')}") for font in root.iter("font")]
     whole, hidden = len(root.text_content().strip()), set()
     for element, style in styled:
         if _HIDES.search(style):
@@ -43,11 +45,13 @@ def _by_sheets(page: Any) -> Iterator[tuple[Any, str]]:
     sheets = _COMMENT.sub("", "".join(sheet.text or "" for sheet in page.iter("style")))
     rules, always = _rules(sheets + _COMMON_RULES), {*_rules(_FOR_SOME_SCREENS.sub("", sheets))}
     shown = {name for each, style in rules if _SHOWS.search(style) for name in _names(each)}
+    rules = [r for r in rules if _STYLED.search(r[1]) and _PLAIN_SELECTOR.fullmatch(r[0])]
+    named = _by_name(page, {name for selector, _ in rules for name in _names(selector)})
     for selector, style in rules:
         hides = _HIDES.search(style)
         if hides and ((selector, style) not in always or shown & {*_names(selector)[-1:]}):
             continue
-        for element in _selected(page, selector) if _STYLED.search(style) else ():
+        for element in _selected(page, selector, named):
             if not (hides and _SHOWS.search(element.get("style", ""))):
                 yield element, style
 
@@ -61,17 +65,28 @@ def _names(selector: str) -> list[str]:
     return re.findall(r"[\w-]+", selector)
 
 
-def _selected(page: Any, selector: str) -> Any:
+def _by_name(page: Any, wanted: set[str]) -> dict[str, list[Any]]:
+    """The elements with each class or id. One pass serves all of the rules."""
+    found: dict[str, list[Any]] = {}
+    for names in (*page.xpath("//@class"), *page.xpath("//@id")):
+        for name in wanted.intersection(names.split()):
+            found.setdefault(name, []).append(names.getparent())
+    return found
+
+
+def _selected(page: Any, selector: str, named: dict[str, list[Any]]) -> list[Any]:
     """Only by tag, class, id and descent."""
-    if not _PLAIN_SELECTOR.fullmatch(selector):
+    test, tag, names = "", "", []
+    for child, tag, rest in re.findall(r"(>?)\s*(?=[\w.#])(\w*)([\w.#-]*)", selector):
+        above = test and f"/{'parent' if child else 'ancestor'}::{test}"
+        test, names = tag or "*", re.findall(r"([.#])([\w-]+)", rest)
+        for sign, name in names:
+            test += f"[contains(concat(' ', @{'id' if sign == '#' else 'class'}, ' '), ' {name} ')]"
+        test += above
+    if not (names or tag):
         return []
-    path = ""
-    for child, tag, names in re.findall(r"(>?)\s*(?=[\w.#])(\w*)([\w.#-]*)", selector):
-        path += f"{'/' if child else '//'}{tag or '*'}"
-        for sign, name in re.findall(r"([.#])([\w-]+)", names):
-            own = "@id" if sign == "#" else "@class"
-            path += f"[contains({own}, '{name}')][contains(concat(' ', {own}, ' '), ' {name} ')]"
-    return page.xpath(path) if path else []
+    likely = named.get(names[-1][1], ()) if names else page.iter(tag)
+    return [*filter(etree.XPath(f"self::{test}"), likely)]
 
 
 def _apply(style: str, element: Any) -> None:

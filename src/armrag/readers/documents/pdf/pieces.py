@@ -26,6 +26,7 @@ _STRUCK = "\ufdd3"
 """Holds the place of a character that is struck out, so that no gap opens."""
 _WALL = "\t"
 """Begins a fragment that a table's line parts from the one before."""
+_FontName = ctypes.c_char * 128
 _UNMAPPED = re.compile("[\0-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
 _TURNS_BACK = re.compile("(?<=[A-Za-z])(?=[\u05d0-\u05ea\u0621-\u064a])")
 _VOWEL_FIRST = re.compile(" ([\u064b-\u0652])(\\w)")
@@ -193,7 +194,7 @@ def _fragments(layer: Any, count: int, turns: int, strokes: Any, walls: Any) -> 
 
 
 def _font(layer: Any, at: int) -> str:
-    raw.FPDFText_GetFontInfo(layer, at, name := ctypes.create_string_buffer(128), len(name), None)
+    raw.FPDFText_GetFontInfo(layer, at, name := _FontName(), len(name), None)
     return name.value.decode(errors="replace")
 
 
