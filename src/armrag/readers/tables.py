@@ -11,6 +11,7 @@ from itertools import chain, islice, zip_longest
 from typing import Any
 
 from armrag.core.errors import InputError
+from armrag.readers.grids import first_full
 from armrag.readers.json_rows import Row
 from armrag.readers.text import office_file
 
@@ -60,8 +61,12 @@ def delimited_rows(text: str, name: str, is_header: IsHeader) -> list[Row]:
 
 
 def stream_delimited_rows(lines: Iterator[str], name: str) -> Iterator[Row]:
-    """Rows with any columns, under their likeliest header."""
-    return _under_likeliest_header(stream_cells(lines, name), name)
+    """Rows with any columns, under the first that is about as full as the rest, if it has names."""
+    rows = (row for row in stream_cells(lines, name) if "".join(row[1]).strip())
+    if head := list(islice(rows, _HEADER_WITHIN)):
+        cells = [cells for _, cells in head]
+        if not is_data(cells[start := first_full(cells)], cells[start + 1 :]):
+            yield from _under_header(chain(head[start:], rows), name)
 
 
 def stream_cells(lines: Iterator[str], name: str) -> Iterator[Line]:
@@ -107,26 +112,6 @@ def _evenness(head: list[str], separator: str) -> tuple[int, int]:
 
 def _cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line.rstrip("\n")], delimiter=separator, skipinitialspace=True))
-
-
-def _under_likeliest_header(lines: Iterator[Line], name: str) -> Iterator[Row]:
-    """The header is the first row that is about as full as the rest. A title above is text."""
-    head = list(islice((line for line in lines if "".join(line[1]).strip()), _HEADER_WITHIN))
-    if filled := [sum(map(bool, cells)) for _, cells in head]:
-        usual = sorted(filled)[len(filled) // 2]
-        start = next(at for at, count in enumerate(filled) if count > usual / 2)
-        yield from ((line, " ".join(cells)) for line, cells in head[:start])
-        table = chain(head[start:], lines)
-        if is_data(head[start][1], [cells for _, cells in head[start + 1 :]]):
-            _log.warning(
-                "%s, line %d looks like data, so the columns have no names. To name them, put a "
-                "row of words above it.",
-                name,
-                head[start][0],
-            )
-            yield from ((line, " | ".join(cells).rstrip(" |")) for line, cells in table)
-        else:
-            yield from _under_header(table, name)
 
 
 def is_data(first: list[str], below: list[list[str]]) -> bool:

@@ -56,8 +56,7 @@ def rows_in(path: Path, encoding: str | None) -> Iterator[Row]:
             )
         text = chain(start, pieces)
         if not re.match(r"[\s\x1e]*[\[{]", "".join(start)):
-            rows = stream_delimited_rows(whole_lines(text, str(path)), str(path))
-            yield from (row for row in rows if isinstance(row[1], dict))  # the rest is a title
+            yield from stream_delimited_rows(whole_lines(text, str(path)), str(path))
             return
         for line, row in streamed_rows(text, str(path)):
             is_page = isinstance(row, dict) and isinstance(row.get("data"), list)
