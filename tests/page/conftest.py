@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -5,35 +7,44 @@ from page.browsing import Tab
 
 
 @pytest.fixture(scope="package")
-def browser(program):
-    """Not for the session, since Playwright's event loop would get in the way of other tests."""
+def pages(program):
+    """Two tabs, which every test takes in turn, since opening one costs more than most tests.
+
+    They are not for the session, since Playwright's event loop would get in other tests' way.
+    """
     expect.set_options(timeout=20_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))
-
-
-@pytest.fixture(scope="package")
-def context(browser):
-    """Tabs share no storage that the page uses."""
-    opened = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
-    opened.set_default_timeout(20_000)
-    return opened
+        browser = playwright.chromium.launch(executable_path=program("chromium"))
+        context = browser.new_context(
+            permissions=["clipboard-read", "clipboard-write"], reduced_motion="reduce"
+        )
+        context.set_default_timeout(20_000)
+        yield context.new_page(), context.new_page()
 
 
 @pytest.fixture
-def visit(context):
+def visit(pages):
     """Opens a tab. No tab may raise an error, break the security policy or call another site."""
-    tabs, faults = [], []
+    unused, faults = [*pages], []
 
     def open_tab(proxy, screen=""):
-        tabs.append(page := context.new_page())
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda said: "Security" in said.text and faults.append(said.text))
-        page.on("request", lambda sent: sent.url.startswith(proxy.url) or faults.append(sent.url))
+        page = unused.pop()
+        watchers = {
+            "pageerror": lambda error: faults.append(error),
+            "console": lambda said: "Security" in said.text and faults.append(said.text),
+            "request": lambda sent: sent.url.startswith(proxy.url) or faults.append(sent.url),
+        }
+        stack.callback(page.goto, "about:blank")
+        stack.callback(page.evaluate, "sessionStorage.clear()")
+        stack.callback(page.unroute_all)
+        for event, watcher in watchers.items():
+            page.on(event, watcher)
+            stack.callback(page.remove_listener, event, watcher)
+        page.set_viewport_size({"width": 1280, "height": 720})
+        page.bring_to_front()
         page.goto(f"{proxy.url}/#{screen}")
         return Tab(page)
 
-    yield open_tab
-    for page in tabs:
-        page.close()
+    with ExitStack() as stack:
+        yield open_tab
     assert faults == []

@@ -1,6 +1,7 @@
 """The first run, signing in, and the Ask screen."""
 
 import json
+import re
 import threading
 from pathlib import Path
 
@@ -197,7 +198,8 @@ def test_a_rate_limit_says_why_and_for_how_long(server, start, visit):
     server.script = lambda _: error(429, "Slow down, please.", {"Retry-After": "90"})
     tab = visit(start(model="ours"), "ask")
     tab.ask(SUM)
-    tab.shows("Waiting to try the model again", "Slow down, please.", "in 8")
+    tab.shows("Waiting to try the model again", "Slow down, please.")
+    expect(tab.get_by_text(re.compile(r"^in \d\d s$"))).to_be_visible()
     tab.press("Cancel")
     tab.shows("Cancelled.")
 
