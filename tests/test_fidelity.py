@@ -320,6 +320,12 @@ def test_position_and_style_in_html(markup, text):
     assert read("a.html") == (text, "")
 
 
+def test_a_table_that_is_built_of_roles_is_a_grid():
+    row = '<div role="row"><span role="cell">{}</span><span role="cell">{}</span></div>'.format
+    Path("roles.html").write_text(f'<div role="table">{row("a", "b")}{row(1, 2)}</div>')
+    assert "| 1 | 2 |" in read("roles.html")
+
+
 def test_what_a_style_sheet_hides_is_named():
     hidden = "<b class=draft>40</b><tt style='visibility: hidden'>41</tt>"
     Path("a.html").write_text(f"<style>.draft {{DISPLAY: none}}</style>Fee {hidden}55")

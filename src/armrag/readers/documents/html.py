@@ -14,6 +14,11 @@ from armrag.readers.text import decode, read_bytes
 
 _NEVER_TEXT = "script style noscript template iframe nav dialog del s strike rp"
 _CHROME_ROLES = {"navigation", "banner", "contentinfo", "search", "menu", "menubar", "dialog"}
+_TABLE_ROLES = {
+    **dict.fromkeys(("table", "grid", "treegrid"), "table"),
+    **dict.fromkeys(("cell", "gridcell", "columnheader", "rowheader"), "td"),
+    "row": "tr",
+}
 _CHROME_NAME = re.compile(
     r"(?:^|[\s_-])(?:nav|navbar|navbox|navigation|menu|sidebar|breadcrumbs?|toc|footer|dropdown"
     r"|pagination|skip|cookies?|editsection|portlet|catlinks|reflist|references?)(?:$|[\s_-])",
@@ -42,6 +47,7 @@ def read(path: Path, encoding: str | None) -> list[Section | Unread]:
     if not main:
         return []
     hidden = apply_styles(page, main[0])
+    _take_roles(main[0])
     _name_pictures(main[0])
     _drop_chrome(main[0])
     title = page.findtext("head/title") or ""
@@ -55,6 +61,12 @@ def read(path: Path, encoding: str | None) -> list[Section | Unread]:
         *under_headings(blocks, tops[0] if tops and tops[0] in title else title),
         *[Unread(message, is_fault=False)] * bool(hidden),
     ]
+
+
+def _take_roles(root: Any) -> None:
+    """A table may be built of any tags, which say by their roles what they stand for."""
+    for element in root.xpath(".//*[@role]"):
+        element.tag = _TABLE_ROLES.get(element.get("role"), element.tag)
 
 
 def _name_pictures(root: Any) -> None:
