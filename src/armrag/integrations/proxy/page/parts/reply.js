@@ -10,7 +10,7 @@ import { Worked } from "./rows.js";
 import { cardId, Verdict } from "./verdict.js";
 import { counted, when } from "./words.js";
 
-// An application's other replies get no tag, since that could tell which were held out.
+// An application's other replies get no tag and no model, since that could tell which were held out.
 const TAGS = {
   reuse: ["good", "Reused, with no model"],
   "direct reuse": ["good", "Reused, with no model"],
@@ -22,6 +22,7 @@ const TAGS = {
   draft: ["info", "A draft"],
   log: ["info", "From a log"],
 };
+const UNNAMED = ["memory", "reuse", "direct reuse", "abstain", "draft"];
 
 export function ReplyCard({ id, isCurrent, onFocus }) {
   const reply = replyOf(here(), id);
@@ -41,7 +42,7 @@ export function ReplyCard({ id, isCurrent, onFocus }) {
         reply.reply &&
         html`<${Worked} name=${id} text=${reply.reply} steps=${steps} isWhole=${!reply.is_unfit} />`
       }
-      <${Facts} items=${[when(reply.created), arm !== "memory" && arm !== "draft" && model]} />
+      <${Facts} items=${[when(reply.created), !UNNAMED.includes(arm) && model]} />
       ${
         !verdict &&
         solved.length > 0 &&

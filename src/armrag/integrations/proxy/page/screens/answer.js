@@ -8,6 +8,7 @@ import { Worked } from "../parts/rows.js";
 import { cardId, Verdict } from "../parts/verdict.js";
 import { counted, percent } from "../parts/words.js";
 
+const FAIRLY_SURE = 0.8;
 const STAGES = {
   reuse: ["good", "Reused, with no model"],
   model: ["info", "Written by the model"],
@@ -101,12 +102,10 @@ const Values = ({ values }) =>
   `;
 
 function sureness({ stage, confidence }) {
-  if (confidence !== null)
-    return html`<${Tag} tone="good">${Math.floor(100 * confidence)}% sure<//>`;
-  return (
-    stage !== "abstain" &&
-    html`<${Tag}>Confidence not measured<//>`
-  );
+  if (stage === "abstain") return null;
+  if (confidence === null) return html`<${Tag}>Confidence not measured<//>`;
+  const tone = confidence < FAIRLY_SURE ? "warn" : "good";
+  return html`<${Tag} tone=${tone}>${Math.floor(100 * confidence)}% sure<//>`;
 }
 
 export function Answer(answer) {
