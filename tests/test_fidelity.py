@@ -323,7 +323,7 @@ def test_position_and_style_in_html(markup, text):
 def test_a_table_that_is_built_of_roles_is_a_grid():
     row = '<div role="row"><span role="cell">{}</span><span role="cell">{}</span></div>'.format
     Path("roles.html").write_text(f'<div role="table">{row("a", "b")}{row(1, 2)}</div>')
-    assert "| 1 | 2 |" in read("roles.html")
+    assert read("roles.html") == ("| a | b |\n| 1 | 2 |", "")
 
 
 def test_what_a_style_sheet_hides_is_named():
