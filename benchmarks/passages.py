@@ -103,7 +103,8 @@ def compared(memory: Memory, questions: list[Question]) -> dict[str, object]:
     pairs = [(a <= 5, b <= 5) for a, b in zip(ranks["auto"], ranks["dense"], strict=True)]
     interval = paired_interval(pairs.count((True, False)), pairs.count((False, True)), len(pairs))
     gain = [round(100 * each, 1) for each in interval]
-    return {name: recalls(own) for name, own in ranks.items()} | {"gain_interval": gain}
+    changes = {"gained": pairs.count((True, False)), "lost": pairs.count((False, True))}
+    return {name: recalls(own) for name, own in ranks.items()} | changes | {"gain_interval": gain}
 
 
 def main() -> None:

@@ -34,19 +34,19 @@ def test_an_answer_from_documents_has_a_confidence_and_still_streams(depots, cli
     held, lacking = (cli("ask", ASKED.format(town), "--json").last for town in ("York", "Madrid"))
     assert held["stage"] == "model"
     assert held["confidence"] > 0.8
-    assert (lacking["confidence"] or 0) < 0.5
+    assert lacking["confidence"] < 0.7
     assert "From the documents, with confidence 0." in cli("ask", ASKED.format("York")).out
     assert server.bodies[-1]["stream"] is True
 
 
 def test_no_model_is_paid_where_no_passage_stands_out(depots, guesser):
     question = "Who manages the warehouse?"
+    calibrate(Solver(guesser, depots), JUDGED, max_error=0.3, unanswerable=True)
+    guesser.requests.clear()
     answer = Solver(guesser, depots).ask(question)
     assert (answer.stage, answer.found, answer.answer) == ("abstain", False, None)
     assert answer.sources
-    assert "--floor 0" in answer.notes[0]
     assert guesser.requests == []
-    assert Solver(guesser, depots, floor=0).ask(question).answer == "nine"
     assert Solver(guesser, depots, fallback=lambda _: "Ana").ask(question).stage == "fallback"
 
 
@@ -106,8 +106,12 @@ def test_tune_says_what_documents_need_and_tunes_reuse_beside_them(depots, guess
 
 
 @pytest.mark.real_model
-def test_a_reader_that_cannot_decline_is_made_to(depots):
-    solver = Solver(open_model("local:google/flan-t5-small", max_tokens=16), depots)
-    assert "nine" in solver.ask(ASKED.format("York")).answer
-    assert solver.ask("Who manages the Madrid depot?").stage == "abstain"
+def test_a_reader_that_cannot_decline_is_made_to(memory):
+    remember(memory, ["The mayor of Kestrel Bay is Olivia.", "The harbour is closed in winter."])
+    solver = Solver(open_model("local:google/flan-t5-small", max_tokens=16), memory)
+    assert solver.ask("Who is the mayor of Kestrel Bay?").answer == "Olivia"
+    withheld = solver.ask(question := "How deep is the harbour?")
+    assert (withheld.stage, withheld.usage.calls) == ("abstain", 1)
+    assert "--floor 0" in withheld.notes[0]
+    assert Solver(solver.model, memory, floor=0).ask(question).found
     solver.model.close()

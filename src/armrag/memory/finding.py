@@ -128,12 +128,12 @@ class Finder:
         return reranked(query.text, hits, rerank)[:k] if rerank and hits else hits
 
     def standing(self, text: str, where: Mapping[str, object]) -> Standing:
-        """By the default search, so that it means the same whichever retriever is in use."""
+        """By meaning and identifiers, whatever the retriever, so that a paraphrase loses little."""
         fingerprint, text = self._store.fingerprint(), text[:_SEARCHED_CHARACTERS]
         assert fingerprint
         vector, scope = self._encoder.query(text, "passage"), Scope("passage", where, self._hidden)
         full, floor = hybrid.full_score(fingerprint, vector), fingerprint.floor
-        hits = hybrid.search(self._store, text, vector, _CROWD.stop, scope)
+        hits = hybrid.search(self._store, text, vector, _CROWD.stop, scope, by_words=False)
         return Standing({h.entry.id: min(1, (h.score / full - floor) / (1 - floor)) for h in hits})
 
     def size(self) -> int:

@@ -43,10 +43,13 @@ class Weights:
         return 1 / (1 + exp(-odds - self.offset))
 
 
-_OF_A_READER = Weights(4.57, -2.3, 3.58, -5.33, least=0.337)
+_OF_A_READER = Weights(5.43, -3.1, 3.68, -5.13, least=0.355)
 """For a sequence-to-sequence model, which never declines: the chance that its reply is right."""
-_OF_A_CHAT = Weights(10.15, -5.52, 0, -4.27, least=0.121)
-"""For a model that can decline by itself: the chance that the passage holds the answer."""
+_OF_A_CHAT = Weights(11.66, -6.64, 0, -3.7, least=0.05)
+"""For a model that can decline by itself: the chance that the passage holds the answer.
+
+Its threshold is half the fitted one, which turned away plain questions about armrag's own manual.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,13 +22,15 @@ _MOST_HOLDERS = 200
 """A word that more entries hold identifies none of them."""
 
 
-def search(store: Store, text: str, vector: Vectors, k: int, scope: Scope) -> list[Hit]:
+def search(
+    store: Store, text: str, vector: Vectors, k: int, scope: Scope, *, by_words: bool = True
+) -> list[Hit]:
     """The best by their vectors, the text's rarer words and its identifiers."""
     encoder = store.fingerprint()
     assert encoder
     span = (1 - encoder.floor) * full_score(encoder, vector)
     bonuses = defaultdict[int, float](float)
-    for position, share in store.search.word_shares(text).items():
+    for position, share in store.search.word_shares(text).items() if by_words else ():
         bonuses[position] = span * WORDS_BONUS * share
     for name in identifiers(text):
         found = store.search.holding(name.spellings, scope, _MOST_HOLDERS)
