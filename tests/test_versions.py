@@ -88,6 +88,19 @@ def test_an_undo_leaves_an_entry_that_another_verdict_stands_behind(proxy):
     assert in_use(proxy.memory) == []
 
 
+@pytest.mark.parametrize("first", ["Right.", False])
+def test_an_undo_revives_nothing_that_another_correction_stands_against(proxy, first):
+    approved, *names = (hold(proxy.memory, "Why?", "Wrong.") for _ in range(3))
+    judge(proxy, approved, True)
+    judge(proxy, names[0], first)
+    assert "Wrong." not in in_use(proxy.memory)
+    judge(proxy, names[1], "Right.")
+    assert undo(proxy, names[0]).is_success
+    assert in_use(proxy.memory) == ["Right."]
+    assert undo(proxy, names[1]).is_success
+    assert in_use(proxy.memory) == ["Wrong."]
+
+
 def test_search_takes_any_case_and_no_wildcard_and_pages_through_changes(place, proxy):
     texts = ["100% sure", "1000 sure", "Привет, мир", "a_b!", "axb"]
     proxy.memory.remember(solved(f"Number {n}?", text) for n, text in enumerate(texts * 6))

@@ -1,11 +1,12 @@
 """Record what verdicts do to entries, so that a reply can be put back as it was before them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 
 from armrag.core.errors import ConflictError
 from armrag.core.records import PendingReply
-from armrag.learning import credit
+from armrag.learning import credit, editing
 from armrag.memory.collection import Memory
 
 _UNDONE = ["retired", "The verdict that stored it was undone."]
@@ -52,10 +53,20 @@ def undo(memory: Memory, held: PendingReply) -> None:
     stored = anyone.stored.get([held.entry]) if held.entry in changes else []
     if any(entry.status != "active" for entry in stored):
         raise ConflictError(_OVERTAKEN)
-    if stored and (heir := _also_teaching(anyone, held)):  # undoing that one is to retire it
-        record = replies.record(heir)
-        handed = record.get("changes", {}) | {held.entry: changes.pop(held.entry)}
-        replies.set_record(heir, record | {"changes": handed})
+
+    def hand_over(name: str, heirs: Sequence[PendingReply]) -> None:
+        """Another verdict would have made the same change, so undoing that one is to revert it."""
+        for heir in heirs[:1]:
+            record = replies.record(heir.id)
+            handed = record.get("changes", {}) | {name: changes.pop(name)}
+            replies.set_record(heir.id, record | {"changes": handed})
+
+    if stored:
+        hand_over(held.entry, _also_teaching(anyone, held, [held.entry]))
+    for name, (status, _) in _states(memory, [*changes]).items():
+        if (changes[name][0][0], status) == ("active", "retired"):
+            teaching = _also_teaching(anyone, held, _later_answers(anyone, name, changes))
+            hand_over(name, [other for other in teaching if not other.correct])
     for name, now in _states(memory, [*changes]).items():
         (status, doubt), after = changes[name]
         if now[0] == after[0] and (now == after or status == "retired"):
@@ -65,10 +76,16 @@ def undo(memory: Memory, held: PendingReply) -> None:
     replies.reopen(held.id)
 
 
-def _also_teaching(memory: Memory, held: PendingReply) -> str | None:
-    """The id of another reply whose verdict stands behind the same entry."""
-    others = map(memory.replies.get, memory.lists.judged([held.entry], [held.id], _MOST_VOUCHING))
-    return next((other.id for other in others if other and other.entry == held.entry), None)
+def _also_teaching(memory: Memory, held: PendingReply, ids: Sequence[str]) -> list[PendingReply]:
+    """The other replies whose verdicts stand behind any of some entries."""
+    others = map(memory.replies.get, memory.lists.judged(ids, [held.id], _MOST_VOUCHING))
+    return [other for other in others if other and other.entry in ids]
+
+
+def _later_answers(memory: Memory, name: str, but: Collection[str]) -> list[str]:
+    """Those in use that have answered an entry's question since it was stored."""
+    later = takewhile(lambda entry: entry.id != name, editing.history(memory, name))
+    return [entry.id for entry in later if entry.status == "active" and entry.id not in but]
 
 
 def _states(memory: Memory, ids: Sequence[str]) -> dict[str, list[str]]:
