@@ -101,6 +101,19 @@ def test_an_undo_revives_nothing_that_another_correction_stands_against(proxy, f
     assert in_use(proxy.memory) == ["Wrong."]
 
 
+def test_a_call_with_a_slip_in_its_json_is_not_stored_as_words(proxy):
+    call = '{"name": "heat", "arguments": {"degrees": 19}}'
+    name = hold(proxy.memory, "Warmer?", call)
+    judge(proxy, name, True)
+    (entry,) = proxy.memory.entries()
+    for text in (call[:-1], f"[{call}, {call[:-1]}]", f"{call}\n{call.replace('19', 'warm')}"):
+        tried = proxy.http.post("/api/run", json={"text": text, "reply": name})
+        edited = proxy.http.put(f"/api/entries/{entry.id}", json={"text": text})
+        for got in (tried, edited, judge(proxy, name, text)):
+            assert "not valid JSON" in got.text
+    assert in_use(proxy.memory) == [call]
+
+
 def test_search_takes_any_case_and_no_wildcard_and_pages_through_changes(place, proxy):
     texts = ["100% sure", "1000 sure", "Привет, мир", "a_b!", "axb"]
     proxy.memory.remember(solved(f"Number {n}?", text) for n, text in enumerate(texts * 6))

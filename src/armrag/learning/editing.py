@@ -1,11 +1,13 @@
 """What a reviewer does to entries: edit, retire, restore and share them."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from armrag.core.calls import steps_in
 from armrag.core.entries import EDITS, NATIVE, QUOTES, Entry, Passage, Solution
 from armrag.core.errors import ConflictError, InputError, NotFoundError
+from armrag.core.json_values import json_values
 from armrag.core.records import Fingerprint, Problem, Reference, Vectors, digest, storable
 from armrag.learning import grounding
 from armrag.memory.collection import Memory
@@ -14,6 +16,7 @@ from armrag.tasks.structured import task_for
 
 _DISAGREES = "Since its edit it no longer gives its answer. Edit whichever is wrong."
 _BY_HAND = "A reviewer retired it."
+_OPENS_OBJECT = re.compile(r'[\s\[]*\{\s*"')
 
 
 class RivalsError(ConflictError):
@@ -138,10 +141,17 @@ def share(memory: Memory, ids: Sequence[str], seen: str | None = None) -> list[E
     return [_shared(memory, entry, seen) if entry.owner else entry for entry in chosen]
 
 
+def fault_in(task: Task | None, text: str) -> str | None:
+    """Why a text may not be a hint, as far as can be told with no reference."""
+    if _OPENS_OBJECT.match(text) and '"arguments"' in text and not json_values(text):
+        return "it begins as a call, but is not valid JSON"  # any task would take it for words
+    return verdict.reason if task and not (verdict := task.run(text)).correct else None
+
+
 def vet(task: Task | None, text: str, what: str) -> None:
-    """Raise unless a text may be a hint, as far as can be told with no reference."""
-    if task and not (verdict := task.run(text)).correct:
-        raise InputError(f"{what} is not stored, since {verdict.reason}. Mend it and try again.")
+    """Raise if a text has such a fault."""
+    if (fault := fault_in(task, text)) is not None:
+        raise InputError(f"{what} is not stored, since {fault}. Mend it and try again.")
 
 
 def _vetted(task: Task | None, text: str, problem: Problem) -> str:

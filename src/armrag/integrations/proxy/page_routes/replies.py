@@ -12,6 +12,7 @@ from armrag.integrations.proxy.callers import Body, Name, Teacher, Text, is_revi
 from armrag.integrations.proxy.dialects import Json
 from armrag.integrations.proxy.page_routes.showing import shown_reply, shown_rows, shown_steps
 from armrag.integrations.proxy.page_routes.site import PAGE, Id, Served, Site
+from armrag.learning.editing import fault_in
 from armrag.learning.ranking import ranked
 
 router = APIRouter()
@@ -106,8 +107,8 @@ def run(site: Served, caller: Teacher, body: RunBody) -> Json:
             return {"result": shown_rows(task.result(text))}
         except InputError as error:
             return {"fault": str(error)}
-    if task and not (verdict := task.run(text)).correct:
-        return {"fault": f"It cannot be stored, since {verdict.reason}."}
+    if (fault := fault_in(task, text)) is not None:
+        return {"fault": f"It cannot be stored, since {fault}."}
     return {"steps": shown_steps(text)}
 
 
