@@ -94,6 +94,25 @@ def test_documents_are_listed_replaced_and_removed_but_never_by_surprise(proxy, 
     assert [entry.source for entry in proxy.memory.entries()] == ["upload:b.txt"]
 
 
+def test_files_are_dropped_anywhere_and_then_paged_and_found(proxy, visit):
+    tab = visit(proxy, "documents")
+    tab.shows("No documents")
+    files = tab.page.evaluate_handle("""() => {
+        const dragged = new DataTransfer();
+        for (let n = 10; n < 37; n++) dragged.items.add(new File([`Text ${n}.`], `note${n}.txt`));
+        return dragged;
+    }""")
+    tab.get_by_role("heading", level=1).dispatch_event("drop", {"dataTransfer": files})
+    tab.shows("27 documents")
+    tab.press("Show more")
+    listed = tab.get_by_role("list", name="Documents").get_by_role("listitem")
+    expect(listed).to_have_count(27)
+    tab.get_by_role("searchbox").fill("NOTE3")
+    tab.press("Find")
+    expect(listed).to_have_count(7)
+    assert proxy.items("documents", q="load") == []
+
+
 def test_a_collection_is_created_and_erased(proxy, visit):
     proxy.memory.remember([solved("Kept?")])
     tab = visit(proxy, "documents")

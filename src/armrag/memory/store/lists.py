@@ -92,7 +92,7 @@ class Lists(Part):
     def documents(self, text: str, after: Sequence[str], limit: int) -> tuple[list[Document], int]:
         """In order of owner and source, those after one such pair; and the number of them all."""
         whose, owners = self._within(to_change=True)
-        holding, patterns = _holds("lower(source)", _words(text))
+        holding, patterns = _holds("lower(replace(source, 'upload:', ''))", _words(text))
         chosen = f"FROM documents WHERE collection = ? AND {whose} AND {holding}"
         values = (self._collection, *owners, *patterns)
         query = f"SELECT source, owner, content_hash {chosen} AND (owner, source) > (?, ?)"

@@ -17,17 +17,33 @@ import { Icon } from "../parts/icons.js";
 import { counted } from "../parts/words.js";
 import { fileName, loadDocuments, loadMoreDocuments, removeDocument } from "../state/documents.js";
 import { loadEntries } from "../state/entries.js";
+import { notify } from "../state/notice.js";
 import { here } from "../state/place.js";
 import { get } from "../state/store.js";
 import { addFiles, dismissUpload, replaceDocument, replaceTaken } from "../state/uploads.js";
+import { useLayoutEffect } from "../vendor/hooks.js";
 
+function onDrag(event) {
+  if (!event.dataTransfer.types.includes("Files")) return;
+  event.preventDefault();
+  if (event.type !== "drop") return;
+  const items = [...event.dataTransfer.items].filter(({ kind }) => kind === "file");
+  const files = items.filter((item) => !item.webkitGetAsEntry()?.isDirectory);
+  if (files.length < items.length)
+    notify("A folder cannot be added. Drop the files that it holds.");
+  addFiles(files.map((item) => item.getAsFile()));
+}
+
+/** The whole window takes files, since the browser would open one that missed the zone. */
 function DropZone() {
-  function onDrop(event) {
-    event.preventDefault();
-    addFiles([...event.dataTransfer.files]);
-  }
+  useLayoutEffect(() => {
+    const shown = new AbortController();
+    for (const type of ["dragover", "drop"])
+      addEventListener(type, onDrag, { signal: shown.signal });
+    return () => shown.abort();
+  }, []);
   return html`
-    <div class="drop" onDragOver=${(event) => event.preventDefault()} onDrop=${onDrop}>
+    <div class="drop">
       <${FileButton} kind="primary" icon="upload" multiple onFiles=${addFiles}>Add files<//>
       <p class="quiet">Or drop them here: PDF, Word, HTML, Markdown, text and tables.</p>
     </div>
