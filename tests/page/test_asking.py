@@ -84,6 +84,25 @@ def test_signing_in_and_out_and_a_token_that_stops_working(server, start, visit)
     assert in_use(proxy.memory) == ["Right."]
 
 
+def test_the_next_owner_gets_no_drafts_and_no_counts_of_others(server, start, visit):
+    Path("tokens").write_text("first\n")
+    proxy = start(token_file=Path("tokens"))
+    hold(proxy.memory.of("ana"), "My salary?")
+    tab = visit(proxy, "review")
+    tab.sign_in("first")
+    tab.press("Correct")
+    Path("tokens").write_text("bens owner=ben\n")
+    tab.field("The right reply").fill("A secret.")
+    tab.press("Save")
+    expect(tab.button("Discard this tab's drafts")).to_be_visible()
+    tab.sign_in("bens")
+    tab.shows("Nothing is waiting")
+    assert "salary" not in tab.page.evaluate("JSON.stringify(sessionStorage)")
+    assert tab.get_by_role("link", name="Progress").count() == 0
+    for path in ("/api/report", "/api/holdings"):
+        assert proxy.http.get(path, headers={"Armrag-Token": "bens"}).status_code == 403
+
+
 def test_a_token_that_only_asks_can_only_ask(server, start, visit):
     proxy = start(tokens={"reader": Grant(can_teach=False)})
     proxy.memory.remember([solved("What is 20 plus 21?", "A secret.")])

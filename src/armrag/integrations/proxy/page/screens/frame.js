@@ -4,7 +4,7 @@ import { Button, Loading, Select } from "../parts/controls.js";
 import { focus, html } from "../parts/html.js";
 import { Icon } from "../parts/icons.js";
 import { brief, whole } from "../parts/words.js";
-import { reopen } from "../state/navigation.js";
+import { reopen, screens } from "../state/navigation.js";
 import { notify } from "../state/notice.js";
 import { here } from "../state/place.js";
 import * as session from "../state/session.js";
@@ -52,8 +52,7 @@ function Sections() {
       }
     </a>
   `;
-  const names = get("session", "can_teach") ? Object.keys(NAMES) : ["ask"];
-  return html`<nav aria-label="Sections">${names.map(link)}</nav>`;
+  return html`<nav aria-label="Sections">${screens().map(link)}</nav>`;
 }
 
 function Account() {

@@ -3,7 +3,7 @@
 import { Button, Form, Line, Problem } from "../parts/controls.js";
 import { html } from "../parts/html.js";
 import { reopen } from "../state/navigation.js";
-import { signIn } from "../state/session.js";
+import { beginAnew, hasDrafts, signIn } from "../state/session.js";
 import { get, set } from "../state/store.js";
 
 export function SignIn() {
@@ -32,6 +32,10 @@ export function SignIn() {
           onValue=${(typed) => set(["signIn", "token"], typed)}
         />
         <${Button} type="submit" kind="primary" isBusy=${isBusy}>Sign in<//>
+        ${
+          hasDrafts() &&
+          html`<${Button} kind="plain" onPress=${beginAnew}>Discard this tab's drafts<//>`
+        }
       <//>
     </main>
   `;

@@ -3,7 +3,7 @@
 import { notify } from "./notice.js";
 import { get, merge, watch } from "./store.js";
 
-const KEPT = { token: "", collection: "", typed: {} };
+const KEPT = { token: "", rights: "", collection: "", typed: {} };
 const saved = {};
 
 function save() {

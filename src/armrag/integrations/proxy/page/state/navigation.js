@@ -8,19 +8,25 @@ import { countWaiting, readSession } from "./session.js";
 import { get, set } from "./store.js";
 
 const LOADERS = {
-  start: readSession,
   ask: null,
   review: loadQueue,
   entries: loadEntries,
   documents: loadDocuments,
   progress: loadProgress,
+  start: readSession,
 };
 const RECOUNT_MILLISECONDS = 20_000;
 
+/** The screens that this token may open. */
+export function screens() {
+  const { can_teach, is_reviewer } = get("session");
+  if (!can_teach) return ["ask"];
+  return Object.keys(LOADERS).filter((name) => is_reviewer || name !== "progress");
+}
+
 function wanted() {
-  const [name, { can_teach, is_empty }] = [location.hash.slice(1), get("session")];
-  if (!can_teach) return "ask";
-  return Object.hasOwn(LOADERS, name) ? name : is_empty ? "start" : "ask";
+  const name = location.hash.slice(1);
+  return screens().includes(name) ? name : get("session", "is_empty") ? "start" : "ask";
 }
 
 async function show() {

@@ -13,7 +13,9 @@ export async function readSession() {
   try {
     const session = await call(collection, "GET", "session");
     if (!isCurrent()) return false;
-    merge([], { session, collection: session.collection, signIn: null, down: "" });
+    const rights = JSON.stringify([session.owner, session.can_teach]);
+    if (![rights, ""].includes(get("rights"))) return beginAnew(token);
+    merge([], { session, rights, collection: session.collection, signIn: null, down: "" });
     return true;
   } catch (error) {
     if (!isCurrent() || error.status === SIGNED_OUT) return false;
@@ -35,14 +37,23 @@ export function signIn(token) {
   merge([], { token: token.trim(), signIn: { isBusy: true }, known: {} });
 }
 
+export const hasDrafts = () =>
+  Object.values(get("typed")).some(
+    (own) => Object.keys({ ...own.corrections, ...own.edits, ...own.reasons }).length,
+  );
+
+/** Leave nothing for the next person. Only a reload also ends what is still on its way. */
+export function beginAnew(token = "") {
+  const nothing = { rights: "", collection: "", session: null, typed: {}, known: {}, uploads: {} };
+  merge([], { ...nothing, token, signIn: null });
+  location.reload();
+  return false;
+}
+
 export async function signOut() {
-  const places = Object.values(get("typed"));
-  const hasDrafts = places.some((own) => Object.keys({ ...own.corrections, ...own.edits }).length);
   const text = "You have drafts that are not saved. Signing out discards them.";
-  if (hasDrafts && !(await ask({ title: "Sign out?", text, action: "Discard and sign out" })))
-    return;
-  const nothing = { token: "", collection: "", session: null, typed: {}, known: {}, uploads: {} };
-  merge([], { ...nothing, signIn: {} });
+  if (!hasDrafts() || (await ask({ title: "Sign out?", text, action: "Discard and sign out" })))
+    beginAnew();
 }
 
 export function chooseCollection(name) {

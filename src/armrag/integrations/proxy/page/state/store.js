@@ -1,6 +1,7 @@
 // The one state. Nothing in it is changed in place, so a part that is the same object is unchanged.
 //
 //   token, collection     who this tab is, and where it works
+//   rights                whose entries the token reached when the typing was done
 //   typed[collection]     what has been typed there and not saved
 //   known[collection]     what the server has said of it, and the requests under way
 //   session, signIn, screen, uploads, dialog, notice
