@@ -16,13 +16,34 @@ from armrag import Entry, Memory, Problem, Solver, calibrate, evaluate, open_mod
 
 MODEL, ASKED, MAX_ERROR = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct", 200, 0.05
 ELSEWHERE = ("alarm", "timer", "reminder", "message", "directions", "traffic", "distance")
-SMALL_TALK = (
-    "Hello!|Good morning|Thanks, that's all.|How are you today?|Who are you?|Tell me a joke.|Bye|"
-    "What can you do?|I love this song|That was a terrible movie.|Never mind.|Are you a robot?|"
-    "Nice weather we're having!|I had dinner at a great restaurant last night.|ok|Yes please|"
-    "What's your favourite book?|Do you like music?|I'm bored.|Sorry, wrong chat.|lol|Help|"
-    "My sister lives in Denver.|Can you hear me?|Good night, see you tomorrow.|You are wrong."
-).split("|")
+SMALL_TALK = [
+    "Hello!",
+    "Good morning",
+    "Thanks, that's all.",
+    "How are you today?",
+    "Who are you?",
+    "Tell me a joke.",
+    "Bye",
+    "What can you do?",
+    "I love this song",
+    "That was a terrible movie.",
+    "Never mind.",
+    "Are you a robot?",
+    "Nice weather we're having!",
+    "I had dinner at a great restaurant last night.",
+    "ok",
+    "Yes please",
+    "What's your favourite book?",
+    "Do you like music?",
+    "I'm bored.",
+    "Sorry, wrong chat.",
+    "lol",
+    "Help",
+    "My sister lives in Denver.",
+    "Can you hear me?",
+    "Good night, see you tomorrow.",
+    "You are wrong.",
+]
 
 
 def tool_of(problem: Problem) -> str:

@@ -217,6 +217,17 @@ def test_an_offered_tool_with_no_examples_keeps_its_requests(home):
 
 
 @pytest.mark.slow
+def test_a_word_of_an_uncalled_tools_name_keeps_a_request_from_another_tool(home):
+    remember(
+        home,
+        [("Warm the hall to 20", call("set_heating", room="hall", degrees=20, unit="celsius"))],
+    )
+    question, new = "Warm the study to 19 degrees", {"name": "warm_cache"}
+    assert Solver("none", home).ask(question).stage == "reuse"
+    assert "warm_cache" in str(Solver("none", home, tools=[*TOOLS, new]).ask(question).notes)
+
+
+@pytest.mark.slow
 def test_questions_that_were_answered_in_words_get_no_call(home):
     remember(home, [(f"Tell me that {e}", "Of course.") for e in ("I am right", "all is well")])
     assert Solver("none", home).ask("Tell me that I am well").stage == "abstain"

@@ -99,7 +99,7 @@ def test_filters_floor_and_passages_hold(full):
     full.add("note.txt")
     for retriever in ("structure", "obfuscated"):
         found = full.search(ASKED, retriever=retriever, kind="passage")
-        assert found == full.search(ASKED, retriever="dense", kind="passage") != []
+        assert found == full.search(ASKED, kind="passage") != []
 
 
 def test_a_users_own_shapes(full, cli):

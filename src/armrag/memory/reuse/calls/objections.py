@@ -18,6 +18,7 @@ from armrag.tasks.binding.pieces import NUMBER, Piece
 from armrag.tasks.binding.words import stems
 
 _NEAR, _PROOF_OF_NO_BEARING, _PROOF_OF_A_BOND, _PROOF_OF_A_HABIT = 3, 3, 3, 10
+_SELDOM = 0.05
 _JOINERS = frozenset(["and", "or"])
 _ORDINAL = re.compile(r"\A(?:st|nd|rd|th)\Z")
 _PRONOUNS = frozenset(stems("it him her them this that these those"))
@@ -59,6 +60,12 @@ class Objections:
             yield from self._to_value(tag)
         if len(self.teachers) >= _PROOF_OF_A_HABIT:
             yield from self._to_broken_habits()
+
+    def points_to(self, name: str) -> bool:
+        """Whether the question has a word of some name, which its head's own seldom have."""
+        shared = {*outside(self.words.stems, self.tags)} & {*stems(name)} - FILLERS
+        uses = (sum(word in each.plain for each in self.teachers) for word in shared)
+        return any(count < _SELDOM * len(self.teachers) for count in uses)
 
     def _to_stray_words(self, plain: Sequence[str]) -> Iterator[str]:
         """The call would drop a condition, or a second request."""

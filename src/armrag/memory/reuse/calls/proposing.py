@@ -127,11 +127,15 @@ class Proposer:
         yield from to_wording()
         offered = self._binder.offered({each.template.head.key for each in self._nearest})
         if not all(is_called for _, is_called in offered):
-            tool, is_called = max(offered, key=lambda each: self._likeness(each[0]))
-            if not is_called:
-                yield f"it may be for {tool.name}, which no solved question calls"
+            likest, _ = max(offered, key=lambda each: self._likeness(each[0]))
+            for tool, is_called in offered:
+                if not is_called and (tool is likest or to_wording.points_to(_spaced(tool.name))):
+                    yield f"it may be for {tool.name}, which no solved question calls"
 
     def _likeness(self, tool: Tool) -> float:
-        name = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", tool.name)
-        described = f"{name}. {tool.description[:_LONGEST_DESCRIPTION]}"
+        described = f"{_spaced(tool.name)}. {tool.description[:_LONGEST_DESCRIPTION]}"
         return float(self._read.vector(described) @ self._vector)
+
+
+def _spaced(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name)

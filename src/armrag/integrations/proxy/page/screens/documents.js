@@ -45,7 +45,7 @@ function DropZone() {
   return html`
     <div class="drop">
       <${FileButton} kind="primary" icon="upload" multiple onFiles=${addFiles}>Add files<//>
-      <p class="quiet">Or drop them here: PDF, Word, HTML, Markdown, text and tables.</p>
+      <p class="quiet">Or drop them here: PDF, Word, PowerPoint, HTML, Markdown, text and tables.</p>
     </div>
   `;
 }
