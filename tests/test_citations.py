@@ -82,6 +82,15 @@ def test_only_real_citations_are_read_as_such(rules):
         assert ("cited nothing" in "".join(answer.notes)) == (reply in NO_CITATIONS), reply
 
 
+@pytest.mark.parametrize(
+    "opening", ["The passage states that", "According to the first document,", "The texts say"]
+)
+def test_words_about_the_passages_do_not_cost_a_reply_its_citation(rules, opening):
+    answer = Solver(lambda _: f"{opening} 30 days.", rules).ask(ASKED)
+    assert ["30 days" in answer.sources[n - 1].entry.text for n in answer.citations] == [True]
+    assert not Solver(lambda _: f"{opening} nine weeks.", rules).ask(ASKED).citations
+
+
 @pytest.mark.parametrize("reply", ["days = purchase(30)", "```\nwithin 30 days\n```"])
 def test_no_citation_is_put_after_code(rules, reply):
     answer = Solver(lambda _: reply, rules).ask(ASKED)

@@ -14,6 +14,13 @@ _NOT_FOUND = re.compile(
     r"\W*(?:(?:the )?answer\W+(?:is |was )?)?not found(?: in(?: \w+){1,3})?\W*?(?:[.\n]|\Z)",
     re.IGNORECASE,
 )
+_SOURCE = r"the (?:\w+ )?(?:passage|document|text|context|source)s?(?: above| provided)?"
+_ATTRIBUTION = re.compile(
+    rf"(?:according to|based on|as \w+ in) {_SOURCE}"
+    rf"|{_SOURCE} (?:state|say|mention|indicate|show)s?(?: that)?\b",
+    re.IGNORECASE,
+)
+"""Words about the passages, which no passage would hold."""
 _ENOUGH_SHARED = 0.6
 
 
@@ -49,7 +56,7 @@ def supporting(text: str, question: str, passages: Sequence[Hit]) -> list[int]:
     held, asked = [set(terms(hit.entry.searched)) for hit in passages], set(terms(question))
     numbers = []
     for sentence in sentences(text) if passages else ():
-        if added := set(terms(sentence)) - asked:
+        if added := set(terms(_ATTRIBUTION.sub("", sentence))) - asked:
             shares = [len(added & words) / len(added) for words in held]
             if max(shares) >= _ENOUGH_SHARED:
                 numbers.append(shares.index(max(shares)) + 1)
