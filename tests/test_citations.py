@@ -83,7 +83,7 @@ def test_only_real_citations_are_read_as_such(rules):
 
 
 @pytest.mark.parametrize(
-    "opening", ["The passage states that", "According to the first document,", "The texts say"]
+    "opening", ["The passage states that", "According to the first document,", "The answer is:"]
 )
 def test_words_about_the_passages_do_not_cost_a_reply_its_citation(rules, opening):
     answer = Solver(lambda _: f"{opening} 30 days.", rules).ask(ASKED)

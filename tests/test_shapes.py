@@ -130,3 +130,9 @@ def test_each_number_has_its_uses():
     assert uses[4] == {"product": 1, "then sum": 1}
     assert uses[12] == {"sum": 1, "then product": 1}
     assert uses[0.1] == {"discount": 1}
+
+
+def test_calls_are_grouped_by_their_tools_whatever_their_values():
+    paris, oslo = (json.dumps({"name": "weather", "arguments": {"city": e}}) for e in "PO")
+    assert shape(paris) == shape(oslo)
+    assert shape(paris).group == "weather"

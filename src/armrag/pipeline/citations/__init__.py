@@ -14,13 +14,14 @@ _NOT_FOUND = re.compile(
     r"\W*(?:(?:the )?answer\W+(?:is |was )?)?not found(?: in(?: \w+){1,3})?\W*?(?:[.\n]|\Z)",
     re.IGNORECASE,
 )
-_SOURCE = r"the (?:\w+ )?(?:passage|document|text|context|source)s?(?: above| provided)?"
-_ATTRIBUTION = re.compile(
-    rf"(?:according to|based on|as \w+ in) {_SOURCE}"
-    rf"|{_SOURCE} (?:state|say|mention|indicate|show)s?(?: that)?\b",
-    re.IGNORECASE,
+_FRAMING = frozenset(
+    terms(
+        "the this that to is as on in your first answer question according based above provided "
+        "passage passages document documents text texts context source sources state states "
+        "stated say says mention mentions mentioned indicate indicates show shows"
+    )
 )
-"""Words about the passages, which no passage would hold."""
+"""Words in which a reply speaks of its question or its passages, and which those need not hold."""
 _ENOUGH_SHARED = 0.6
 
 
@@ -54,9 +55,9 @@ def with_citations(text: str, numbers: Sequence[int]) -> str:
 def supporting(text: str, question: str, passages: Sequence[Hit]) -> list[int]:
     """For each sentence, the number of a passage that holds most of the words that it adds."""
     held, asked = [set(terms(hit.entry.searched)) for hit in passages], set(terms(question))
-    numbers = []
+    numbers, framing = [], _FRAMING.difference(*held)
     for sentence in sentences(text) if passages else ():
-        if added := set(terms(_ATTRIBUTION.sub("", sentence))) - asked:
+        if added := set(terms(sentence)) - asked - framing:
             shares = [len(added & words) / len(added) for words in held]
             if max(shares) >= _ENOUGH_SHARED:
                 numbers.append(shares.index(max(shares)) + 1)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 
+from armrag.core.calls import steps_in
 from armrag.core.errors import InputError
 from armrag.core.records import Problem, alternatives
 from armrag.tasks.shapes.arithmetic import ROLES, arithmetic_shape
@@ -37,6 +38,10 @@ def shape_of(solved: Problem) -> Shape:
     """The shape of a problem's rationale, or with none, of its answer."""
     answer = next(iter(alternatives(solved.answer)), "") or solved.rationale.strip()
     text = (solved.rationale or answer)[:_MOST_CHARACTERS]
+    if steps := steps_in(text):
+        calls = [call for step in steps for call in step]
+        parts = (f"{call.name} {name}" for call in calls for name in ("", *call.arguments))
+        return Shape(dict.fromkeys(parts, 1.0), ", ".join(call.name for call in calls))
     if _LABEL.fullmatch(answer) and not sql_shape(answer):
         return Shape(_wording(text) | {f"answer {answer.casefold()}": 1.0}, answer)
     is_prose = len(text.split()) > _MOST_BARE_WORDS
