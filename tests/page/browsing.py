@@ -29,8 +29,9 @@ class Part:
         return self.it.get_by_role("textbox", name=name, exact=True)
 
     def shows(self, *texts):
+        """As it is drawn, in its own case: Review's heading always says "corrected."."""
         for text in texts:
-            expect(self.it).to_contain_text(text, use_inner_text=True, ignore_case=True)
+            expect(self.it).to_contain_text(text, use_inner_text=True)
 
     def card(self, text):
         cards = self.it.locator("article")

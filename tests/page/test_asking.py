@@ -191,7 +191,7 @@ def test_a_chain_of_facts_and_a_claim(server, start, visit):
     tab.get_by_label("Search the documents").select_option("2")
     tab.get_by_label("This is a claim").check()
     tab.ask(test_hops.ASKED).shows("Refuted.")
-    tab.shows(f"The facts that led to it {test_hops.FOUNDED} [1] Quillon Mills", "in search 2")
+    tab.shows(f"THE FACTS THAT LED TO IT {test_hops.FOUNDED} [1] Quillon Mills", "in search 2")
 
 
 def test_a_hung_model_is_named_can_be_cancelled_and_blocks_nothing(server, start, visit):

@@ -73,7 +73,7 @@ def test_a_run_of_calls_is_laid_out_and_markup_stays_text(proxy, visit):
     tab = visit(proxy, "review")
     expect(tab.locator(".tool")).to_have_text(["find_order", "track", "notify"])
     expect(tab.get_by_role("definition")).to_have_text([MARKUP, str(2**63 + 1), '["a"]'])
-    tab.shows("Step 2, together")
+    tab.shows("STEP 2, TOGETHER")
     tab.press("Correct")
     tab.field("The right reply").fill(json.dumps(find))
     tab.press("Check")
