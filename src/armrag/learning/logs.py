@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
-from itertools import islice
 from typing import IO, Any
 
 import numpy as np
 
+from armrag.core.batches import batches
 from armrag.core.calls import steps_in
 from armrag.core.conversation import Message, needed
 from armrag.core.entries import NATIVE, QUOTED_FILES, Solution
@@ -95,7 +95,7 @@ class LogImport:
         with tempfile.TemporaryFile() as entries, tempfile.TemporaryFile() as replies:
             new = self._new_entries(replies, on_progress or (lambda _: None))
             fingerprint = None
-            while batch := [*islice(new, _AT_ONCE)]:
+            for batch in batches(new, _AT_ONCE):
                 ready, vectors, fingerprint = memory.intake.encoded(memory.intake.named(batch))
                 entries.write(json.dumps([*map(vars, ready)]).encode() + b"\n")
                 np.save(entries, vectors)
@@ -263,13 +263,13 @@ class LogImport:
 
     def _amend(self) -> None:
         memory = self._memory
-        for ids in _batches(self._settled):
+        for ids in batches(self._settled, _AT_ONCE):
             memory.replies.delete(ids)
-        for ids in _batches(self._doubted):
+        for ids in batches(self._doubted, _AT_ONCE):
             memory.stored.set_doubt(ids, _JUDGED_WRONG)
-        for ids in _batches(self._retired):
+        for ids in batches(self._retired, _AT_ONCE):
             memory.stored.set_status(ids, "retired")
-        for ids in _batches(self._restored):
+        for ids in batches(self._restored, _AT_ONCE):
             memory.stored.set_status(ids, "active")
         if self._settings:
             memory.update_settings(self._settings)
@@ -299,7 +299,3 @@ def _kind(reply: str) -> str:
 
 def _solution(fields: dict[str, Any]) -> Solution:
     return Solution(**fields).amended(id=fields["id"], context=(*fields["context"],))
-
-
-def _batches(ids: list[str]) -> Iterator[list[str]]:
-    return (ids[at : at + _AT_ONCE] for at in range(0, len(ids), _AT_ONCE))

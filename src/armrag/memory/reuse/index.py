@@ -1,13 +1,13 @@
 """A collection's templates, kept in step with its solutions."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 
+from armrag.core.batches import batches
 from armrag.core.entries import Solution, solutions_in
 from armrag.core.errors import ArmragError
 from armrag.core.records import Fitted, Vectors, digest
@@ -135,7 +135,11 @@ class Templates:
 
     def _read_by_id(self, store: Store, ids: list[str]) -> None:
         self._read(
-            [entry for part in _batches(ids) for entry in solutions_in(store.entries.get(part))]
+            [
+                entry
+                for part in batches(ids, _AT_ONCE)
+                for entry in solutions_in(store.entries.get(part))
+            ]
         )
 
     def _read(self, entries: Sequence[Solution]) -> None:
@@ -175,7 +179,7 @@ class Templates:
     def _shelve(self, store: Store, examples: list[Example]) -> None:
         vectors = {
             name: vector
-            for part in _batches([each.id for each in examples])
+            for part in batches([each.id for each in examples], _AT_ONCE)
             for name, vector in store.entries.vectors(part).items()
         }
         if kept := [each for each in examples if each.id in vectors]:
@@ -198,8 +202,3 @@ class Templates:
         with suppress(ArmragError), self._store.together():
             if len(self._store.entries.known(ids)) == len(ids):  # none was forgotten meanwhile
                 self._store.notes.save_fitted(_NAME, Fitted(settings, data), {})
-
-
-def _batches(ids: Iterable[str]) -> Iterable[list[str]]:
-    left = iter(ids)
-    return iter(lambda: [*islice(left, _AT_ONCE)], [])

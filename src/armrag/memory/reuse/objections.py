@@ -14,7 +14,7 @@ from armrag.memory.reuse.forecast import Forecast
 from armrag.memory.reuse.library import Shelf
 from armrag.memory.reuse.masking import Masked
 from armrag.memory.reuse.recombining import Candidate
-from armrag.memory.reuse.wording import ASKING, FILLERS, NEGATIONS, OPPOSITES, RANGES
+from armrag.memory.reuse.wording import ASKING, FILLERS, NEGATIONS, OPPOSITES, RANGES, negations
 
 _NEAR, _PROOF_OF_NO_BEARING, _MOST_SWAPPED = 3, 3, 4
 _NEARLY_THE_SAME, _MOSTLY, _SELDOM = 0.6, 0.6, 0.05
@@ -80,7 +80,7 @@ class Objections:
     def _to_negations(self) -> Iterator[str]:
         is_twin = self._is_whole and likeness(self.question, self._source) >= _NEARLY_THE_SAME
         compared = [self._source] if is_twin else self._near
-        if _negations(self.question) not in map(_negations, compared):
+        if negations(self.question.words) not in (negations(each.words) for each in compared):
             yield "one of the two questions has a negation that the other lacks"
 
     def _to_opposites(self) -> Iterator[str]:
@@ -141,10 +141,6 @@ def _are_swapped(these: Sequence[str], those: Sequence[str]) -> bool:
 
 def _share(pattern: re.Pattern[str], texts: Sequence[str]) -> float:
     return sum(bool(pattern.search(text)) for text in texts) / len(texts)
-
-
-def _negations(question: Masked) -> int:
-    return sum(word in NEGATIONS for word in question.words)
 
 
 def _ranges(question: Masked) -> set[str]:

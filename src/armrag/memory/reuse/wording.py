@@ -1,6 +1,7 @@
 """The few words whose meaning is not left to be learnt. In another language, every word counts."""
 
 import re
+from collections.abc import Iterable
 
 from armrag.memory.reuse.masking import A_NAME, A_NUMBER
 from armrag.tasks.binding.words import stems
@@ -60,3 +61,8 @@ OPPOSITES = [
         ),
     )
 ]
+
+
+def negations(words: Iterable[str]) -> int:
+    """How many there are among some stems."""
+    return sum(word in NEGATIONS for word in words)

@@ -14,6 +14,7 @@ from typing import TypeGuard
 
 import numpy as np
 
+from armrag.core.batches import batches
 from armrag.core.entries import Entry, Solution, solutions_in
 from armrag.core.errors import InputError
 from armrag.core.records import Fitted, Vectors
@@ -120,7 +121,7 @@ class StructureIndex:
             "entries": places,
         }
         file, every = io.BytesIO(), map(dict, distinct)
-        pages = iter(lambda: [*islice(every, MOST_PROBLEMS)], [])
+        pages = batches(every, MOST_PROBLEMS)
         points = np.vstack([forecast.space.points(page) for page in pages])
         np.savez(file, points=points, **forecast.arrays())
         stored = Fitted(settings, file.getvalue())

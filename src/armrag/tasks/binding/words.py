@@ -33,6 +33,11 @@ def stems(text: str) -> list[str]:
     return [stem(word) for word in WORD.findall(text)]
 
 
+def uncamelled(name: str) -> str:
+    """As in "unit Price" for "unitPrice"."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+
+
 def respellings(word: str) -> Iterator[str]:
     """What a plain word may have been meant as, with one slip undone.
 

@@ -12,6 +12,7 @@ from armrag.memory.reuse.masking import masked
 from armrag.tasks.binding.calls import WORKED_OUT, names_of, tree_of
 from armrag.tasks.binding.numbers import numbers_in
 from armrag.tasks.binding.pieces import NUMBER, Piece, Slot, Value
+from armrag.tasks.binding.words import uncamelled
 
 _A_NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]?\d\d?)?")
 _PARTICULAR_TEXT = re.compile(
@@ -79,7 +80,7 @@ def _sayings(leaf: Value, question: str, words: list[Span]) -> Iterator[tuple[Sp
 
 def _is_particular(leaf: Value) -> bool:
     """Whether a value that the question does not say looks like an id, an address or a time."""
-    *outer, own = (re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]", " ", e).lower() for e in names_of(leaf))
+    *outer, own = (re.sub(r"[\W_]", " ", uncamelled(e)).lower() for e in names_of(leaf))
     name = " ".join([*outer[-1:], own])  # as for the name of a customer
     if leaf.is_text:
         return bool(

@@ -29,17 +29,17 @@ class Filler:
         self._text, self._words = text, words
         self._tagger, self._constants = Tagger(words, teachers), Constants(teachers, weights)
         self.teachers = own = [each for each in teachers if each.is_own]
-        self._said = defaultdict[str, list[tuple[str, str]]](list)
+        ways = defaultdict[str, list[tuple[str, str]]](list)
         """For each place, the style and the words of each value that it has had."""
         self._lone = defaultdict[str, Counter[str]](Counter)
         """And the kind of each that it has had alone."""
         for each in own:
             counts = Counter(leaf.place for leaf, _ in each.slots)
             for leaf, said in each.slots:
-                self._said[leaf.place].append((leaf.slots[0].kind, said))
+                ways[leaf.place].append((leaf.slots[0].kind, said))
                 self._lone[leaf.place][leaf.kind] += counts[leaf.place] == 1
         self._known = {said.lower() for each in teachers for _, said in each.slots}
-        self._styles = {place: usual_style(said) for place, said in self._said.items()}
+        self._styles = {place: usual_style(said) for place, said in ways.items()}
         self._plain = {word for each in own for word in each.plain}
         self._expected = defaultdict[str, float](float)
         for each in own:
@@ -75,7 +75,7 @@ class Filler:
         """None if some words cannot be read in their place's style."""
         counts, found = Counter(place for tag in tags for place in tag.label), []
         for tag in tags:
-            start, end = self._span(tag)
+            start, end = tag.span(self._words)
             for place in tag.label:
                 if not (value := STYLES[style := self._styles[place]](self._text[start:end])):
                     return None
@@ -84,9 +84,6 @@ class Filler:
                 leaf = Value(place, ("", ""), style != NUMBER, kind, (Slot(style),))
                 found.append((leaf, (start, end, value)))
         return found
-
-    def _span(self, tag: Tag) -> tuple[int, int]:
-        return self._words.spans[tag.first][0], self._words.spans[tag.end - 1][1]
 
     def _candidate(self, template: Piece) -> Candidate:
         """Its source is the likest example with its template, or else with its head."""
@@ -98,7 +95,7 @@ class Filler:
         tags, stems = tagging.tags, self._words.stems
         gaps, counts = self._tagger.gaps(tags), Counter(p for tag in tags for p in tag.label)
         missed = [abs(share - counts[place]) for place, share in self._expected.items()] or [0]
-        values = [self._text[slice(*self._span(tag))].lower() for tag in tags]
+        values = [self._text[slice(*tag.span(self._words))].lower() for tag in tags]
         is_plain = np.ones(len(stems), bool)
         for tag in tags:
             is_plain[tag.first : tag.end] = False

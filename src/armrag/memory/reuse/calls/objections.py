@@ -11,7 +11,7 @@ from armrag.memory.reuse.examples import Example
 from armrag.memory.reuse.library import Shelf
 from armrag.memory.reuse.masking import masked
 from armrag.memory.reuse.objections import to_the_kind_of_answer
-from armrag.memory.reuse.wording import FILLERS, NEGATIONS
+from armrag.memory.reuse.wording import FILLERS, negations
 from armrag.tasks.binding.calls import tools_of
 from armrag.tasks.binding.numbers import numbers_in
 from armrag.tasks.binding.pieces import NUMBER, Piece
@@ -49,7 +49,7 @@ class Objections:
         yield from self._to_stray_words(plain)
         alike = [each for each in self.teachers if _constants(each.example.template) == constants]
         near = [_plain(e.example.text, e.words, e.tags) for e in (alike or self.teachers)[:_NEAR]]
-        if _negations(plain) not in map(_negations, near):
+        if negations(plain) not in map(negations, near):
             yield "one of the two questions has a negation that the other lacks"
         unused = _numbers(outside(self.words.stems, self.tags))
         spare = {_numbers(each.plain) for each in alike}
@@ -109,7 +109,7 @@ class Objections:
 
 def _unread(text: str, words: Words, tag: Tag) -> str:
     """What is said with a number, and is no part of its value, such as a sign or a unit."""
-    start, end = words.spans[tag.first][0], words.spans[tag.end - 1][1]
+    start, end = tag.span(words)
     if not (number := next((e for e in numbers_in(text[start:end]) if NUMBER in e.readings), None)):
         return ""
     sign = re.search(r"(?<!\w)(?:[-\u2212][$\u20ac\u00a3]?|\.)\Z", text[:start])
@@ -120,7 +120,7 @@ def _unread(text: str, words: Words, tag: Tag) -> str:
 
 def _plain(text: str, words: Words, tags: Sequence[Tag]) -> list[str]:
     """As the library has a question's words."""
-    edges = [at for tag in tags for at in (words.spans[tag.first][0], words.spans[tag.end - 1][1])]
+    edges = [at for tag in tags for at in tag.span(words)]
     parts = zip([0, *edges[1::2]], [*edges[::2], len(text)], strict=True)
     return [word for start, end in parts for word in masked(text[start:end], [])[0].words]
 
@@ -131,10 +131,6 @@ def _constants(template: Piece) -> list[tuple[str, str]]:
 
 def _is_joined(words: Words, tag: Tag) -> bool:
     return not _JOINERS.isdisjoint(words.stems[tag.first : tag.end])
-
-
-def _negations(words: Sequence[str]) -> int:
-    return sum(word in NEGATIONS for word in words)
 
 
 def _numbers(words: Sequence[str]) -> tuple[str, ...]:

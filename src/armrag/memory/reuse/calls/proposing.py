@@ -1,6 +1,5 @@
 """From a question to calls: foretell its tools, and fill their arguments."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property, partial
@@ -22,6 +21,7 @@ from armrag.memory.reuse.masking import masked
 from armrag.memory.reuse.reading import Asked
 from armrag.memory.reuse.recombining import Candidate
 from armrag.tasks.binding.calls import IN_WORDS, WORKED_OUT, CallBinder, tools_of, tree_of
+from armrag.tasks.binding.words import uncamelled
 
 _MOST_HEADS, _WORTH_FILLING, _NEAR = 3, 0.3, 5
 """A head is filled if its share is that much of the best one's."""
@@ -138,4 +138,4 @@ class Proposer:
 
 
 def _spaced(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name)
+    return uncamelled(name).replace("_", " ")

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from armrag.memory.reuse.calls.words import WordReader, Words
+from armrag.memory.reuse.calls.words import Span, WordReader, Words
 from armrag.memory.reuse.examples import Example
 from armrag.tasks.binding.pieces import Value
 
@@ -23,6 +23,10 @@ class Tag(NamedTuple):
     first: int
     end: int
     label: Label
+
+    def span(self, words: Words) -> Span:
+        """Its characters."""
+        return words.spans[self.first][0], words.spans[self.end - 1][1]
 
 
 @dataclass(frozen=True)

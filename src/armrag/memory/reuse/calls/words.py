@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from armrag.core.batches import batches
 from armrag.core.records import Vectors
 from armrag.memory.reuse.parts import Numbers
 from armrag.models.encoders import Encoder, encode, normalised
@@ -49,7 +50,7 @@ class WordReader:
         with self._lock:
             found = {text: self._kept[text] for text in texts if text in self._kept}
         new = sorted({*texts} - found.keys(), key=lambda text: (len(text), text))
-        for batch in (new[at : at + _AT_ONCE] for at in range(0, len(new), _AT_ONCE)):
+        for batch in batches(new, _AT_ONCE):
             found |= zip(batch, self._read(batch), strict=True)
         with self._lock:
             for text, words in found.items():

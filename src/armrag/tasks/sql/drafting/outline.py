@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from armrag.tasks.binding.words import uncamelled
 from armrag.tasks.sql.database import Table
 from armrag.tasks.sql.posing import privacy
 from armrag.tasks.sql.schema import Schema
@@ -26,7 +27,7 @@ _LINK = re.compile(rf"FOREIGN KEY \(({_NAME})\) REFERENCES ({_NAME})(?:\(({_NAME
 
 def spoken(name: str) -> str:
     """As in "unit price" for "UnitPrice"."""
-    split = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", parts(name)[-1])
+    split = uncamelled(parts(name)[-1])
     return " ".join(re.findall(r"[^\W_]+", split)).lower() or name
 
 

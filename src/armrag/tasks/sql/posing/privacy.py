@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from armrag.tasks.binding.words import uncamelled
+
 MOST_CATEGORIES = 12
 _LONGEST_CATEGORY = 40
 _SECRET = re.compile(
@@ -43,4 +45,4 @@ def categories(column: str, counts: Mapping[str, int]) -> list[str]:
 
 
 def _words(column: str) -> str:
-    return " ".join(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column))).lower()
+    return " ".join(re.findall(r"[^\W\d_]+", uncamelled(column))).lower()

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from armrag.tasks.binding.words import stems
+from armrag.tasks.binding.words import stems, uncamelled
 from armrag.tasks.sql.schema import Schema, definition
 from armrag.tasks.sql.tables import bare
 
@@ -56,4 +56,4 @@ class TableChoice:
 
 
 def _stems(text: str) -> set[str]:
-    return {*stems(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))}
+    return {*stems(uncamelled(text))}
