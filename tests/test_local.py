@@ -64,7 +64,7 @@ def test_preconditioning_leaves_the_float_model_unchanged(kind):
     assert torch.allclose(model(torch.tensor([IDS])).logits, before, atol=1e-3)
 
 
-@pytest.mark.parametrize("width", [16, 64])  # only the second suits the AVX2 attention
+@pytest.mark.parametrize("width", [16, 64])  # only the second suits the compiled attention
 @pytest.mark.parametrize("kind", ["llama", "qwen2", "qwen3"])
 def test_the_packed_network_follows_transformers_across_prefixes_and_batches(kind, width, tmp_path):
     if not packed.kernels():

@@ -31,9 +31,9 @@ _MANY_SAMPLES, _LONG = 8, 256
 """So many samples of a prompt that long hold it once, as if it were all instructions."""
 _GUESSES = ((8, 7), (5, 4), (3, 2), (2, 1))
 """After a repeat of so many tokens, guess so many more."""
-_FEW_SEQUENCES, _SAFE_GUESSES = 4, ((24, 3),)
-"""Without VNNI, a larger batch is bound by arithmetic. Right guesses then save only readings of
-the cache, so they must be nearly sure."""
+_FEW_SEQUENCES, _SAFE_GUESSES = {int8.AVX2_PEAK: 4, int8.VNNI_PEAK: 16}, ((24, 3),)
+"""A larger batch is bound by arithmetic. Right guesses then save only readings of the cache, so
+they must be nearly sure."""
 
 
 @dataclass(eq=False)
@@ -161,7 +161,7 @@ class PackedEngine(Reader):
         if len(unread) > _STEP_TOKENS:
             unread, wanted = unread[:_STEP_TOKENS], 0
         else:
-            pays = int8.weight_peak() == int8.VNNI_PEAK or len(self._live) <= _FEW_SEQUENCES
+            pays = len(self._live) <= _FEW_SEQUENCES[int8.weight_peak()]
             rules = _GUESSES if pays else _SAFE_GUESSES
             guess = sequence.guess(rules) if len(sequence.tokens) > len(job.prompt) else ""
             unread, wanted = unread + guess, len(guess) + 1

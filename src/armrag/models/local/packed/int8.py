@@ -11,7 +11,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from armrag.models.local.packed import avx2
+from armrag.models.local.packed import compiled
 
 Linear = Callable[[Tensor], Tensor]
 
@@ -34,9 +34,11 @@ def weight_peak() -> int:
     return 0
 
 
-def has_own_kernels() -> bool:
-    """Whether those of `avx2` serve here, for the shapes that they take."""
-    return weight_peak() == AVX2_PEAK and avx2.library() is not None
+def own_kernels() -> compiled.Kernels | None:
+    """The compiled kernels that serve here. Where there is AMX, oneDNN uses it and they cannot."""
+    kernels = {AVX2_PEAK: compiled.AVX2, VNNI_PEAK: compiled.VNNI}.get(weight_peak())
+    has_amx = torch.cpu.get_capabilities().get("amx_int8")
+    return kernels if kernels and not has_amx and compiled.library(kernels) else None
 
 
 def quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
@@ -52,8 +54,8 @@ def quantised_layer(weight: Tensor, bias: Tensor | None) -> Linear:
 
 def linear(weight: Tensor, scale: Tensor, bias: Tensor | None) -> Linear:
     """A layer from what `quantise` gave. It maps (rows, in) to (rows, out)."""
-    if has_own_kernels() and avx2.can_multiply(weight):
-        own = avx2.linear(weight, scale)
+    if (kernels := own_kernels()) and compiled.can_multiply(weight):
+        own = compiled.linear(kernels, weight, scale)
         return own if bias is None else lambda x: own(x).add_(bias)
     product = (_on_onednn if weight_peak() == VNNI_PEAK else _on_fbgemm)(weight, scale)
 

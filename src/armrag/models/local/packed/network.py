@@ -6,6 +6,7 @@ It takes weights that `precondition` has prepared, so its RMSNorms have no weigh
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn import functional
 
-from armrag.models.local.packed import attention, avx2, int8
+from armrag.models.local.packed import attention, compiled, int8
 from armrag.models.local.packed.attention import Span
 from armrag.models.local.precondition import LLAMA_LAYOUTS
 
@@ -42,7 +43,7 @@ def kernels() -> list[int | str]:
         return []
     if not (peak := int8.weight_peak()):
         return []
-    return [peak, "avx2"] if int8.has_own_kernels() else [peak]
+    return [peak, own.name] if (own := int8.own_kernels()) else [peak]
 
 
 def save(model: Any, folder: Path) -> None:
@@ -102,8 +103,8 @@ class PackedNetwork:
         fast_bfloat16 = torch.cpu.get_capabilities().get("avx512_bf16", False)
         self._cache_type = torch.bfloat16 if fast_bfloat16 else torch.float32
         self._attention = attention.over
-        if int8.has_own_kernels() and avx2.can_attend(self._head_width):
-            self._cache_type, self._attention = torch.float16, avx2.attention
+        if (own := int8.own_kernels()) and compiled.can_attend(self._head_width):
+            self._cache_type, self._attention = torch.float16, partial(compiled.attention, own)
         with safe_open(folder / _WEIGHTS, framework="pt") as file:
             names = set(file.keys())
 
