@@ -5,6 +5,21 @@
 
 enum { QUERIES = 4, KEYS = 64, WIDEST = 256 };
 
+#ifdef __AVX512F__
+enum { LANES = 16, VECTORS = 4, SUMS = 16 };
+#define GREATER _mm512_max_ps
+#define widened(halves) ((Floats)_mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)(halves))))
+#define folded(v) (_mm512_castps512_ps256(v) + (__m256)_mm512_extractf64x4_pd((__m512d)(v), 1))
+#else
+enum { LANES = 8, VECTORS = 2, SUMS = 8 };
+#define GREATER _mm256_max_ps
+#define widened(halves) ((Floats)_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(halves))))
+#define folded(v) (v)
+#endif
+
+typedef float Floats __attribute__((vector_size(4 * LANES)));
+typedef int32_t Wholes __attribute__((vector_size(4 * LANES)));
+
 typedef struct {
     uint16_t *prefix, *cache;
     size prefix_room, room, start, row, count;
@@ -12,12 +27,9 @@ typedef struct {
 
 /* A softmax that is summed a run of keys at a time. */
 typedef struct {
-    float query[WIDEST], sum[WIDEST], peak, total;
+    _Alignas(LINE) float query[WIDEST], sum[WIDEST];
+    float peak, total;
 } Running;
-
-INLINE __m256 widened(const uint16_t *halves) {
-    return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)halves));
-}
 
 INLINE void fetch(const uint16_t *sixty_four) {
     _mm_prefetch(sixty_four, _MM_HINT_T0);
@@ -25,27 +37,28 @@ INLINE void fetch(const uint16_t *sixty_four) {
 }
 
 /* e to the x, for x <= 0: a power of two, times Taylor's series of what is left. */
-INLINE __m256 exponential(__m256 x) {
-    __m256 kept = _mm256_cmp_ps(x, _mm256_set1_ps(-60), _CMP_GT_OQ);
-    __m256 n = _mm256_round_ps(x * (float)M_LOG2E, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
-    __m256 rest = x - n * (float)M_LN2, series = _mm256_set1_ps(1);
+INLINE Floats exponentials(Floats x) {
+    const float rounder = 3 << 22; /* adding it leaves the nearest whole number in the low bits */
+    Floats shifted = x * (float)M_LOG2E + rounder, rest = x - (shifted - rounder) * (float)M_LN2;
+    Floats series = (Floats){0} + 1;
     UNROLLED for (int i = 6; i; i--) series = series * (rest * (1.0f / i)) + 1;
-    __m256i power = _mm256_slli_epi32(_mm256_cvtps_epi32(n + 127), 23);
-    return _mm256_and_ps(kept, series * _mm256_castsi256_ps(power));
+    return (Floats)((x > -60) & (Wholes)(series * (Floats)(((Wholes)shifted + 127) << 23)));
 }
 
 /* Eight dot products, of `queries` queries with 8 / `queries` keys, of which `count` exist. */
 INLINE __m256 dots(int queries, const Running *of, const uint16_t *keys, size count, size width,
                    size ahead) {
-    __m256 s[8] = {0};
+    Floats sums[8] = {0};
     for (size i = 0; i < width; i += 64)
         UNROLLED for (int k = 0; k < 8 / queries; k++) {
             const uint16_t *key = keys + LESS(k, count - 1) * width + i;
             fetch(key + ahead);
-            UNROLLED for (int j = 0; j < 64; j += 8)
+            UNROLLED for (int j = 0; j < 64; j += LANES)
                 UNROLLED for (int q = 0; q < queries; q++)
-                    s[q * 8 / queries + k] += _mm256_loadu_ps(of[q].query + i + j) * widened(key + j);
+                    sums[q * 8 / queries + k] += *(Floats *)(of[q].query + i + j) * widened(key + j);
         }
+    __m256 s[8];
+    UNROLLED for (int i = 0; i < 8; i++) s[i] = folded(sums[i]);
     __m256 low = _mm256_hadd_ps(_mm256_hadd_ps(s[0], s[1]), _mm256_hadd_ps(s[2], s[3]));
     __m256 high = _mm256_hadd_ps(_mm256_hadd_ps(s[4], s[5]), _mm256_hadd_ps(s[6], s[7]));
     return _mm256_permute2f128_ps(low, high, 0x21) + _mm256_blend_ps(low, high, 0xf0);
@@ -54,79 +67,55 @@ INLINE __m256 dots(int queries, const Running *of, const uint16_t *keys, size co
 /* Turn a run's scores into weights, and rescale what was summed before. */
 INLINE void weigh(Running *of, float *scores, size seen, size width) {
     for (size k = seen < 0 ? 0 : seen; k < KEYS; k++) scores[k] = -INFINITY;
-    __m256 peaks = _mm256_set1_ps(of->peak), totals = _mm256_setzero_ps();
-    for (int k = 0; k < KEYS; k += 8) peaks = _mm256_max_ps(peaks, _mm256_loadu_ps(scores + k));
-    float peak = peaks[0];
-    for (int i = 1; i < 8; i++) peak = peaks[i] > peak ? peaks[i] : peak;
+    Floats *runs = (Floats *)scores, peaks = (Floats){0} + of->peak, totals = {0};
+    for (int k = 0; k < KEYS / LANES; k++) peaks = GREATER(peaks, runs[k]);
+    __m256 greatest = _mm256_max_ps(((__m256 *)&peaks)[0], ((__m256 *)&peaks)[LANES / 8 - 1]);
+    float peak = greatest[0];
+    for (int i = 1; i < 8; i++) peak = greatest[i] > peak ? greatest[i] : peak;
     if (peak > of->peak) {
-        float fade = exponential(_mm256_set1_ps(of->peak - peak))[0];
+        float fade = exponentials((Floats){of->peak - peak})[0];
         for (size i = 0; i < width; i++) of->sum[i] *= fade;
         of->total *= fade;
         of->peak = peak;
     }
-    for (int k = 0; k < KEYS; k += 8) {
-        __m256 weights = exponential(_mm256_loadu_ps(scores + k) - peak);
-        _mm256_storeu_ps(scores + k, weights);
-        totals += weights;
-    }
-    for (int i = 0; i < 8; i++) of->total += totals[i];
+    for (int k = 0; k < KEYS / LANES; k++) totals += runs[k] = exponentials(runs[k] - peak);
+    for (int i = 0; i < 8; i++) of->total += folded(totals)[i];
 }
 
 /* Query q sees the first `sees[q]` keys, and the last sees most. `next` is what will be read next. */
 INLINE void take_in(int queries, Running *of, const uint16_t *keys, const uint16_t *values,
                     const size *sees, size width, const uint16_t *next) {
-    int each = 8 / queries;
+    int each = 8 / queries, across = LESS(SUMS / queries, 64 / LANES);
     size count = sees[queries - 1];
     for (size at = 0; at < count; at += KEYS, keys += KEYS * width, values += KEYS * width) {
         size run = LESS(KEYS, count - at);
         const uint16_t *later = at + KEYS < count ? keys + KEYS * width : next;
-        float scores[QUERIES][KEYS];
+        _Alignas(LINE) float scores[QUERIES][KEYS];
         for (size k = 0; k < run; k += each) {
             __m256 found = dots(queries, of, keys + k * width, run - k, width, values - keys);
             UNROLLED for (int i = 0; i < 8; i++) scores[i / each][k + i % each] = found[i];
         }
         for (int q = 0; q < queries; q++) weigh(of + q, scores[q], LESS(run, sees[q] - at), width);
-        for (size i = 0; i < width; i += 8 * each) {
-            __m256 sums[8] = {0};
+        for (size i = 0; i < width; i += LANES * across) {
+            Floats sums[SUMS] = {0};
             for (size k = 0; k < run; k++) {
                 if (i % 64 == 0) fetch(later + k * width + i);
-                UNROLLED for (int j = 0; j < 8; j++)
-                    sums[j] += widened(values + k * width + i + j % each * 8) * scores[j / each][k];
+                UNROLLED for (int j = 0; j < queries * across; j++)
+                    sums[j] += widened(values + k * width + i + j % across * LANES) * scores[j / across][k];
             }
-            UNROLLED for (int j = 0; j < 8; j++) {
-                float *sum = of[j / each].sum + i + j % each * 8;
-                _mm256_storeu_ps(sum, _mm256_loadu_ps(sum) + sums[j]);
-            }
+            UNROLLED for (int j = 0; j < queries * across; j++)
+                *(Floats *)(of[j / across].sum + i + j % across * LANES) += sums[j];
         }
     }
 }
 
 /* A prompt's many queries lie side by side, one in each lane, so nothing is summed across lanes. */
 
-#ifdef __AVX512F__
-enum { LANES = 16, VECTORS = 4 };
-#define GREATER _mm512_max_ps
-#else
-enum { LANES = 8, VECTORS = 2 };
-#define GREATER _mm256_max_ps
-#endif
 enum { ABREAST = LANES * VECTORS, AT_ONCE = 4, RUN = 32, MANY = ABREAST / 3 + 4 };
-
-typedef float Floats __attribute__((vector_size(4 * LANES)));
-typedef int32_t Wholes __attribute__((vector_size(4 * LANES)));
 
 typedef struct {
     Floats query[WIDEST][VECTORS], sum[WIDEST][VECTORS], peak[VECTORS], total[VECTORS];
 } Abreast;
-
-/* As `exponential`. */
-INLINE Floats exponentials(Floats x) {
-    const float rounder = 3 << 22; /* adding it leaves the nearest whole number in the low bits */
-    Floats shifted = x * (float)M_LOG2E + rounder, rest = x - (shifted - rounder) * (float)M_LN2;
-    Floats series = (Floats){0} + 1;
-    UNROLLED for (int i = 6; i; i--) series = series * (rest * (1.0f / i)) + 1;
-    return (Floats)((x > -60) & (Wholes)(series * (Floats)(((Wholes)shifted + 127) << 23)));
-}
 
 /* to[i] = to[i] * fade + the sum over j of from[j] * by[i * across + j * along], for AT_ONCE i. */
 INLINE void mix(Floats (*to)[VECTORS], const Floats *fade, Floats (*from)[VECTORS], size count,
@@ -148,7 +137,7 @@ static void take_in_abreast(Abreast *of, const uint16_t *keys, const uint16_t *v
         size run = LESS(RUN, count - at);
         _Alignas(LINE) float wide[RUN * WIDEST];
         Floats scores[RUN][VECTORS], fade[VECTORS];
-        for (size i = 0; i < run * width; i += 8) _mm256_storeu_ps(wide + i, widened(keys + i));
+        for (size i = 0; i < run * width; i += LANES) *(Floats *)(wide + i) = widened(keys + i);
         memset(wide + run * width, 0, (-run & (AT_ONCE - 1)) * width * sizeof *wide);
         for (size k = 0; k < run; k += AT_ONCE) mix(scores + k, NULL, of->query, width, wide + k * width, width, 1);
         for (size q = 0; q < ABREAST && sees[q] < at + run; q++)
@@ -160,7 +149,7 @@ static void take_in_abreast(Abreast *of, const uint16_t *keys, const uint16_t *v
             fade[v] = exponentials(of->peak[v] - peak);
             of->peak[v] = peak, of->total[v] = of->total[v] * fade[v] + total;
         }
-        for (size i = 0; i < run * width; i += 8) _mm256_storeu_ps(wide + i, widened(values + i));
+        for (size i = 0; i < run * width; i += LANES) *(Floats *)(wide + i) = widened(values + i);
         for (size i = 0; i < width; i += AT_ONCE) mix(of->sum + i, fade, scores, run, wide + i, 1, width);
     }
 }

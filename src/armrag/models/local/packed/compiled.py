@@ -47,7 +47,7 @@ class Kernels:
     panel: int
     """How many outputs are packed together."""
     prepare: Callable[[Tensor], tuple[Tensor, Tensor]]
-    """From whole weights, their bytes as they are stored, and what else the kernel needs to know."""
+    """From whole weights, their bytes as they are stored, and what else the kernel needs."""
 
 
 def _halves(weight: Tensor) -> tuple[Tensor, Tensor]:
