@@ -3,12 +3,17 @@
 import re
 from itertools import groupby
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from scripted import add_up, error, hints_in, sums
 
+from armrag.core.answers import Hit
+from armrag.studies.reproduction.arm_rag_calls import Marked
 from armrag.studies.reproduction.arm_rag_sets import split_problems
+from armrag.studies.reproduction.arm_rag_sound import Gate, best_gate
 from armrag.tasks import open_task
+from armrag.tasks.binding.arithmetic import adds_up
 
 SIZES = ("--learn", 6, "--test", 4, "--samples", 6, "--attempts", 3, "-k", 3)
 
@@ -73,6 +78,51 @@ def test_attempts_stop_once_no_more_of_them_could_be_shown(run, server):
     assert capped == whole
     hinted_again = [body for body in server.bodies[calls:] if hints_in(body["messages"])]
     assert len(hinted_again) <= 6 + 4  # the second index's own
+
+
+def test_sound_hints_are_the_shortest_whose_arithmetic_holds(run, server):
+    def script(body):
+        messages, seed = body["messages"], body.get("seed", 0)
+        right = add_up(messages)
+        if not body.get("temperature"):
+            return right if hints_in(messages) else f"1+1=9.{right.partition('.')[2]}"
+        return "Well. " * (seed % 2) + right
+
+    server.script = script
+    rows = run(
+        "--experiments", 6, "--index", "question", "--attempts", 12, "--compare", "sound", "--json"
+    )
+    *_, always, gated = rows.last["rows"]
+    assert always["what"] == "test problems, sound, k = 1"  # since more gained nothing
+    assert always["marks"] == gated["marks"] == "1111"
+    shown = [hint for body in server.bodies[-4:] for hint in hints_in(body["messages"])]
+    assert len(shown) == 4
+    assert all(re.fullmatch(r"\d+ \+ \d+ = \d+\. The answer is \d+\.", hint) for hint in shown)
+
+
+def test_the_gate_hides_hints_below_the_score_where_they_began_to_harm():
+    def marked(is_right, *scores):
+        return Marked(SimpleNamespace(sources=[Hit(None, score) for score in scores]), is_right)
+
+    plain = [marked(right) for right in (False, False, True, True)]
+    one = [marked(right, at) for right, at in [(True, 0.9), (True, 0.7), (False, 0.5), (True, 0.3)]]
+    five = [marked(False, 0.9, 0.1)] * 4
+    gate = best_gate(plain, {1: one, 5: five})
+    assert gate == Gate(1, 0.7)
+    assert gate.pick(plain, one) == [*one[:2], *plain[2:]]
+
+
+@pytest.mark.parametrize(
+    ("working", "holds"),
+    [
+        ("3 * 4 = 12, and 12 + 1,000 = $1,012. The answer is 1012.", True),
+        ("3 * 4 = 13, and 13 + 999 = 1012. The answer is 1012.", False),
+        ("3 * 4 = 12. The answer is 1012.", False),
+        ("The answer is 1012.", False),
+    ],
+)
+def test_lucky_working_does_not_add_up(working, holds):
+    assert adds_up(working, "1012") == holds
 
 
 def test_a_model_that_solves_nothing_keeps_to_the_estimate(run, server, jsonl):

@@ -88,7 +88,7 @@ def reproduce_rag(args: SimpleNamespace) -> None:
 @option(
     "--compare",
     "ARM,...",
-    "more arms on the test problems; also dense, obfuscated",
+    "more arms on the test problems; also dense, obfuscated, sound",
     default="random,self-consistency,structure",
 )
 @real("--temperature", "T", "for sampled replies", 0, 2, default=1)

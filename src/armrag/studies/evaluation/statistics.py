@@ -8,6 +8,11 @@ from operator import gt
 _Z = 1.959964
 
 
+def as_digits(marks: Sequence[bool]) -> str:
+    """Outcomes in few bytes: 1 for each that is right, and 0 for the others."""
+    return "".join("01"[mark] for mark in marks)
+
+
 def wilson_interval(right: int, n: int) -> tuple[float, float]:
     """Wilson's score interval for an accuracy."""
     centre = (right + _Z**2 / 2) / (n + _Z**2)

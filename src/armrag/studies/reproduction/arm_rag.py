@@ -4,6 +4,7 @@ import logging
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle, groupby, islice
@@ -23,16 +24,19 @@ from armrag.pipeline.obfuscating import by_model
 from armrag.pipeline.pipeline import Pipeline, derive_seed
 from armrag.studies.reproduction.arm_rag_calls import Attempts, Marked
 from armrag.studies.reproduction.arm_rag_report import Row
+from armrag.studies.reproduction.arm_rag_sound import best_gate, shortest_sound
 
 _log = logging.getLogger(__name__)
 
 INDEXES = {"question": "question", "rationale": "question and rationale"}
-EXTRA_ARMS = ("random", "self-consistency", "dense", "obfuscated", "structure")
+EXTRA_ARMS = ("random", "self-consistency", "dense", "obfuscated", "structure", "sound")
 _AIMED_SHARE = 1 / 3
 _CANDIDATES = 20
 """How many learning problems are tried to find one that is sometimes solved."""
 _REPLY_GROWTH = 1.2
 """A model's solution, against the length of a reference one. It serves only the estimate."""
+_HELD_OUT = 3
+"""The last of so many parts of the learning problems chooses how `sound` shows its hints."""
 _LEAST_REPLY_TOKENS = _NOUN_TOKENS = 100
 
 Hints = Callable[[Problem], Sequence[Hit]]
@@ -76,8 +80,9 @@ def estimate(protocol: ArmRagProtocol, pipeline: Pipeline) -> tuple[int, int]:
     again = protocol.samples + (not wants(5, 6, 7)) * min(learning, _CANDIDATES) * protocol.attempts
     plains = (protocol.samples + again) * wants(1, 2, 3) + learning * attempts + test * votes
     hinteds = protocol.samples * (wants(2) + wants(3))
-    hinteds += len(protocol.indexes) * (wants(6) * (learning + test) + wants(7) * test)
+    hinteds += len(protocol.indexes) * (wants(6) * (wants(4) * learning + test) + wants(7) * test)
     hinteds += test * len(set(protocol.arms) - {"self-consistency"})
+    hinteds += 2 * (learning // _HELD_OUT) * (bool(test) and "sound" in protocol.arms)
     nouns = test * wants(7)
     tokens = plains * plain + hinteds * hinted + nouns * (bare + _NOUN_TOKENS)
     return plains + hinteds + nouns, round(tokens)
@@ -114,7 +119,7 @@ class Experiments:
                 row, tokens=sum(attempt.attempt.cost for each in tried for attempt in each)
             )
         if protocol.wants(6, 7):
-            yield from self._with_memory([a.entry for each in tried for a in each if a.is_right])
+            yield from self._with_memory(tried)
 
     def _sometimes_solved(self) -> Problem | None:
         """Of the first learning problems, the one solved nearest to a third of the time."""
@@ -143,27 +148,25 @@ class Experiments:
                 what = f"{title}, after its own {kind} solutions"
                 yield _row(str(number), what, sampled(hints), figure if is_the_papers else None)
 
-    def _with_memory(self, entries: list[Solution]) -> Iterator[Row]:
+    def _with_memory(self, tried: list[list[Marked]]) -> Iterator[Row]:
         """Experiments 6 and 7, then the controls and our own retrievers on the same questions."""
-        protocol, calls = self._protocol, self._calls
-
-        def once(title: str, problems: Sequence[Problem], hints: Hints) -> list[Marked]:
-            return [each[0] for each in calls.attempts(title, problems, hints, 1)]
+        protocol, calls, entries = self._protocol, self._calls, _right(tried)
 
         def tested(number: str, title: str, hints: Hints, figure: float | None = None) -> Row:
-            row = _row(number, f"test problems, {title}", once(title, protocol.test, hints), figure)
-            return replace(row, arm=title)
+            return _tested(number, title, calls.once(title, protocol.test, hints), figure)
 
-        yield (plain := tested("", "none", _alone))
+        alone = calls.once("none", protocol.test, _alone)
+        yield (plain := _tested("", "none", alone))
         if not entries:
             raise InputError("The model solved no learning problem, so there are no hints to test.")
         spent = []
         for name in protocol.indexes:
             nearest, index = self._every_rationale(entries, name), f"index of {INDEXES[name]}"
             as_asked = partial(_searched, nearest, str)
-            if protocol.wants(6):
-                own = once(f"Learning, {index}", protocol.learning, as_asked)
+            if protocol.wants(6) and protocol.wants(4):
+                own = calls.once(f"Learning, {index}", protocol.learning, as_asked)
                 yield _row("6", f"learning problems, {index}", own, 89.0)
+            if protocol.wants(6):
                 spent.append(tested("6", index, as_asked, 75.3))
                 yield spent[-1]
             if protocol.wants(7):
@@ -173,15 +176,36 @@ class Experiments:
                 )
                 yield spent[-1]
         firsts = [next(alike) for _, alike in groupby(entries, lambda entry: entry.question)]
-        with self._memory.sibling(f"arm-rag-{digest([e.id for e in firsts])[:8]}") as memory:
-            memory.remember(firsts)
-            for arm in (arm for arm in EXTRA_ARMS if arm in protocol.arms):
-                if arm == "self-consistency":
-                    yield self._voted(
-                        math.ceil(max(r.tokens for r in spent) / max(1, plain.tokens))
-                    )
-                else:
-                    yield tested("", arm, partial(self._one_per_problem, memory, firsts, arm))
+        for arm in (arm for arm in EXTRA_ARMS if arm in protocol.arms):
+            if arm == "self-consistency":
+                yield self._voted(math.ceil(max(r.tokens for r in spent) / max(1, plain.tokens)))
+            elif arm == "sound":
+                yield from self._sound(tried, alone)
+            elif arm == "random":
+                yield tested("", arm, partial(self._drawn, firsts))
+            else:
+                with self._searching(firsts, arm) as search:
+                    yield tested("", arm, partial(search, protocol.k))
+
+    def _sound(self, tried: list[list[Marked]], alone: list[Marked]) -> Iterator[Row]:
+        """The number of hints and the gate are chosen on learning problems that are held out."""
+        protocol, calls, kept = self._protocol, self._calls, len(tried) - len(tried) // _HELD_OUT
+        held = protocol.learning[kept:]
+        with self._searching(shortest_sound(_right(tried[:kept])), "structure") as search:
+            trials = {k: calls.once("Choosing", held, partial(search, k)) for k in {1, protocol.k}}
+        gate = best_gate([each[0] for each in tried[kept:]], trials)
+        with self._searching(shortest_sound(_right(tried)), "structure") as search:
+            hinted = calls.once("sound", protocol.test, partial(search, gate.k))
+        yield _tested("", f"sound, k = {gate.k}", hinted)
+        yield _tested("", f"sound, from a score of {gate.least:.2f}", gate.pick(alone, hinted))
+
+    @contextmanager
+    def _searching(
+        self, entries: list[Solution], retriever: str
+    ) -> Iterator[Callable[[int, Problem], list[Hit]]]:
+        with self._memory.sibling(f"arm-rag-{digest([e.id for e in entries])[:8]}") as memory:
+            memory.remember(entries)
+            yield lambda k, problem: memory.search(problem.question, k, retriever=retriever)
 
     def _every_rationale(self, entries: list[Solution], index: str) -> Callable[[str], list[Hit]]:
         """The paper's index, in which one problem's rationales may fill every place."""
@@ -197,12 +221,8 @@ class Experiments:
 
         return nearest
 
-    def _one_per_problem(
-        self, memory: Memory, entries: list[Solution], arm: str, problem: Problem
-    ) -> list[Hit]:
+    def _drawn(self, entries: list[Solution], problem: Problem) -> list[Hit]:
         k = self._protocol.k
-        if arm != "random":
-            return memory.search(problem.question, k, retriever=arm)
         draw = random.Random(derive_seed(self._calls.seed, problem.question))
         return [Hit(entry, 0.0) for entry in draw.sample(entries, min(k, len(entries)))]
 
@@ -210,18 +230,26 @@ class Experiments:
         """With at least the tokens of the costliest of the paper's arms."""
         calls, title = self._calls, f"self-consistency of {votes}"
         tried = calls.attempts(title, self._protocol.test, _alone, votes)
-        row = _row("", f"test problems, {title}", list(map(calls.winner, tried)), None)
-        return replace(row, arm=title, tokens=sum(a.attempt.cost for each in tried for a in each))
+        row = _tested("", title, list(map(calls.winner, tried)))
+        return replace(row, tokens=sum(a.attempt.cost for each in tried for a in each))
 
 
 def _alone(_: Problem) -> Sequence[Hit]:
     return ()
 
 
+def _right(tried: Sequence[Sequence[Marked]]) -> list[Solution]:
+    return [attempt.entry for each in tried for attempt in each if attempt.is_right]
+
+
 def _searched(
     nearest: Callable[[str], list[Hit]], rewrite: Callable[[str], str], problem: Problem
 ) -> list[Hit]:
     return nearest(rewrite(problem.question))
+
+
+def _tested(number: str, arm: str, attempts: Sequence[Marked], paper: float | None = None) -> Row:
+    return replace(_row(number, f"test problems, {arm}", attempts, paper), arm=arm)
 
 
 def _row(experiment: str, what: str, attempts: Sequence[Marked], paper: float | None) -> Row:

@@ -91,6 +91,12 @@ class Attempts:
             self.on_progress(Progress(stage, done, len(work), right, tokens))
         return found
 
+    def once(
+        self, stage: str, problems: Sequence[Problem], hints: Callable[[Problem], Sequence[Hit]]
+    ) -> list[Marked]:
+        """The greedy attempt at each."""
+        return [each[0] for each in self.attempts(stage, problems, hints, 1)]
+
     def winner(self, marked: Sequence[Marked]) -> Marked:
         """The first with the commonest answer."""
         return self._marked(vote([each.attempt for each in marked]))

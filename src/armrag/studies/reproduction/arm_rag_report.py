@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from armrag.studies.evaluation.statistics import paired_gain, wilson_interval
+from armrag.studies.evaluation.statistics import as_digits, paired_gain, wilson_interval
 from armrag.studies.evaluation.tables import markdown, signed_points
 
 _BASELINES = ("none", "random")
@@ -48,6 +48,7 @@ def figures(rows: Sequence[Row]) -> list[dict[str, Any]]:
             "own_hits": row.own_hits,
             "cut_off": row.cut_off,
             "tokens": row.tokens,
+            "marks": as_digits(row.marks),
             "against": {
                 name: paired_gain(row.marks, marks)
                 for name, marks in baselines.items()

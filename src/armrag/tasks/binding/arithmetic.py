@@ -14,6 +14,7 @@ from armrag.tasks.binding.base import Binder, Result
 from armrag.tasks.binding.numbers import numbers_in
 from armrag.tasks.binding.pieces import NUMBER, Piece, Value
 from armrag.tasks.equations import calculations, is_number
+from armrag.tasks.quantities import in_digits, tidy
 
 Term = Piece | Value
 
@@ -68,6 +69,16 @@ class ArithmeticBinder(Binder):
             ]
             return Result(_worth(tree), is_odd=is_plain == [True, False])
         return None
+
+
+def adds_up(working: str, answer: str) -> bool:
+    """Whether the result of every calculation is stated, and one of them is the answer."""
+    stated, wanted = (
+        {_digits(each.value) for each in in_digits(tidy(text)) if each.value is not None}
+        for text in (working, answer)
+    )
+    results = {_digits(_worth(step)) for step in _steps(working)}
+    return results <= stated and not results.isdisjoint(wanted)
 
 
 def _steps(working: str) -> list[Piece]:
