@@ -17,6 +17,7 @@ from armrag import Memory, Solver
 from armrag.core.query import Query
 from armrag.models.decoding.tree import Tree
 from armrag.models.encoders import open_encoder
+from armrag.studies.reproduction.rag_sets import SETS
 
 pytestmark = pytest.mark.slow
 
@@ -201,7 +202,7 @@ def test_the_protocol_reads_every_set_and_resumes(cli, data, jsonl, monkeypatch)
         **{name: ["accuracy"] for name in ("scifact", "fm2")},
         "curatedtrec": ["match"],
         "clapnq": ["ROUGE-L", "BLEU-1"],
-        "squad": ["BLEU-1"],
+        "squad": ["BLEU-1", "distinct trigrams"],
     }
     assert found["sets"][0]["coverage"] == 0
     assert len(found["sets"][0]["scores"]) == 8
@@ -212,6 +213,11 @@ def test_the_protocol_reads_every_set_and_resumes(cli, data, jsonl, monkeypatch)
     assert cli(*words, "--json").last == found
 
 
+def test_diversity_is_the_share_of_trigrams_that_are_distinct():
+    diversity = SETS["squad"].task.overlaps["distinct trigrams"]
+    assert diversity(["What is the hat?", "what is the cat", "Why?"], []) == 3 / 4
+
+
 def test_another_ranking_is_set_beside_the_dense_top_passage(cli, facts):
     model = tiny.saved("generator", "t5")
     words = ("reproduce", "rag", "--sets", f"nq={facts}", "--model", f"local:{model}", "-k", 2)
@@ -220,6 +226,7 @@ def test_another_ranking_is_set_beside_the_dense_top_passage(cli, facts):
     assert [score["arm"] for score in found["scores"]] == ["dense-top", "top", "token"]
     assert base["gain"] is None
     assert top["unheld"] == 0
+    assert token["marks"].count("1") / found["n"] == token["metrics"]["exact match"]
     assert base["unheld"] > 0
     assert token["gain"][0] == token["metrics"]["exact match"] - base["metrics"]["exact match"]
     assert "none, top, concat" in cli(*words, "--compare", "best").err

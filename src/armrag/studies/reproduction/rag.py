@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -25,15 +26,15 @@ _MOST_PASSAGES_TO_SCAN = 200_000
 class RagProtocol:
     """One run's choices. `sets` maps each name to its file, or to None for the usual one."""
 
-    sets: Mapping[str, Path | None]
-    data: Path | None
-    corpus: Sequence[Path]
+    sets: Mapping[str, Path | None] = field(default_factory=dict)
+    data: Path | None = None
+    corpus: Sequence[Path] = ()
     ks: Sequence[int]
     arms: Sequence[str]
-    beams: int
-    limit: int | None
-    sample: int | None
-    seed: int
+    beams: int = 4
+    limit: int | None = None
+    sample: int | None = None
+    seed: int = 0
     out: Path
 
     def __post_init__(self) -> None:
@@ -55,17 +56,26 @@ def reproduce_rag(
     if not isinstance(solver_for(memory).model, Scorer):
         raise InputError("The protocol needs probabilities. Use a local: model, such as flan-t5.")
     for name, task, examples, corpus in work:
-        collection = f"rag-{digest(list(map(str, corpus)))[:8]}" if corpus else memory.collection
-        with memory.sibling(collection) as part:
-            for file in corpus:
-                add_corpus(part, file, on_progress)
+        with holding(memory, corpus, on_progress) as part:
             pipeline = solver_for(part).setup.pipeline()
-            records = _records(name, task, examples, pipeline, protocol, on_progress)
+            records = answered(name, task, examples, pipeline, protocol, on_progress)
             passages = part.stats()["passages"]
             coverage = (
                 _coverage(task, examples, part) if passages <= _MOST_PASSAGES_TO_SCAN else None
             )
             yield summarise(name, task, records, passages, coverage)
+
+
+@contextmanager
+def holding(
+    memory: Memory, corpus: Sequence[Path], on_progress: Callable[[Progress], None]
+) -> Iterator[Memory]:
+    """A collection of some files' passages beside `memory`'s own, or with none, its own."""
+    collection = f"rag-{digest(list(map(str, corpus)))[:8]}" if corpus else memory.collection
+    with memory.sibling(collection) as part:
+        for file in corpus:
+            add_corpus(part, file, on_progress)
+        yield part
 
 
 def _plan(
@@ -92,7 +102,7 @@ def _plan(
     return name, known.task, examples, [path.resolve() for path in corpus]
 
 
-def _records(
+def answered(
     name: str,
     task: RagSet,
     examples: Sequence[Example],
@@ -100,6 +110,7 @@ def _records(
     protocol: RagProtocol,
     on_progress: Callable[[Progress], None],
 ) -> list[dict[str, Any]]:
+    """Each example's record, from the protocol's folder or else from a new trial."""
     model, memory = pipeline.model, pipeline.memory
     if pipeline.recall.retrieval.retriever in {None, "auto"}:
         pipeline = pipeline.retrieving(retriever="dense")  # as in the paper

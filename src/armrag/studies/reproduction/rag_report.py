@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from armrag.studies.evaluation.statistics import paired_gain, wilson_interval
+from armrag.studies.evaluation.statistics import as_digits, paired_gain, wilson_interval
 from armrag.studies.evaluation.tables import markdown, signed_points
 from armrag.studies.plots import line_chart
 from armrag.studies.reproduction.rag_sets import RagSet
@@ -39,6 +39,8 @@ class Score:
     unheld: int | None
     """Questions whose answer no retrieved passage holds."""
     right_unheld: int | None
+    marks: str
+    """Each question's outcome, if replies are right or wrong."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,6 +115,7 @@ def summarise(
             gain=paired_gain(right, base) if base and arm != baseline else None,
             unheld=len(unheld) if task.holds else None,
             right_unheld=sum(right[at] for at in unheld) if task.holds else None,
+            marks=as_digits(right),
         )
 
     scores = [score(arm, int(k)) for arm in _NAMES for k in records[0]["replies"].get(arm, ())]

@@ -47,6 +47,13 @@ def _bleu_1(replies: Sequence[str], references: References) -> float:
     return float(sacre_bleu_score(replies, references, n_gram=1, lowercase=True))
 
 
+def _distinct_trigrams(replies: Sequence[str], _references: References) -> float:
+    """The paper's measure of diversity: their share of all the replies' trigrams."""
+    texts = (re.findall(r"\w+", reply.lower()) for reply in replies)
+    found = [tuple(words[at : at + 3]) for words in texts for at in range(len(words) - 2)]
+    return len(set(found)) / max(1, len(found))
+
+
 @dataclass(frozen=True, kw_only=True)
 class RagSet:
     """Either each reply is right or wrong, or `overlaps` score them all together."""
@@ -90,7 +97,7 @@ _ABSTRACTIVE = RagSet(
 )
 _GENERATION = RagSet(
     title="question generation",
-    overlaps={"BLEU-1": _bleu_1},
+    overlaps={"BLEU-1": _bleu_1, "distinct trigrams": _distinct_trigrams},
     pose='Write a question whose answer is "{}".',
     is_reversed=True,
     max_tokens=32,
@@ -111,7 +118,16 @@ _THREE_WAY = replace(
 
 _ORACLE, _SQUAD = "nq-open-oracle/nq-open-oracle.jsonl", "squad/dev-v1.1.json"
 _CLAPNQ, _FM2 = "clapnq/clapnq_dev_answerable.jsonl", "fool-me-twice/dev.jsonl"
-_WIKIPEDIA = (_ORACLE, _SQUAD, "dpr/psgs-sample.tsv", _CLAPNQ)
+_WIKIPEDIA = (
+    _ORACLE,
+    _SQUAD,
+    "dpr/psgs-sample.tsv",
+    _CLAPNQ,
+    "hotpotqa/hotpot_dev_distractor.sample103.json",
+    "hotpotqa/hotpot_distractor.sample200.json",
+    "hotpotqa/hotpot_train.sample100.json",
+    "2wikimultihopqa/2wiki.sample164.json",
+)
 
 
 @dataclass(frozen=True)
