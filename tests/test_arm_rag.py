@@ -100,6 +100,16 @@ def test_sound_hints_are_the_shortest_whose_arithmetic_holds(run, server):
     assert all(re.fullmatch(r"\d+ \+ \d+ = \d+\. The answer is \d+\.", hint) for hint in shown)
 
 
+def test_references_stand_in_for_a_model_that_solves_too_few(run, server, jsonl):
+    rows = [row | {"answer": f"It is <<1+1=2>>plain.\n#### {row['answer']}"} for row in sums(10, 1)]
+    words = ("--data", jsonl("worked.jsonl", rows), "--attempts", 0, "--index", "question")
+    run(*words, "--keep-reference", "--experiments", 6, "--compare", "")
+    assert len(server.bodies) == 2 * 4
+    shown = hints_in(server.bodies[-1]["messages"])
+    assert len(shown) == 3
+    assert all(re.fullmatch(r"It is plain\.\nThe answer is \d+\.", hint) for hint in shown)
+
+
 def test_the_gate_hides_hints_below_the_score_where_they_began_to_harm():
     def marked(is_right, *scores):
         return Marked(SimpleNamespace(sources=[Hit(None, score) for score in scores]), is_right)
@@ -157,6 +167,7 @@ def test_equal_hints_are_dropped_one_by_one_for_a_server_that_refuses(run, serve
     [
         (("--learn", 9), "Lower --learn"),
         (("--experiments", 8), "from 1 to 7"),
+        (("--attempts", 0), "--keep-reference"),
         (("--compare", "best"), "any of"),
         (("--out", "sums.jsonl"), "is a file"),
     ],

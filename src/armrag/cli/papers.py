@@ -76,7 +76,8 @@ def reproduce_rag(args: SimpleNamespace) -> None:
 @whole("--learn", "problems to learn from", 1, default=5000)
 @whole("--test", "problems to test on", 1, default=2473)
 @whole("--samples", "tries at the single problem", 1, default=100)
-@whole("--attempts", "tries at each learning problem", 1, default=5)
+@whole("--attempts", "tries at each learning problem", 0, default=5)
+@flag("--keep-reference", "use the file's own solution where no try is right")
 @whole("-k", "hints in a prompt", 1, default=5)
 @option("--experiments", "N,...", "which to run", default="1,2,3,4,5,6,7")
 @choice(
@@ -116,8 +117,9 @@ def reproduce_arm_rag(args: SimpleNamespace) -> None:
         samples=args.samples,
         attempts=args.attempts,
         k=args.k,
+        keep_reference=args.keep_reference,
     )
-    names = ("learn", "test", "samples", "attempts", "k", "temperature", "seed")
+    names = ("learn", "test", "samples", "attempts", "keep_reference", "k", "temperature", "seed")
     with closing(inputs.model(args)) as model, inputs.memory(args) as memory:
         settings = {"model": model.name, "max_tokens": model.max_tokens}
         settings |= {name: getattr(args, name) for name in names}

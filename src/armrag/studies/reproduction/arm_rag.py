@@ -24,6 +24,7 @@ from armrag.pipeline.obfuscating import by_model
 from armrag.pipeline.pipeline import Pipeline, derive_seed
 from armrag.studies.reproduction.arm_rag_calls import Attempts, Marked
 from armrag.studies.reproduction.arm_rag_report import Row
+from armrag.studies.reproduction.arm_rag_sets import reference
 from armrag.studies.reproduction.arm_rag_sound import best_gate, shortest_sound
 
 _log = logging.getLogger(__name__)
@@ -35,8 +36,7 @@ _CANDIDATES = 20
 """How many learning problems are tried to find one that is sometimes solved."""
 _REPLY_GROWTH = 1.2
 """A model's solution, against the length of a reference one. It serves only the estimate."""
-_HELD_OUT = 3
-"""The last of so many parts of the learning problems chooses how `sound` shows its hints."""
+_MOST_HELD_OUT = 120
 _LEAST_REPLY_TOKENS = _NOUN_TOKENS = 100
 
 Hints = Callable[[Problem], Sequence[Hit]]
@@ -56,10 +56,19 @@ class ArmRagProtocol:
     samples: int
     attempts: int
     k: int
+    keep_reference: bool
+    """Where no attempt is right, the file's own solution is a hint."""
 
     def __post_init__(self) -> None:
         if set(self.arms) - set(EXTRA_ARMS):
             raise InputError(f"Give --compare any of: {', '.join(EXTRA_ARMS)}.")
+        if not self.attempts and (self.wants(1, 2, 3, 4, 5) or not self.keep_reference):
+            raise InputError("With no attempts, give --keep-reference and --experiments 6,7.")
+
+    @property
+    def held_out(self) -> Sequence[Problem]:
+        """The learning problems that choose how `sound` shows its hints."""
+        return self.learning[: min(len(self.learning) // 3, _MOST_HELD_OUT)]
 
     def wants(self, *numbers: int) -> bool:
         """Whether any of these experiments is to run."""
@@ -82,7 +91,7 @@ def estimate(protocol: ArmRagProtocol, pipeline: Pipeline) -> tuple[int, int]:
     hinteds = protocol.samples * (wants(2) + wants(3))
     hinteds += len(protocol.indexes) * (wants(6) * (wants(4) * learning + test) + wants(7) * test)
     hinteds += test * len(set(protocol.arms) - {"self-consistency"})
-    hinteds += 2 * (learning // _HELD_OUT) * (bool(test) and "sound" in protocol.arms)
+    hinteds += 2 * len(protocol.held_out) * (bool(test) and "sound" in protocol.arms)
     nouns = test * wants(7)
     tokens = plains * plain + hinteds * hinted + nouns * (bare + _NOUN_TOKENS)
     return plains + hinteds + nouns, round(tokens)
@@ -119,7 +128,15 @@ class Experiments:
                 row, tokens=sum(attempt.attempt.cost for each in tried for attempt in each)
             )
         if protocol.wants(6, 7):
-            yield from self._with_memory(tried)
+            pairs = zip(protocol.learning, tried, strict=True)
+            yield from self._with_memory([entry for pair in pairs for entry in self._kept(*pair)])
+
+    def _kept(self, problem: Problem, attempts: Sequence[Marked]) -> list[Solution]:
+        if (
+            right := [each.entry for each in attempts if each.is_right]
+        ) or not self._protocol.keep_reference:
+            return right
+        return [reference(problem, self._calls.task)]
 
     def _sometimes_solved(self) -> Problem | None:
         """Of the first learning problems, the one solved nearest to a third of the time."""
@@ -148,9 +165,9 @@ class Experiments:
                 what = f"{title}, after its own {kind} solutions"
                 yield _row(str(number), what, sampled(hints), figure if is_the_papers else None)
 
-    def _with_memory(self, tried: list[list[Marked]]) -> Iterator[Row]:
+    def _with_memory(self, entries: list[Solution]) -> Iterator[Row]:
         """Experiments 6 and 7, then the controls and our own retrievers on the same questions."""
-        protocol, calls, entries = self._protocol, self._calls, _right(tried)
+        protocol, calls = self._protocol, self._calls
 
         def tested(number: str, title: str, hints: Hints, figure: float | None = None) -> Row:
             return _tested(number, title, calls.once(title, protocol.test, hints), figure)
@@ -158,7 +175,7 @@ class Experiments:
         alone = calls.once("none", protocol.test, _alone)
         yield (plain := _tested("", "none", alone))
         if not entries:
-            raise InputError("The model solved no learning problem, so there are no hints to test.")
+            raise InputError("The model solved no learning problem. Try --keep-reference.")
         spent = []
         for name in protocol.indexes:
             nearest, index = self._every_rationale(entries, name), f"index of {INDEXES[name]}"
@@ -180,21 +197,22 @@ class Experiments:
             if arm == "self-consistency":
                 yield self._voted(math.ceil(max(r.tokens for r in spent) / max(1, plain.tokens)))
             elif arm == "sound":
-                yield from self._sound(tried, alone)
+                yield from self._sound(entries, alone)
             elif arm == "random":
                 yield tested("", arm, partial(self._drawn, firsts))
             else:
                 with self._searching(firsts, arm) as search:
                     yield tested("", arm, partial(search, protocol.k))
 
-    def _sound(self, tried: list[list[Marked]], alone: list[Marked]) -> Iterator[Row]:
+    def _sound(self, entries: list[Solution], alone: list[Marked]) -> Iterator[Row]:
         """The number of hints and the gate are chosen on learning problems that are held out."""
-        protocol, calls, kept = self._protocol, self._calls, len(tried) - len(tried) // _HELD_OUT
-        held = protocol.learning[kept:]
-        with self._searching(shortest_sound(_right(tried[:kept])), "structure") as search:
+        protocol, calls, sound = self._protocol, self._calls, shortest_sound(entries)
+        held = protocol.held_out
+        hidden = {problem.question for problem in held}
+        with self._searching([e for e in sound if e.question not in hidden], "structure") as search:
             trials = {k: calls.once("Choosing", held, partial(search, k)) for k in {1, protocol.k}}
-        gate = best_gate([each[0] for each in tried[kept:]], trials)
-        with self._searching(shortest_sound(_right(tried)), "structure") as search:
+        gate = best_gate(calls.once("Choosing", held, _alone), trials)
+        with self._searching(sound, "structure") as search:
             hinted = calls.once("sound", protocol.test, partial(search, gate.k))
         yield _tested("", f"sound, k = {gate.k}", hinted)
         yield _tested("", f"sound, from a score of {gate.least:.2f}", gate.pick(alone, hinted))
@@ -236,10 +254,6 @@ class Experiments:
 
 def _alone(_: Problem) -> Sequence[Hit]:
     return ()
-
-
-def _right(tried: Sequence[Sequence[Marked]]) -> list[Solution]:
-    return [attempt.entry for each in tried for attempt in each if attempt.is_right]
 
 
 def _searched(

@@ -1,13 +1,25 @@
 """The ARM-RAG paper's problems."""
 
+import re
 from pathlib import Path
 
+from armrag.core.entries import Solution
 from armrag.core.errors import InputError
 from armrag.core.records import Problem, problem_key
 from armrag.tasks import Task
 from armrag.tasks.problems import checkable, load_problems
 
 _PAPERS_LEARNING = 5000
+_MARKUP = re.compile(r"<<[^<>]*>>|\s*####.*\Z")
+"""GSM8K's notes for a calculator, and its line for the answer."""
+
+
+def reference(problem: Problem, verifier: Task) -> Solution:
+    """The file's own solution as a hint, ending as the model's replies are to."""
+    text = verifier.complete(_MARKUP.sub("", problem.rationale), problem).strip()
+    return Solution(
+        question=problem.question, rationale=text, answer=problem.answer, origin="reference"
+    )
 
 
 def split_problems(
