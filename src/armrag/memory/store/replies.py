@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any
@@ -59,7 +59,7 @@ class Replies(Part):
             if shown:
                 own = (row for row in entries if row[0] in completion.hints and row[1] == "passage")
                 files = {QUOTED_FILES: sorted({file_key(*row[2:]) for row in own})}
-                aside = _aside(completion, shown[0], asdict(shown[1]))
+                aside = _aside(completion, shown[0], vars(shown[1]))
                 db.run("DELETE FROM completions WHERE id = ?", aside.id)
                 hints = [name for name, _ in shown[1].hints]
                 _insert(db, replace(aside, hints=tuple(hints), metadata=files))
