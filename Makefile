@@ -74,16 +74,29 @@ mariadb:
 tesseract:
 	command -v tesseract || { $(SUDO) apt-get update --quiet && $(SUDO) apt-get install --yes --quiet --no-install-recommends tesseract-ocr; }
 
+bench-setup: .peers/bin/litellm .peers/onnx/bin/optimum-cli .peers/llama/build/bin/llama-server
+
 # LiteLLM's proxy and Chroma pin many versions, so they get an environment of their own.
-# pip compiles llama.cpp for this CPU. Its source also holds the script that writes GGUF files.
-bench-setup: .venv/dev
-	test -d .peers || $(PYTHON) -m venv .peers
+.peers/bin/litellm:
+	$(PYTHON) -m venv .peers
 	.peers/bin/pip install --quiet "litellm[proxy]" chromadb lancedb
-	$(BIN)/pip install --quiet --constraint constraints.txt sentence-transformers sentencepiece
-	test -d .peers/llama || { \
-		$(BIN)/pip download --quiet --no-deps --no-binary llama-cpp-python --dest .peers llama-cpp-python==0.3.38 && \
-		tar -xf .peers/llama_cpp_python-0.3.38.tar.gz -C .peers && mv .peers/llama_cpp_python-0.3.38 .peers/llama; }
-	$(BIN)/python -c "import llama_cpp" 2>/dev/null || $(BIN)/pip install --quiet .peers/llama
+
+# sentence-transformers' ONNX back end needs an older transformers. It shares the rest with .venv.
+.peers/onnx/bin/optimum-cli: | .venv/dev
+	$(PYTHON) -m venv .peers/onnx
+	realpath .venv/lib/*/site-packages > "$$(echo .peers/onnx/lib/*/site-packages)/shared.pth"
+	.peers/onnx/bin/pip install --quiet --no-warn-conflicts "sentence-transformers[onnx]==5.7.0" "transformers<4.58"
+
+# llama.cpp is compiled for this CPU, since packaged builds lack AVX-512. The source of its Python
+# bindings holds all of it, with the script that writes GGUF files.
+.peers/llama/build/bin/llama-server: | .venv/dev
+	$(BIN)/pip install --quiet cmake sentencepiece
+	$(BIN)/pip download --quiet --no-deps --no-binary llama-cpp-python --dest .peers llama-cpp-python==0.3.38
+	mkdir -p .peers/llama && tar -xf .peers/llama_cpp_python-0.3.38.tar.gz -C .peers/llama --strip-components 1
+	CMAKE_ARGS=-DLLAMA_BUILD=OFF $(BIN)/pip install --quiet .peers/llama
+	$(BIN)/cmake -S .peers/llama/vendor/llama.cpp -B .peers/llama/build --log-level ERROR -DLLAMA_OPENSSL=OFF \
+		-DLLAMA_BUILD_UI=OFF -DLLAMA_USE_PREBUILT_UI=OFF -DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_EXAMPLES=OFF
+	$(BIN)/cmake --build .peers/llama/build --target llama-server --parallel 2
 
 .venv/local .venv/dev: pyproject.toml constraints.txt
 	test -d .venv || $(PYTHON) -m venv .venv

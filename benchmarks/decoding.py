@@ -1,8 +1,9 @@
 """RAG-Sequence (thorough) and RAG-Token against transformers' RAG classes.
 
 Both sides get the same weights, prompts, priors, beam width and length limit, and the same malloc
-setting. Loading and retrieval are not timed. The questions are the first of nq-open-oracle, or
-without the public data, a few about armrag's own manual.
+setting. Loading and retrieval are not timed. `ratio` is RAG-Sequence's with both in float32, and
+our int8 is timed too. The questions are the first of nq-open-oracle, or without the public data, a
+few about armrag's own manual.
 
 With --check N it instead compares our decoder with itself on N questions: pruned against unpruned,
 and int8 against float32.
@@ -13,19 +14,21 @@ import json
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
+from peers import verdict
 
 from armrag import Memory, Problem, ProblemFile, Solver, open_model
 from armrag.core.heap import keep_freed_memory
 from armrag.core.query import Query
 from armrag.models import weights
-from armrag.models.decoding.marginals import log_prior
+from armrag.models.base import Ids
+from armrag.models.decoding.marginals import LIKELIHOODS, log_prior
 from armrag.models.decoding.sequence import decode_sequence
 from armrag.models.decoding.token import decode_token
 from armrag.models.decoding.tree import Tree
@@ -36,7 +39,8 @@ from armrag.studies.reproduction.rag_sets import SETS, add_corpus
 
 ROOT = Path(__file__).resolve().parents[1]
 ORACLE = ROOT.parent / "shared/data" / SETS["nq-oracle"].file
-K, BEAMS, MAX_TOKENS = 5, 4, 20
+K, BEAMS, MAX_TOKENS, REPEATS = 5, 4, 20, 3
+DECODERS, PEER = {"sequence": decode_sequence, "token": decode_token}, "transformers"
 ABOUT_THE_MANUAL = [
     "Which test compares two arms?",
     "How long may an SQL query run?",
@@ -72,68 +76,105 @@ def cases(model: Any, count: int, memory_file: str) -> list[Case]:
     return found
 
 
-def timed(name: str, decode: Callable[..., Any], work: list[Case], model: Any) -> dict[str, Any]:
-    """Seconds for a question, and the answers."""
-    began = time.perf_counter()
-    answers = [model.text(decode(prompts, prior), ()).strip() for _, prompts, prior in work]
-    seconds = (time.perf_counter() - began) / len(work)
-    print(f"{name}: {seconds:.2f} s a question: {answers}", file=sys.stderr)
-    return {"seconds": seconds, "answers": answers}
+class Theirs:
+    """One of transformers' RAG classes. Its question encoder is never called."""
 
-
-def theirs(generator: Any, kind: str) -> Callable[..., list[int]]:
-    """`generate` of one of transformers' classes. Its question encoder is never called."""
-    generator.config.bos_token_id = getattr(generator.config, "bos_token_id", None)  # T5 has none
-    unused = transformers.DPRQuestionEncoder(transformers.DPRConfig(num_hidden_layers=0))
-    rag = getattr(transformers, f"Rag{kind.title()}ForGeneration")(
-        question_encoder=unused, generator=generator, n_docs=K
-    ).eval()
-    names = ("decoder_start_token_id", "eos_token_id", "pad_token_id")
-    control_tokens = {name: getattr(generator.config, name) for name in names}
+    def __init__(self, generator: Any, kind: str) -> None:
+        config, self._generator = generator.config, generator
+        config.bos_token_id = getattr(config, "bos_token_id", None)  # T5 has none
+        unused = transformers.DPRQuestionEncoder(transformers.DPRConfig(num_hidden_layers=0))
+        self._rag = getattr(transformers, f"Rag{kind.title()}ForGeneration")(
+            question_encoder=unused, generator=generator, n_docs=K
+        ).eval()
+        names = ("decoder_start_token_id", "eos_token_id", "pad_token_id")
+        self._settings = {name: getattr(config, name) for name in names}
+        self._settings |= {"num_beams": BEAMS, "max_new_tokens": MAX_TOKENS, "length_penalty": 0.0}
 
     @torch.inference_mode()
-    def decode(prompts: list[list[int]], prior: np.ndarray) -> list[int]:
-        pad = generator.config.pad_token_id
+    def __call__(self, prompts: list[list[int]], prior: np.ndarray) -> Ids:
+        """Its answer."""
+        ids, mask = self._padded(prompts)
+        given = {"context_input_ids": ids, "context_attention_mask": mask}
+        scores = torch.tensor(prior).float()[None]
+        return self._bare(self._rag.generate(**given, doc_scores=scores, **self._settings)[0])
+
+    @torch.inference_mode()
+    def candidates(self, prompts: list[list[int]], *, is_masked: bool) -> set[Ids]:
+        """What RAG-Sequence chooses among. It searches with no mask."""
+        ids, mask = self._padded(prompts)
+        given = {"attention_mask": mask if is_masked else None, "num_return_sequences": BEAMS}
+        return {*map(self._bare, self._generator.generate(ids, **given, **self._settings))}
+
+    def _padded(self, prompts: list[list[int]]) -> tuple[Any, Any]:
+        pad = self._settings["pad_token_id"]
         ids = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, prompts)), True, pad)
-        return rag.generate(
-            context_input_ids=ids,
-            context_attention_mask=(ids != pad).long(),
-            doc_scores=torch.tensor(prior).float()[None],
-            num_beams=BEAMS,
-            max_new_tokens=MAX_TOKENS,
-            length_penalty=0.0,
-            **control_tokens,
-        )[0].tolist()
+        return ids, (ids != pad).long()
 
-    return decode
+    def _bare(self, row: Any) -> Ids:
+        ids, end = row.tolist()[1:], self._settings["eos_token_id"]
+        return tuple(ids[: ids.index(end) + 1] if end in ids else ids)
 
 
-def race(model: Any, work: list[Case]) -> dict[str, Any]:
-    """Each decoder's speed against the peer's."""
-    network, generator = Seq2SeqEngine(model.folder).network, weights.load_generator(model.folder)
-    summary: dict[str, Any] = {}
-    for kind, decoder in (("sequence", decode_sequence), ("token", decode_token)):
+def ours(network: Any, kind: str, prompts: list[list[int]], prior: np.ndarray) -> Ids:
+    """Our answer."""
+    return DECODERS[kind](Tree(Seq2SeqReading(network, prompts)), prior, BEAMS, MAX_TOKENS).ids
 
-        def ours(prompts: list[list[int]], prior: np.ndarray, decoder: Any = decoder) -> Any:
-            return decoder(Tree(Seq2SeqReading(network, prompts)), prior, BEAMS, MAX_TOKENS).ids
 
-        own = timed(f"armrag {kind}", ours, work, model)
-        peer = timed(f"transformers {kind}", theirs(generator, kind), work, model)
-        summary[kind] = {
-            "armrag_seconds": own["seconds"],
-            "transformers_seconds": peer["seconds"],
-            "same_answers": sum(map(str.__eq__, own["answers"], peer["answers"])),
-            "ratio": peer["seconds"] / own["seconds"],
-        }
-    return summary | {"ratio": summary["sequence"]["ratio"]}
+def cause(network: Any, peer: Theirs, kind: str, case: Case, own: Ids, other: Ids) -> str:
+    """Why two answers differ. The right one is the likelier under the marginal."""
+    _, prompts, prior = case
+    scores = Tree(Seq2SeqReading(network, prompts)).score([own, other], K)
+    mine, theirs = (LIKELIHOODS[kind](prior, each) for each in scores)
+    if theirs > mine:
+        return "we allow no empty answer" if len(other) == 1 else "our beam lost the likelier one"
+    if kind == "sequence" and own in peer.candidates(prompts, is_masked=False):
+        return "transformers scored the likelier one lower"
+    if kind == "sequence" and own in peer.candidates(prompts, is_masked=True):
+        return "transformers read its padding, and so lost the likelier one"
+    return "transformers' beam lost the likelier one"
+
+
+def race(model: Any, work: list[Case], kind: str) -> dict[str, Any]:
+    """The sides take turns at each question. Each third of the questions is a repeat."""
+    networks = precisions(model)
+    sides = {name: partial(ours, network, kind) for name, network in networks.items()}
+    sides[PEER] = peer = Theirs(weights.load_generator(model.folder), kind)
+    seconds, differing, same_in_int8 = {name: [] for name in sides}, [], 0
+    for case in work:
+        found = {}
+        for name, decode in sides.items():
+            began = time.perf_counter()
+            found[name] = decode(*case[1:])
+            seconds[name].append(time.perf_counter() - began)
+        said = {name: model.text(ids, ()).strip() for name, ids in found.items()}
+        print(kind, said, file=sys.stderr)
+        same_in_int8 += said["int8"] == said[PEER]
+        if said["float32"] != said[PEER]:
+            why = cause(networks["float32"], peer, kind, case, found["float32"], found[PEER])
+            differing.append({"question": case[0].question, **said, "cause": why})
+    parts = {name: [*map(sum, np.array_split(own, REPEATS))] for name, own in seconds.items()}
+    ratios = {name: np.divide(parts[PEER], parts[name]).tolist() for name in networks}
+    return {
+        "seconds_a_question": {name: np.mean(own) for name, own in seconds.items()},
+        "differing": differing,
+        "int8": {"same_answers": same_in_int8, "ratios": ratios["int8"]},
+        **verdict(
+            f"transformers {transformers.__version__} on torch, in float32", ratios["float32"]
+        ),
+    }
+
+
+def precisions(model: Any) -> dict[str, Any]:
+    """Our network in each."""
+    return {
+        "float32": Seq2SeqEngine(model.folder, quantised=False).network,
+        "int8": Seq2SeqEngine(model.folder).network,
+    }
 
 
 def check(model: Any, work: list[Case]) -> dict[str, Any]:
     """What pruning and int8 change."""
-    networks = {
-        "int8": Seq2SeqEngine(model.folder).network,
-        "float32": Seq2SeqEngine(model.folder, quantised=False).network,
-    }
+    networks = precisions(model)
     same, right = 0, dict.fromkeys(networks, 0)
     for example, prompts, prior in work:
         for precision, network in networks.items():
@@ -148,8 +189,8 @@ def check(model: Any, work: list[Case]) -> dict[str, Any]:
 def main() -> None:
     """Print one JSON line."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="google/flan-t5-base")
-    parser.add_argument("--questions", type=int, default=10)
+    parser.add_argument("--model", default="google/flan-t5-small")
+    parser.add_argument("--questions", type=int, default=30)
     parser.add_argument("--check", type=int, metavar="N")
     parser.add_argument("--memory", help="keep the encoded passages in this file")
     args = parser.parse_args()
@@ -157,7 +198,10 @@ def main() -> None:
     model = open_model(f"local:{args.model}")
     with tempfile.TemporaryDirectory() as folder:
         work = cases(model, args.check or args.questions, args.memory or f"{folder}/memory.db")
-    found = (check if args.check else race)(model, work)
+    if args.check:
+        found = check(model, work)
+    else:
+        found = {"token": race(model, work, "token"), **race(model, work, "sequence")}
     print(json.dumps({"model": args.model, "questions": len(work), **found}))
 
 

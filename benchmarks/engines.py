@@ -10,22 +10,23 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import corpus
 import numpy as np
+from peers import program
 
 RECALL = 0.95
 BREADTHS = (16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384, 512, 768)
-PEERS = Path(__file__).resolve().parents[1] / ".peers/bin/python"
 
 Search = Callable[[corpus.Vectors], list[int]]
 
 
 def run(engine: str, job: str, size: int, folder: Path, recall: float = RECALL) -> dict[str, Any]:
     """Start that process, and return what it found."""
-    python = PEERS if engine in {"chroma", "lancedb"} else sys.executable
+    python = program("bin/python") if engine in {"chroma", "lancedb"} else sys.executable
     command = [python, __file__, engine, job, str(size), folder, str(recall)]
     found = json.loads(subprocess.check_output(command).splitlines()[-1])
     print(engine, job, size, found, file=sys.stderr, flush=True)
@@ -159,17 +160,22 @@ def main() -> None:
     elif job == "retrievers":
         found = _retrievers(engine.memory)
     else:
-        found = _query(engine, size, float(sys.argv[5]))
+        found = _query(engine, size, float(sys.argv[5]), folder / f"{name}.breadth")
     status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
     print(json.dumps(found | {"peak_mb": int(status["VmHWM"].split()[0]) * 1024 / 1e6}))
 
 
-def _query(engine: Any, size: int, wanted: float) -> dict[str, Any]:
-    breadth, tuning = 0, corpus.questions(tuning=True)[1]
-    for breadth in () if isinstance(engine, Armrag) else BREADTHS:
+def _query(engine: Any, size: int, wanted: float, chosen: Path) -> dict[str, Any]:
+    """`chosen` keeps the breadth for a repeat."""
+    breadth, tuning = (
+        int(chosen.read_text()) if chosen.exists() else 0,
+        corpus.questions(tuning=True)[1],
+    )
+    for breadth in () if isinstance(engine, Armrag) or chosen.exists() else BREADTHS:
         search = engine.searcher(breadth)
         if corpus.recall([*map(search, tuning)], corpus.truth(size, tuning=True)) >= wanted:
             break
+    chosen.write_text(str(breadth))
     search, queries = engine.searcher(breadth), corpus.questions()[1]
     for query in tuning:  # to warm it
         search(query)
@@ -188,16 +194,13 @@ def _query(engine: Any, size: int, wanted: float) -> dict[str, Any]:
 
 
 def _retrievers(memory: Any) -> dict[str, float]:
-    """Median milliseconds from a question's text, so with its encoding."""
-    found = {}
-    for name in ("dense", "bm25", "hybrid"):
-        times = []
-        for question in corpus.questions()[0][:100]:
-            began = time.perf_counter()
-            memory.search(question, corpus.K, retriever=name)
-            times.append(1000 * (time.perf_counter() - began))
-        found[name] = float(np.median(times))
-    return found
+    """Median milliseconds from a question's text, so with its encoding. None is asked twice."""
+    times: dict[str, list[float]] = {name: [] for name in ("dense", "bm25", "hybrid")}
+    for name, question in zip(cycle(times), corpus.questions()[0], strict=False):
+        began = time.perf_counter()
+        memory.search(question, corpus.K, retriever=name)
+        times[name].append(1000 * (time.perf_counter() - began))
+    return {name: float(np.median(own)) for name, own in times.items()}
 
 
 if __name__ == "__main__":

@@ -1,28 +1,29 @@
 """Our decoder against the faster of llama.cpp and CTranslate2, on `learn`'s prompts.
 
-The work is the shop example's questions, each after the schema and three hints, as one batch and
-one at a time. A peer may run in any form whose loss on the reference answers is no worse than
-ours. Each such form is tried, and the fastest then takes turns with us. Every run has a new process
-and an empty prompt cache, and loading is not timed. `ratio` is the batch's, as `learn` sends one.
+The work is the shop example's questions, each after the schema and three hints, sent together as
+`learn` sends them. A peer may run in any form whose loss on the reference answers is no worse than
+ours. Each such form is tried, llama.cpp's both as its server and as a library, and the fastest then
+takes turns with us. Every run has a new process and an empty prompt cache. Loading is not timed.
 """
 
 import argparse
 import json
 import os
 import sqlite3
-import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from itertools import pairwise
+from itertools import pairwise, repeat
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import llama
+from llama_server import SLOTS, serving
+from peers import verdict
 
 from armrag import Memory, ProblemFile, Request, Solver, import_entries, open_model
 from armrag.models import DEFAULT_LOCAL_MODEL, hub, weights
@@ -36,6 +37,18 @@ WARM_UP = [{"role": "user", "content": "Say yes."}]
 OURS, CTRANSLATE2, FLOAT = "armrag", "CTranslate2", "float32"
 ENGINES = {OURS: "auto", CTRANSLATE2: "ctranslate2"}
 PEERS = (*llama.QUANTISATIONS, CTRANSLATE2)
+
+Form = tuple[str, int]
+"""An engine or a quantisation, and the slots of llama.cpp's server, or 0 for no server."""
+
+
+def title(form: Form) -> str:
+    """Its name, with its back end."""
+    side, slots = form
+    if side in ENGINES:
+        return f"{side} in int8"
+    way = f"server, with --parallel {slots}" if slots else "library"
+    return f"llama.cpp's {way}, at {side}, compiled for this CPU"
 
 
 def learning_prompts(count: int) -> list[Any]:
@@ -79,15 +92,15 @@ def loss(name: str, side: str) -> float:
 
 @contextmanager
 def timed() -> Iterator[dict[str, Any]]:
-    """Measures the seconds, and the cores that were used, which show whether others took some."""
-    result, began, used = {}, time.perf_counter(), time.process_time()
+    """Measures the seconds."""
+    result, began = {}, time.perf_counter()
     yield result
     result["seconds"] = time.perf_counter() - began
-    result["cores"] = (time.process_time() - used) / result["seconds"]
 
 
-def run(name: str, side: str, chats: list[Any], at_once: int) -> dict[str, Any]:
+def run(name: str, form: Form, chats: list[Any], at_once: int) -> dict[str, Any]:
     """One side's speed, and its replies."""
+    side, slots = form
     os.environ["ARMRAG_ENGINE"] = ENGINES.get(side, "auto")
     model = open_model(f"local:{name}", max_tokens=MAX_TOKENS)
     if side in ENGINES:
@@ -95,6 +108,13 @@ def run(name: str, side: str, chats: list[Any], at_once: int) -> dict[str, Any]:
         with timed() as result, ThreadPoolExecutor(at_once) as pool:
             written = pool.map(model.generate, map(Request, chats))
             replies = [(reply.text, reply.output_tokens) for reply in written]
+    elif slots:
+        with serving(llama.weights(name, side), slots) as complete:
+            complete(model.prompt_ids(WARM_UP), 2)
+            prompts = list(map(model.prompt_ids, chats))
+            with timed() as result, ThreadPoolExecutor(at_once) as pool:
+                written = [*pool.map(complete, prompts, repeat(MAX_TOKENS))]
+        replies = [(model.text(ids, []), len(ids)) for ids in written]
     else:
         prompts = list(map(model.prompt_ids, chats))
         peer = llama.LlamaCpp(name, side, len(chats) + 1)
@@ -106,22 +126,25 @@ def run(name: str, side: str, chats: list[Any], at_once: int) -> dict[str, Any]:
     model.close()
     texts, counts = zip(*replies, strict=True)
     result |= {"tokens": sum(counts), "tokens_a_second": sum(counts) / result["seconds"]}
-    print(side, f"{at_once} at once", result, *map(repr, texts), sep="\n  ", file=sys.stderr)
+    print(title(form), f"{at_once} at once", result, *map(repr, texts), sep="\n  ", file=sys.stderr)
     return result
 
 
 def compare(name: str, peers: list[str], chats: list[Any], at_once: int, repeats: int) -> Any:
     """Us against the fastest of `peers`, in output tokens a second with the prompts' reading."""
-    trials = {peer: apart(run, name, peer, chats, at_once)["tokens_a_second"] for peer in peers}
+    slots = [0, *(count for count in SLOTS if count <= at_once)]
+    forms = [(peer, count) for peer in peers for count in ([0] if peer in ENGINES else slots)]
+
+    def speed(form: Form) -> float:
+        return apart(run, name, form, chats, at_once)["tokens_a_second"]
+
+    trials = {form: speed(form) for form in forms}
     best = max(trials, key=trials.__getitem__)
-    pairs = [[apart(run, name, s, chats, at_once) for s in (OURS, best)] for _ in range(repeats)]
-    ratios = [own["tokens_a_second"] / other["tokens_a_second"] for own, other in pairs]
+    pairs = [(speed((OURS, 0)), speed(best)) for _ in range(repeats)]
     return {
-        "trials": trials,
+        "trials": {title(form): each for form, each in trials.items()},
         "runs": [{OURS: own, "peer": other} for own, other in pairs],
-        "ratios": ratios,
-        "peer": best if best in ENGINES else f"llama.cpp {best}, compiled for this CPU",
-        "ratio": statistics.median(ratios),
+        **verdict(title(best), [own / other for own, other in pairs]),
     }
 
 
@@ -136,13 +159,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=DEFAULT_LOCAL_MODEL)
     parser.add_argument("--questions", type=int, default=16)
+    parser.add_argument("--at-once", type=int, help="fewer than all the questions")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     name, chats = options.model, apart(learning_prompts, options.questions)
     losses = {side: apart(loss, name, side) for side in (FLOAT, OURS, *PEERS)}
     peers = [peer for peer in PEERS if losses[peer] <= losses[OURS]] or [PEERS[0]]
-    single, batch = (compare(name, peers, chats, n, options.repeats) for n in (1, len(chats)))
-    print(json.dumps({**vars(options), "loss": losses, "one_at_a_time": single, **batch}))
+    found = compare(name, peers, chats, options.at_once or len(chats), options.repeats)
+    print(json.dumps({**vars(options), "loss": losses, **found}))
 
 
 if __name__ == "__main__":

@@ -14,13 +14,15 @@ from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
-import llama_cpp
 import numpy as np
+from peers import FOLDER, program
 from scipy.special import log_softmax
 
 from armrag.models import hub
 
-PEERS = Path(__file__).resolve().parents[1] / ".peers"
+os.environ["LLAMA_CPP_LIB_PATH"] = str(program("llama/build/bin"))  # the server's own build
+import llama_cpp
+
 QUANTISATIONS = ("Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0")
 CACHE_TOKENS, PASS_TOKENS = 8192, 1024
 GUESSES_ALONE, GUESSES_IN_A_BATCH = ((8, 7), (5, 4), (3, 2), (2, 1)), ((24, 3),)
@@ -32,13 +34,13 @@ llama_cpp.llama_log_set(_SILENT, None)
 
 def weights(name: str, quantisation: str) -> Path:
     """A model as a GGUF file, which llama.cpp's own code makes once."""
-    file = PEERS / f"gguf/{Path(name).name}-{quantisation}.gguf"
+    file = FOLDER / f"gguf/{Path(name).name}-{quantisation}.gguf"
     if file.exists():
         return file
     file.parent.mkdir(exist_ok=True)
     scratch = file.with_suffix(".partial")
     if quantisation == "BF16":
-        script = PEERS / "llama/vendor/llama.cpp/convert_hf_to_gguf.py"
+        script = FOLDER / "llama/vendor/llama.cpp/convert_hf_to_gguf.py"
         command = [sys.executable, script, hub.locate(name, ["*.safetensors"])]
         subprocess.run([*command, "--outtype", "bf16", "--outfile", scratch], check=True)
     else:

@@ -1,8 +1,8 @@
 """The latency that `armrag serve` adds to a loopback upstream, beside LiteLLM's proxy.
 
 Each question goes through every arm in turn, one request at a time, on kept connections. `ratio` is
-LiteLLM's median added latency over ours with the memory off. The memory holds 10,000 Banking77
-queries, and the questions are others.
+LiteLLM's median added latency over ours with the memory on, in the middle of several rounds. The
+memory holds 10,000 Banking77 queries, and the questions are others.
 """
 
 import argparse
@@ -17,12 +17,12 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from loopback import SERVE, UPSTREAM, running
+from peers import program, verdict, version
 from public_data import DATA, read
 
 from armrag import Entry, Memory
 
-LITELLM = Path(__file__).resolve().parents[1] / ".peers/bin/litellm"
-ENTRIES, WARM_UP = 10_000, 50
+ENTRIES, WARM_UP, ROUNDS = 10_000, 50, 3
 
 
 def texts() -> tuple[list[str], list[str]]:
@@ -51,14 +51,17 @@ def timed(connection: HTTPConnection, question: str, headers: dict[str, str]) ->
     return elapsed, len(reply.get("armrag", {}).get("entries", ()))
 
 
+def added(times: dict[str, list[float]]) -> dict[str, float]:
+    """Each arm's median, less that of going to the upstream directly."""
+    return {arm: median(own) - median(times["direct"]) for arm, own in times.items()}
+
+
 def main() -> None:
     """Print one JSON line."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--requests", type=int, default=300)
+    parser.add_argument("--requests", type=int, default=100, help="in each round")
     parser.add_argument("--memory", help="keep the encoded entries in this file")
-    args, (stored, asked) = parser.parse_args(), texts()
-    if not LITELLM.exists():
-        raise SystemExit("LiteLLM is not installed. Run: make bench-setup")
+    args, (stored, asked), litellm = parser.parse_args(), texts(), program("bin/litellm")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         with Memory(file := args.memory or folder / "memory.db") as memory:
@@ -70,27 +73,33 @@ def main() -> None:
         words = ["--config", folder / "peer.yaml", "--host", "127.0.0.1", "--port"]
         key = "sk-" + random.SystemRandom().randbytes(24).hex()
         settings = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MASTER_KEY": key}
-        peer, _ = stack.enter_context(running(LITELLM, *words, **settings))
+        peer, _ = stack.enter_context(running(litellm, *words, **settings))
         words = ["--memory", file, "--base-url", f"{direct}/v1", "--port"]
         ours, _ = stack.enter_context(running(*SERVE, *words, ARMRAG_TOKEN=key))
         urls = {"direct": direct, "litellm": peer, "memory_off": ours, "retrieval": ours}
         connections = {arm: HTTPConnection(url.partition("//")[2]) for arm, url in urls.items()}
         headers = {"Content-Type": "application/json", "Authorization": f"Bearer {key}"}
         results: dict[str, list[tuple[float, int]]] = {arm: [] for arm in urls}
-        for question in asked[: WARM_UP + args.requests]:
+        for question in asked[: WARM_UP + ROUNDS * args.requests]:
             for arm in random.Random(question).sample([*urls], len(urls)):
                 switch = {"Armrag-Memory": "off"} if arm == "memory_off" else {}
                 results[arm].append(timed(connections[arm], question, headers | switch))
     times = {arm: [ms for ms, _ in own[WARM_UP:]] for arm, own in results.items()}
-    base = median(times.pop("direct"))
-    added = {arm: median(own) - base for arm, own in times.items()}
+    starts = range(0, ROUNDS * args.requests, args.requests)
+    rounds = [
+        added({arm: own[at : at + args.requests] for arm, own in times.items()}) for at in starts
+    ]
+    base = median(times["direct"])
     summary = {
         "direct_ms": base,
-        "added_ms": added,
+        "added_ms": (whole := added(times)),
         "added_p95_ms": {arm: quantiles(own, n=20)[-1] - base for arm, own in times.items()},
         "hints": median(used for _, used in results["retrieval"]),
-        "retrieval_ratio": added["litellm"] / added["retrieval"],
-        "ratio": added["litellm"] / added["memory_off"],
+        "memory_off_ratio": whole["litellm"] / whole["memory_off"],
+        **verdict(
+            f"LiteLLM {version('litellm')}'s proxy, with one worker and no database",
+            [each["litellm"] / each["retrieval"] for each in rounds],
+        ),
     }
     print(json.dumps(summary))
 

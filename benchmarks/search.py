@@ -1,15 +1,20 @@
 """Inserting and searching 100,000 real sentences, against Chroma, with LanceDB beside them.
 
-`ratio` is the lower of two against Chroma: queries a second, and entries stored a second.
+`ratio` is the lower of two against the faster peer: queries a second, and entries stored a second.
+Each engine is filled once, and they then take turns at the queries.
 """
 
 import argparse
 import json
 import tempfile
 from pathlib import Path
+from statistics import median
 
 import corpus
 import engines
+from peers import verdict, version
+
+PEERS, REPEATS = {"chroma": "chromadb", "lancedb": "lancedb"}, 3
 
 
 def main() -> None:
@@ -19,20 +24,27 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, help="a PNG to write")
     args = parser.parse_args()
     corpus.truth(args.size)
-    found = {}
-    for name in ("armrag", "chroma", "lancedb"):
-        with tempfile.TemporaryDirectory(dir=corpus.FOLDER) as folder:
-            filled = engines.run(name, "fill", args.size, Path(folder))
-            asked = engines.run(name, "query", args.size, Path(folder))
-        rates = {"inserts": args.size / filled["seconds"], "queries": 1000 / asked["ms"]}
-        found[name] = asked | {f"{work}_a_second": rate for work, rate in rates.items()}
-    ratios = {
-        work: found["armrag"][f"{work}_a_second"] / found["chroma"][f"{work}_a_second"]
-        for work in ("inserts", "queries")
+    names = ("armrag", *PEERS)
+    with tempfile.TemporaryDirectory(dir=corpus.FOLDER) as folder:
+        work = (args.size, Path(folder))
+        filled = {name: engines.run(name, "fill", *work)["seconds"] for name in names}
+        runs = [{name: engines.run(name, "query", *work) for name in names} for _ in range(REPEATS)]
+    found = {
+        name: {
+            "recall": runs[0][name]["recall"],
+            "inserts_a_second": args.size / filled[name],
+            "queries_a_second": median(1000 / each[name]["ms"] for each in runs),
+        }
+        for name in names
     }
+    best = max(PEERS, key=lambda name: found[name]["queries_a_second"])
+    inserts = filled[best] / filled["armrag"]
+    queries = [each[best]["ms"] / each["armrag"]["ms"] for each in runs]
     if args.plot:
         _plot(args.plot, found, args.size)
-    print(json.dumps({"size": args.size, **found, "ratios": ratios, "ratio": min(ratios.values())}))
+    peer = f"{PEERS[best]} {version(PEERS[best])}, embedded, with its HNSW index"
+    found |= {"inserts_ratio": inserts, "queries_ratios": queries}
+    print(json.dumps(found | verdict(peer, [min(inserts, each) for each in queries])))
 
 
 def _plot(file: Path, found: dict[str, dict[str, float]], size: int) -> None:

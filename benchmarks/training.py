@@ -11,9 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from armrag import Memory, Problem, ProblemFile, Solver, evaluate, open_model, train_dpr, train_rag
+from armrag.core.heap import keep_freed_memory
 from armrag.readers.datasets import Example, read_examples
 from armrag.studies.evaluation.statistics import paired_gain
 from armrag.studies.evaluation.tables import signed_points
+from armrag.studies.reproduction.rag import RagProtocol, answered
+from armrag.studies.reproduction.rag_report import summarise, write_report
 from armrag.studies.reproduction.rag_sets import SETS, add_corpus
 from armrag.tasks.exact import holds_answer
 
@@ -74,6 +77,30 @@ def joint(args: argparse.Namespace, memory: Memory) -> dict[str, Marks]:
     return found
 
 
+def marginal(args: argparse.Namespace, memory: Memory) -> dict[str, Marks]:
+    """The top passage against the marginals at each k, with a generator trained through one.
+
+    The retriever is frozen, so that its top passage stays as often wrong as it was.
+    """
+    out, task = args.out / "frozen", SETS["nq"].task
+    taught = problems(questions("training", args.train))
+    solver = Solver(f"local:{args.model}", memory, k=args.k)
+    train_rag(solver, taught, out, freeze="retriever", learning_rate=args.learning_rate)
+    protocol = RagProtocol(ks=[1, 2, 3, 5, 10], arms=["top", "sequence", "token"], out=args.out)
+    pipeline, asked = (
+        Solver(f"local:{out}", memory).setup.pipeline(),
+        questions(args.part, args.questions),
+    )
+    records = answered("SQuAD", task, asked, pipeline, protocol, lambda _: None)
+    result = summarise("SQuAD", task, records, memory.stats()["passages"], None)
+    write_report([result], {"model": args.model, "encoder": args.encoder}, args.out)
+    return {
+        f"{score.arm}, k = {score.k}": {"exact match": [mark == "1" for mark in score.marks]}
+        for score in result.scores
+        if score.arm == "top" or score.k == args.k
+    }
+
+
 def dpr(args: argparse.Namespace, memory: Memory) -> dict[str, Marks]:
     """The encoder, then the pair that is trained from it."""
     args.out.mkdir(parents=True, exist_ok=True)
@@ -88,6 +115,9 @@ def dpr(args: argparse.Namespace, memory: Memory) -> dict[str, Marks]:
     with Memory(args.out / "dpr.db", encoder=str(args.out / "dpr")) as trained:
         add_corpus(trained, SQUAD)
         return {"untrained": recall(memory, held), "dpr": recall(trained, held)}
+
+
+METHODS = {"rag": joint, "marginal": marginal, "dpr": dpr}
 
 
 def _held_out(args: argparse.Namespace) -> list[Example]:
@@ -111,7 +141,7 @@ def main() -> None:
     """Print one JSON line."""
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("method", choices=["rag", "dpr"])
+    add("method", choices=METHODS)
     add("--model", default="google/flan-t5-small")
     add("--encoder", default="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
     add("--arms", nargs="*", choices=["frozen", "joint"], default=["frozen", "joint"])
@@ -123,9 +153,10 @@ def main() -> None:
     add("--memory", default="squad.db", help="keeps the encoded passages")
     add("--out", type=Path, default="training-results")
     args = parser.parse_args()
+    keep_freed_memory()
     with Memory(args.memory, Path(args.encoder).name, encoder=args.encoder) as memory:
         add_corpus(memory, SQUAD)
-        found = (joint if args.method == "rag" else dpr)(args, memory)
+        found = METHODS[args.method](args, memory)
     print(json.dumps({"settings": vars(args), **summary(found)}, default=str))
 
 
