@@ -53,10 +53,13 @@ class CTranslate2Engine:
         # Only the shortest prompt's length is read in one pass; the rest goes token by token.
         alike.sort(key=lambda job: abs(len(job.prompt) - len(first.prompt)))
         batch = alike[: max(1, self._batch_tokens // (len(first.prompt) + 128))]
-        writing = set(batch)
+        writing, stop_ids = set(batch), self._stop_ids
         barred: list[ReplyJob] = []
 
         def on_token(step: Any) -> bool:
+            """It must not hold `self`. CTranslate2's thread may let go of it last, and aborts the
+            process if that ends the generator.
+            """
             job = batch[step.batch_id]
             if job not in writing:
                 return True
@@ -65,7 +68,7 @@ class CTranslate2Engine:
             else:
                 if job.guide:
                     job.guide.take(step.token_id)
-                if self._goes_on(job, step.token_id):
+                if _goes_on(job, step.token_id, stop_ids):
                     return False
             writing.remove(job)
             return True
@@ -83,7 +86,7 @@ class CTranslate2Engine:
         )
         for job in writing:
             job.out.put(Finished(cut_off=True))
-        steered = [job for job in barred if self._goes_on(job, self._allowed(job))]
+        steered = [job for job in barred if _goes_on(job, self._allowed(job), stop_ids)]
         return [job for job in jobs if job not in batch or job in steered]
 
     def _run(self, batch: list[ReplyJob], **options: Any) -> Any:
@@ -96,17 +99,6 @@ class CTranslate2Engine:
             end_token=sorted(self._stop_ids),
             **options,
         )
-
-    def _goes_on(self, job: ReplyJob, token: int) -> bool:
-        """Give a job its next token, which becomes part of its prompt."""
-        ended = token in self._stop_ids
-        if not ended:
-            job.out.put(token)
-            job.prompt.append(token)
-            job.max_tokens -= 1
-        if is_over := ended or job.cancelled or job.max_tokens <= 0:
-            job.out.put(Finished(cut_off=not ended))
-        return not is_over
 
     def _allowed(self, job: ReplyJob) -> int:
         """Logits are asked for only here, since a batch would keep those of every step."""
@@ -121,3 +113,15 @@ class CTranslate2Engine:
 
     def _tokens(self, ids: list[int]) -> list[str]:
         return [self._vocabulary[i] for i in ids]
+
+
+def _goes_on(job: ReplyJob, token: int, stop_ids: frozenset[int]) -> bool:
+    """Give a job its next token, which becomes part of its prompt."""
+    ended = token in stop_ids
+    if not ended:
+        job.out.put(token)
+        job.prompt.append(token)
+        job.max_tokens -= 1
+    if is_over := ended or job.cancelled or job.max_tokens <= 0:
+        job.out.put(Finished(cut_off=not ended))
+    return not is_over
