@@ -16,6 +16,7 @@ _SHARED = (
 _SOLUTION, _PASSAGE = ("question", "group", "instructions", "focus"), ("title", "heading", "page")
 _NAMES = (*_SHARED, *_SOLUTION, *_PASSAGE, "metadata", "answer", "context", "body")
 _encode = json.JSONEncoder(ensure_ascii=False, default=str, allow_nan=False).encode
+_decode = json.JSONDecoder().raw_decode
 
 ENTRY = ", ".join(f'"{name}"' for name in _NAMES)
 """An entry's columns, in the order of `to_row`."""
@@ -56,16 +57,17 @@ def to_row(entry: Entry) -> Row:
 
 def from_row(row: Row) -> Entry:
     """The entry whose columns end a row. Its id is taken as stored, which halves the time."""
-    stored = dict(zip(_NAMES, row[-len(_NAMES) :], strict=True))
-    metadata, answer, context = json.loads("[{metadata},{answer},{context}]".format_map(stored))
-    is_passage, body = stored["kind"] == "passage", stored["body"]
-    values = vars(entry := object.__new__(Passage if is_passage else Solution))
-    values |= {name: stored[name] for name in _SHARED + (_PASSAGE if is_passage else _SOLUTION)}
-    values.update(metadata=metadata, text=body)
-    if not is_passage:
+    own, (metadata, answer, context, body) = row[-len(_NAMES) : -4], row[-4:]
+    values = dict(zip(_SHARED, own, strict=False), metadata=_decode(metadata)[0], text=body)
+    if is_passage := values["kind"] == "passage":
+        values.update(zip(_PASSAGE, own[-len(_PASSAGE) :], strict=True))
+    else:
+        values.update(zip(_SOLUTION, own[len(_SHARED) :], strict=False))
+        answer, context = _decode(answer)[0], tuple(_decode(context)[0])
         answer = answer if isinstance(answer, str) else tuple(answer)
-        values.update(text=f"{stored['question']}\n\n{body}", rationale=body)
-        values.update(answer=answer, context=tuple(context))
+        text = f"{values['question']}\n\n{body}"
+        values.update(text=text, rationale=body, answer=answer, context=context)
+    vars(entry := object.__new__(Passage if is_passage else Solution)).update(values)
     return entry
 
 
