@@ -133,7 +133,8 @@ class JointModel(torch.nn.Module):
             raise InputError(f"{problem.place}: no passage fits the window with it. Shorten it.")
         stored = memory.stored.vectors([hit.entry.id for hit in hits])
         passages = torch.from_numpy(np.stack([stored[hits[at].entry.id] for at in prompts]))
-        prior = log_prior(passages.to(vector.device) @ vector, self._temperature)
+        scores = (passages.to(vector.device) * vector).sum(1)  # mixed precision would round a @
+        prior = log_prior(scores, self._temperature)
         ids = [self._model.prompt_ids(prompt.messages) for prompt in prompts.values()]
         loss: Tensor = -self._likelihood(prior, self._token_scores(prior, ids, target))
         return loss
