@@ -5,11 +5,16 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest
+from scipy.stats import binomtest, ttest_rel
 from scripted import ScriptedModel, add_up, hints_in, solved, sums
 
 from armrag import Reply, Solver, evaluate
-from armrag.studies.evaluation.statistics import mcnemar_p, paired_interval, wilson_interval
+from armrag.studies.evaluation.statistics import (
+    mcnemar_p,
+    mean_gain,
+    paired_interval,
+    wilson_interval,
+)
 
 
 @given(st.integers(0, 400), st.integers(1, 400))
@@ -19,6 +24,13 @@ def test_statistics_equal_scipys(a, b):
     assert wilson_interval(a, a + b) == pytest.approx(
         reference.proportion_ci(method="wilson"), abs=1e-6
     )
+
+
+def test_a_graded_gain_has_the_paired_t_tests_interval_on_many_questions():
+    scores, baseline = [at % 7 / 7 for at in range(500)], [at % 4 / 5 for at in range(500)]
+    gain, *ends = mean_gain(scores, baseline)
+    assert gain == pytest.approx((sum(scores) - sum(baseline)) / 500)
+    assert ends == pytest.approx([*ttest_rel(scores, baseline).confidence_interval()], abs=1e-4)
 
 
 def test_the_paired_interval_nears_walds_for_large_counts():

@@ -202,10 +202,13 @@ def test_the_protocol_reads_every_set_and_resumes(cli, data, jsonl, monkeypatch)
         **{name: ["accuracy"] for name in ("scifact", "fm2")},
         "curatedtrec": ["match"],
         "clapnq": ["ROUGE-L", "BLEU-1"],
-        "squad": ["BLEU-1", "distinct trigrams"],
+        "squad": ["ROUGE-L", "BLEU-1", "distinct trigrams"],
     }
     assert found["sets"][0]["coverage"] == 0
     assert len(found["sets"][0]["scores"]) == 8
+    alone, top, *_ = next(each for each in found["sets"] if each["name"] == "clapnq")["scores"]
+    assert sum(top["grades"]) / 2 == pytest.approx(top["metrics"]["ROUGE-L"])
+    assert alone["gain"][0] == pytest.approx((sum(alone["grades"]) - sum(top["grades"])) / 2)
     assert "retrieval cannot help" in Path("rag-results/results.md").read_text()
     assert len(list(Path("rag-results").glob("*.png"))) == 8
     monkeypatch.setattr("armrag.studies.reproduction.rag.Trial", None)

@@ -1,9 +1,10 @@
-"""Intervals and tests for right-or-wrong outcomes. All intervals are 95%."""
+"""Intervals and tests for the outcomes of questions. All intervals are 95%."""
 
 from collections.abc import Sequence
 from fractions import Fraction
 from math import comb, hypot, sqrt
-from operator import gt
+from operator import gt, sub
+from statistics import fmean, pstdev
 
 _Z = 1.959964
 
@@ -39,6 +40,13 @@ def paired_gain(marks: Sequence[bool], baseline: Sequence[bool]) -> tuple[float,
     """The difference of two accuracies on the same questions, and the ends of its interval."""
     fixed, broken = sum(map(gt, marks, baseline)), sum(map(gt, baseline, marks))
     return ((fixed - broken) / len(marks), *paired_interval(fixed, broken, len(marks)))
+
+
+def mean_gain(scores: Sequence[float], baseline: Sequence[float]) -> tuple[float, float, float]:
+    """`paired_gain` for graded outcomes, by the normal approximation."""
+    gains = list(map(sub, scores, baseline))
+    half = _Z * pstdev(gains) / sqrt(max(1, len(gains) - 1))
+    return fmean(gains), fmean(gains) - half, fmean(gains) + half
 
 
 def unpaired_interval(right: int, n: int, other_right: int, other_n: int) -> tuple[float, float]:

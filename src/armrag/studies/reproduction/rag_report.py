@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from armrag.studies.evaluation.statistics import as_digits, paired_gain, wilson_interval
+from armrag.studies.evaluation.statistics import as_digits, mean_gain, paired_gain, wilson_interval
 from armrag.studies.evaluation.tables import markdown, signed_points
 from armrag.studies.plots import line_chart
 from armrag.studies.reproduction.rag_sets import RagSet
@@ -41,6 +41,8 @@ class Score:
     right_unheld: int | None
     marks: str
     """Each question's outcome, if replies are right or wrong."""
+    grades: list[float]
+    """Otherwise, each one's first metric."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,25 +99,34 @@ def summarise(
     def said(arm: str, k: int) -> list[str]:
         return [record["replies"][arm][str(k)] for record in records]
 
-    def marks(arm: str, k: int) -> list[bool]:
-        return list(map(task.is_right, said(arm, k), references)) if task.is_right else []
+    def marks(arm: str, k: int) -> list[Any]:
+        if task.is_right:
+            return list(map(task.is_right, said(arm, k), references))
+        first, pairs = (
+            next(iter(task.overlaps.values())),
+            zip(said(arm, k), references, strict=True),
+        )
+        return [first([reply], [wanted]) for reply, wanted in pairs]
 
     baseline = next((arm for arm in (DENSE_TOP, "top") if arm in records[0]["replies"]), None)
     base = marks(baseline, 1) if baseline else []
+    gain = paired_gain if task.is_right else mean_gain
 
     def score(arm: str, k: int) -> Score:
         metrics = {title: each(said(arm, k), references) for title, each in task.overlaps.items()}
-        right = marks(arm, k)
+        own = marks(arm, k)
+        right, grades = (own, []) if task.is_right else ([], own)
         unheld = [at for at, r in enumerate(records) if not any(r["holds"].get(arm, ())[:k])]
         return Score(
             arm=arm,
             k=k,
             metrics=metrics or {task.metric: sum(right) / len(right)},
             interval=wilson_interval(sum(right), len(right)) if right else None,
-            gain=paired_gain(right, base) if base and arm != baseline else None,
+            gain=gain(own, base) if base and arm != baseline else None,
             unheld=len(unheld) if task.holds else None,
             right_unheld=sum(right[at] for at in unheld) if task.holds else None,
             marks=as_digits(right),
+            grades=grades,
         )
 
     scores = [score(arm, int(k)) for arm in _NAMES for k in records[0]["replies"].get(arm, ())]

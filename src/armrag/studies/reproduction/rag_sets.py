@@ -64,6 +64,7 @@ class RagSet:
     overlaps: Mapping[str, Callable[[Sequence[str], References], float]] = field(
         default_factory=dict
     )
+    """The first is a mean over the replies, so arms can be paired by it."""
     holds: Callable[[str, Sequence[str]], bool] | None = None
     """Whether a passage holds the answer."""
     pose: str = "{}"
@@ -97,7 +98,7 @@ _ABSTRACTIVE = RagSet(
 )
 _GENERATION = RagSet(
     title="question generation",
-    overlaps={"BLEU-1": _bleu_1, "distinct trigrams": _distinct_trigrams},
+    overlaps={"ROUGE-L": _rouge_l, "BLEU-1": _bleu_1, "distinct trigrams": _distinct_trigrams},
     pose='Write a question whose answer is "{}".',
     is_reversed=True,
     max_tokens=32,
