@@ -62,7 +62,8 @@ def learning_prompts(count: int) -> list[Any]:
     with tempfile.TemporaryDirectory() as folder, Memory(f"{folder}/memory.db") as memory:
         with closing(sqlite3.connect(f"{folder}/shop.db")) as db:
             db.executescript((SHOP / "shop.sql").read_text())
-        import_entries(memory, SHOP / "learn.csv", verifier=f"sql:{folder}/shop.db")
+        hints = ProblemFile(SHOP / "learn.csv", limit=29)  # with 30, reuse would spare the calls
+        import_entries(memory, hints, verifier=f"sql:{folder}/shop.db")
         Solver(record, memory).learn(ProblemFile(SHOP / "test.csv", sample=count), attempts=1)
     return chats
 
