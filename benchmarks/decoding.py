@@ -105,6 +105,15 @@ class Theirs:
         given = {"attention_mask": mask if is_masked else None, "num_return_sequences": BEAMS}
         return {*map(self._bare, self._generator.generate(ids, **given, **self._settings))}
 
+    @torch.inference_mode()
+    def best(self, prompts: list[list[int]], prior: np.ndarray, answers: list[Ids]) -> Ids:
+        """RAG-Sequence's choice, were its candidates padded. It fills T5's with end tokens."""
+        ids, mask = self._padded(prompts * len(answers))
+        labels, _ = self._padded([[self._settings["decoder_start_token_id"], *a] for a in answers])
+        given = {"context_input_ids": ids, "context_attention_mask": mask, "labels": labels}
+        scores = torch.tensor(prior).float().repeat(len(answers), 1)
+        return answers[self._rag(**given, doc_scores=scores).loss.argmin()]
+
     def _padded(self, prompts: list[list[int]]) -> tuple[Any, Any]:
         pad = self._settings["pad_token_id"]
         ids = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, prompts)), True, pad)
@@ -128,6 +137,8 @@ def cause(network: Any, peer: Theirs, kind: str, case: Case, own: Ids, other: Id
     if theirs > mine:
         return "we allow no empty answer" if len(other) == 1 else "our beam lost the likelier one"
     if kind == "sequence" and own in peer.candidates(prompts, is_masked=False):
+        if peer.best(prompts, prior, [own, other]) == own:
+            return "transformers scored the end tokens that fill out a short answer"
         return "transformers scored the likelier one lower"
     if kind == "sequence" and own in peer.candidates(prompts, is_masked=True):
         return "transformers read its padding, and so lost the likelier one"
