@@ -8,6 +8,7 @@ import asyncio
 import inspect
 import json
 import re
+import runpy
 import shutil
 import sqlite3
 from contextlib import chdir, closing
@@ -279,6 +280,12 @@ def test_every_link_leads_somewhere(name):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("benchmarks/outcomes/*")), ids=lambda f: f.stem)
+def test_the_results_are_those_of_the_stored_outcomes(file):
+    table = runpy.run_path(str(ROOT / "benchmarks/outcomes.py"))["table"]
+    assert table(file) in PAGES["docs/results.md"]
 
 
 def test_the_readme_links_to_every_page():
