@@ -9,8 +9,9 @@ import pytest
 from scripted import add_up, error, hints_in, sums
 
 from armrag.core.answers import Hit
+from armrag.core.records import Problem
 from armrag.studies.reproduction.arm_rag_calls import Marked
-from armrag.studies.reproduction.arm_rag_sets import split_problems
+from armrag.studies.reproduction.arm_rag_sets import reference, split_problems
 from armrag.studies.reproduction.arm_rag_sound import Gate, best_gate
 from armrag.tasks import open_task
 from armrag.tasks.binding.arithmetic import adds_up
@@ -120,6 +121,15 @@ def test_the_gate_hides_hints_below_the_score_where_they_began_to_harm():
     gate = best_gate(plain, {1: one, 5: five})
     assert gate == Gate(1, 0.7)
     assert gate.pick(plain, one) == [*one[:2], *plain[2:]]
+    assert best_gate(plain, {5: five}).pick(plain, five) == plain
+
+
+def test_a_reference_loses_only_gsm8ks_markup():
+    def shown(rationale):
+        return reference(Problem("Why?", "6", rationale=rationale), open_task("numeric")).rationale
+
+    assert shown("2 * 3 = <<2*3=6>>6\n#### 6") == "2 * 3 = 6\nThe answer is 6."
+    assert "(1 << 2) | (4 >> 1)\n#### Done" in shown("(1 << 2) | (4 >> 1)\n#### Done")
 
 
 @pytest.mark.parametrize(
@@ -127,6 +137,8 @@ def test_the_gate_hides_hints_below_the_score_where_they_began_to_harm():
     [
         ("3 * 4 = 12, and 12 + 1,000 = $1,012. The answer is 1012.", True),
         ("3 * 4 = 13, and 13 + 999 = 1012. The answer is 1012.", False),
+        ("3 * 4 = 13\n13 - 1 = 12\n12 + 1000 = 1012", False),
+        ("3 * 4\n= 12\n12 + 1000 = 1012", True),
         ("3 * 4 = 12. The answer is 1012.", False),
         ("The answer is 1012.", False),
     ],

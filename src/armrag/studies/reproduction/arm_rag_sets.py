@@ -10,7 +10,7 @@ from armrag.tasks import Task
 from armrag.tasks.problems import checkable, load_problems
 
 _PAPERS_LEARNING = 5000
-_MARKUP = re.compile(r"<<[^<>]*>>|\s*####.*\Z")
+_MARKUP = re.compile(r"<<[^<>=\s]*=[^<>\s]*>>|\s*#### [-\d,.]+\Z")
 """GSM8K's notes for a calculator, and its line for the answer."""
 
 

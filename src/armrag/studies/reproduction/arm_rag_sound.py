@@ -39,7 +39,8 @@ def best_gate(plain: Sequence[Marked], hinted: Mapping[int, Sequence[Marked]]) -
     def worth(gate: Gate) -> tuple[int, int, float]:
         return sum(each.is_right for each in gate.pick(plain, hinted[gate.k])), -gate.k, gate.least
 
-    return max(gates, key=worth, default=Gate(min(hinted), -math.inf))
+    always, never = (Gate(min(hinted), least) for least in (-math.inf, math.inf))
+    return max([*gates, never], key=worth) if gates else always
 
 
 def _sureness(marked: Marked) -> float:

@@ -72,13 +72,21 @@ class ArithmeticBinder(Binder):
 
 
 def adds_up(working: str, answer: str) -> bool:
-    """Whether the result of every calculation is stated, and one of them is the answer."""
-    stated, wanted = (
-        {_digits(each.value) for each in in_digits(tidy(text)) if each.value is not None}
-        for text in (working, answer)
-    )
-    results = {_digits(_worth(step)) for step in _steps(working)}
-    return results <= stated and not results.isdisjoint(wanted)
+    """Whether every calculation's exact result is stated, and one of them is the answer.
+
+    A line with an equals sign must state its own results.
+    """
+    equations = (line for line in re.split(r"\n(?!\s*=)", working) if "=" in line)
+    is_stated = all(_results(part) <= _stated(part) for part in (working, *equations))
+    return is_stated and not _results(working).isdisjoint(_stated(answer))
+
+
+def _results(working: str) -> set[str]:
+    return {_digits(_worth(step)) for step in _steps(working)}
+
+
+def _stated(text: str) -> set[str]:
+    return {_digits(each.value) for each in in_digits(tidy(text)) if each.value is not None}
 
 
 def _steps(working: str) -> list[Piece]:
