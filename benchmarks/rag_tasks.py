@@ -117,7 +117,7 @@ def main() -> None:
                 continue
             records, passages = trained(name, memory, args), memory.stats()["passages"]
         results.append(summarise(name, SETS[name].task, records, passages, None))
-        write_report(results, {"model": args.model, "trained on": args.train}, args.out)
+        write_report(results, {"model": args.model, "most to train on": args.train}, args.out)
 
 
 if __name__ == "__main__":
