@@ -182,7 +182,8 @@ def taken_for_granted(name):
     from langchain_core import prompts
 
     names = {"dspy": dspy, "asyncio": asyncio, "AsyncSolver": armrag.AsyncSolver}
-    return vars(prompts) | names | {"questions": ["What is 2 plus 3?"]}
+    names |= {each: getattr(prompts, each) for each in prompts.__all__}  # they load lazily
+    return names | {"questions": ["What is 2 plus 3?"]}
 
 
 @pytest.fixture
