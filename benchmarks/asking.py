@@ -29,7 +29,7 @@ def main() -> None:
     parser.add_argument("--questions", type=int, default=200)
     parser.add_argument("--out", type=Path, default="asking-results")
     args, rows, marks, answered = parser.parse_args(), corpus.rows(NQ.file), {}, {}
-    lines = (json.dumps({key: row["ctxs"][0][key] for key in ("title", "text")}) for row in rows)
+    lines = map(corpus.gold_line, rows)
     args.out.mkdir(parents=True, exist_ok=True)
     (file := args.out / "passages.jsonl").write_text("\n".join(dict.fromkeys(lines)))
     model, asked = open_model(args.model), rows[: args.questions]

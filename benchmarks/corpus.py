@@ -28,6 +28,11 @@ def rows(file: str) -> list[Any]:
     return json.loads(text) if file.endswith(".json") else [*map(json.loads, text.splitlines())]
 
 
+def gold_line(row: Any) -> str:
+    """The passage of a row of nq-open-oracle, as a line of a file to add."""
+    return json.dumps({key: row["ctxs"][0][key] for key in ("title", "text")})
+
+
 def sentences() -> list[str]:
     """The real entries' texts."""
     return json.loads((prepared() / "sentences.json").read_text())

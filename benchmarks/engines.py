@@ -167,10 +167,8 @@ def main() -> None:
 
 def _query(engine: Any, size: int, wanted: float, chosen: Path) -> dict[str, Any]:
     """`chosen` keeps the breadth for a repeat."""
-    breadth, tuning = (
-        int(chosen.read_text()) if chosen.exists() else 0,
-        corpus.questions(tuning=True)[1],
-    )
+    tuning = corpus.questions(tuning=True)[1]
+    breadth = int(chosen.read_text()) if chosen.exists() else 0
     for breadth in () if isinstance(engine, Armrag) or chosen.exists() else BREADTHS:
         search = engine.searcher(breadth)
         if corpus.recall([*map(search, tuning)], corpus.truth(size, tuning=True)) >= wanted:

@@ -72,7 +72,7 @@ def main() -> None:
     if sys.argv[1:]:
         side = {"armrag": ours, "peer": peer}[sys.argv[1]]
         return print(json.dumps(side(Path(sys.argv[2]), [r["question"] for r in rows[:ASKED]])))
-    lines = [json.dumps({key: row["ctxs"][0][key] for key in ("title", "text")}) for row in rows]
+    lines = [*map(corpus.gold_line, rows)]
     places = {line: at for at, line in enumerate(dict.fromkeys(lines))}
     pythons = {"armrag": sys.executable, "peer": program("onnx/bin/python")}
     runs: dict[str, list[dict]] = {side: [] for side in pythons}

@@ -132,9 +132,8 @@ class Experiments:
             yield from self._with_memory([entry for pair in pairs for entry in self._kept(*pair)])
 
     def _kept(self, problem: Problem, attempts: Sequence[Marked]) -> list[Solution]:
-        if (
-            right := [each.entry for each in attempts if each.is_right]
-        ) or not self._protocol.keep_reference:
+        right = [each.entry for each in attempts if each.is_right]
+        if right or not self._protocol.keep_reference:
             return right
         return [reference(problem, self._calls.task)]
 

@@ -100,12 +100,10 @@ def summarise(
         return [record["replies"][arm][str(k)] for record in records]
 
     def marks(arm: str, k: int) -> list[Any]:
+        pairs = zip(said(arm, k), references, strict=True)
         if task.is_right:
-            return list(map(task.is_right, said(arm, k), references))
-        first, pairs = (
-            next(iter(task.overlaps.values())),
-            zip(said(arm, k), references, strict=True),
-        )
+            return [task.is_right(reply, wanted) for reply, wanted in pairs]
+        first = next(iter(task.overlaps.values()))
         return [first([reply], [wanted]) for reply, wanted in pairs]
 
     baseline = next((arm for arm in (DENSE_TOP, "top") if arm in records[0]["replies"]), None)

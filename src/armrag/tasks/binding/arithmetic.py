@@ -77,8 +77,12 @@ def adds_up(working: str, answer: str) -> bool:
     A line with an equals sign must state its own results.
     """
     equations = (line for line in re.split(r"\n(?!\s*=)", working) if "=" in line)
-    is_stated = all(_results(part) <= _stated(part) for part in (working, *equations))
-    return is_stated and not _results(working).isdisjoint(_stated(answer))
+    results = _results(working)
+    return (
+        results <= _stated(working)
+        and not results.isdisjoint(_stated(answer))
+        and all(_results(line) <= _stated(line) for line in equations)
+    )
 
 
 def _results(working: str) -> set[str]:
